@@ -1,0 +1,48 @@
+"""Decide which few of many changing units to act on each period."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from restive._model.arms import Arms as Arms
+    from restive._model.errors import InputError as InputError
+    from restive._model.problem import Problem as Problem
+    from restive._solvers.indices import Indices as Indices
+    from restive._solvers.indices import gittins as gittins
+    from restive._solvers.indices import whittle as whittle
+    from restive._tasks.files import load as load
+    from restive._tasks.files import save as save
+    from restive._tasks.fit import fit as fit
+    from restive._tasks.model import Model as Model
+    from restive._tasks.plan import Plan as Plan
+    from restive._tasks.plan import plan as plan
+
+# Names load on first use, so that `restive --help` pays for neither Numba nor Polars.
+_HOMES = {
+    "Arms": "_model.arms",
+    "Indices": "_solvers.indices",
+    "InputError": "_model.errors",
+    "Model": "_tasks.model",
+    "Plan": "_tasks.plan",
+    "Problem": "_model.problem",
+    "fit": "_tasks.fit",
+    "gittins": "_solvers.indices",
+    "load": "_tasks.files",
+    "plan": "_tasks.plan",
+    "save": "_tasks.files",
+    "whittle": "_solvers.indices",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

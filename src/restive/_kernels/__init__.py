@@ -1,0 +1,1 @@
+"""Compiled functions of plain arrays, and the one thread pool that runs them."""

@@ -1,0 +1,1 @@
+"""Arms, problems and errors. Input is validated here, once."""

@@ -1,0 +1,299 @@
+"""The arms of a restless bandit: their dynamics, rewards and labels."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from restive._kernels.arrays import Floats, Ints, frozen
+from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_stochastic
+from restive._kernels.threads import map_ranges
+from restive._model.errors import InputError
+from restive._model.stacking import stack_types
+
+Labels = tuple[str, ...]
+
+
+class Arms:
+    """N arms of K types, each type a Markov decision process with A actions and up to S states.
+
+    The input is validated and copied once, and the arrays are read-only afterwards.
+
+    Args:
+        transitions: [K,A,S,S]. Entry [k,a,i,j] is the chance that an arm of type k moves from
+            state i to j under action a. Action 0 is idle. A single type may leave out the K axis.
+            Give a list with one [A,S,S] entry per type if they differ in size. Any [S,S] matrix
+            may be SciPy sparse.
+        rewards: [K,A,S], earned in a period for taking an action in a state.
+        type_of: [N], each arm's type. By default there is one arm of each type.
+        state_labels: S names. A type with fewer states uses the first ones.
+        action_labels: A names.
+        type_labels: K names.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        *,
+        type_of: ArrayLike | None = None,
+        state_labels: Iterable[object] | None = None,
+        action_labels: Iterable[object] | None = None,
+        type_labels: Iterable[object] | None = None,
+    ) -> None:
+        moves, sizes = stack_types("transitions", transitions, ("actions", "states", "states"), 2)
+        gains, reward_sizes = stack_types("rewards", rewards, ("actions", "states"), 1)
+        _check_shapes_agree(moves, sizes, gains, reward_sizes)
+        if moves.shape[1] < 2:
+            raise InputError(
+                "transitions has one action, but needs idle (action 0) and at least one more. "
+                "For arms that stay put when idle, use Arms.rested."
+            )
+        self._transitions, self._rewards = np.empty(moves.shape), gains.copy()
+        self._set_names(sizes, type_of, state_labels, action_labels, type_labels)
+        self._validate_and_freeze(moves, first_action=0)
+
+    @classmethod
+    def rested(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        *,
+        type_of: ArrayLike | None = None,
+        state_labels: Iterable[object] | None = None,
+        action_labels: Iterable[object] | None = None,
+        type_labels: Iterable[object] | None = None,
+    ) -> Self:
+        """Arms that stay put and earn nothing while idle.
+
+        `transitions` [K,S,S] and `rewards` [K,S] describe the active action.
+        """
+        moves, sizes = stack_types("transitions", transitions, ("states", "states"), 2)
+        gains, reward_sizes = stack_types("rewards", rewards, ("states",), 1)
+        _check_shapes_agree(moves, sizes, gains, reward_sizes)
+        types, states = gains.shape
+        arms = cls.__new__(cls)
+        arms._transitions = np.zeros((types, 2, states, states))
+        arms._transitions.reshape(types, 2, -1)[:, 0, :: states + 1] = 1
+        arms._rewards = np.zeros((types, 2, states))
+        arms._rewards[:, 1] = gains
+        arms._set_names(sizes, type_of, state_labels, action_labels, type_labels)
+        arms._validate_and_freeze(moves[:, np.newaxis], first_action=1)
+        arms.is_rested = True
+        return arms
+
+    @property
+    def transitions(self) -> Floats:
+        """[K,A,S,S]. States past a type's own are unreachable and stay put."""
+        return self._transitions
+
+    @property
+    def rewards(self) -> Floats:
+        """[K,A,S]. States past a type's own earn nothing."""
+        return self._rewards
+
+    @property
+    def type_of(self) -> Ints:
+        """[N], each arm's type."""
+        if self._type_of is None:
+            self._type_of = frozen(np.arange(self.n_types, dtype=np.int64))
+        return self._type_of
+
+    @property
+    def sizes(self) -> Ints:
+        """[K], each type's own number of states."""
+        return self._sizes
+
+    @property
+    def n_types(self) -> int:
+        return int(self._rewards.shape[0])
+
+    @property
+    def n_actions(self) -> int:
+        return int(self._rewards.shape[1])
+
+    @property
+    def n_states(self) -> int:
+        """The most states that any type has."""
+        return int(self._rewards.shape[2])
+
+    @property
+    def n_arms(self) -> int:
+        return self.n_types if self._type_of is None else len(self._type_of)
+
+    @property
+    def state_labels(self) -> Labels:
+        return self._state_labels or _numbered(self.n_states)
+
+    @property
+    def action_labels(self) -> Labels:
+        return self._action_labels or _numbered(self.n_actions)
+
+    @property
+    def type_labels(self) -> Labels:
+        return self._type_labels or _numbered(self.n_types)
+
+    @cached_property
+    def is_rested(self) -> bool:
+        """Whether every idle arm stays put and earns nothing."""
+        idle = self._transitions[:, 0]
+        return bool(
+            idle[0, 0, 0] == 1
+            and not self._rewards[:, 0].any()
+            and (idle.diagonal(axis1=1, axis2=2) == 1).all()
+            and np.count_nonzero(idle) == self.n_types * self.n_states
+        )
+
+    def checked_states(self, states: ArrayLike, name: str = "states") -> Ints:
+        """Return `states [..., N]` as integers, after checking that each arm has such a state."""
+        array = _whole_numbers(name, states)
+        if array.ndim == 0 or array.shape[-1] != self.n_arms:
+            raise InputError(
+                f"{name} has shape {array.shape}, but there are {self.n_arms} arms. "
+                "Give one state for each arm along the last axis."
+            )
+        if array.size and (array.min() < 0 or array.max() >= self._sizes.min()):
+            sizes = self._sizes[self.type_of]
+            wrong = np.argwhere((array < 0) | (array >= sizes))
+            if len(wrong):
+                arm = wrong[0, -1]
+                raise InputError(
+                    f"{name} puts arm {arm} in state {array[tuple(wrong[0])]}. "
+                    f"Use a state from 0 to {sizes[arm] - 1}."
+                )
+        return array
+
+    def describe(self, arm_type: int, action: int | None = None, state: int | None = None) -> str:
+        """Name a type, and optionally an action and a state of it, for a message."""
+        parts = (
+            ("arm type", arm_type, self._type_labels),
+            ("action", action, self._action_labels),
+            ("state", state, self._state_labels),
+        )
+        return ", ".join(
+            f"{kind} {labels[index]!r}" if labels else f"{kind} {index}"
+            for kind, index, labels in parts
+            if index is not None
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Arms(n_arms={self.n_arms}, n_types={self.n_types}, "
+            f"n_actions={self.n_actions}, n_states={self.n_states})"
+        )
+
+    def _set_names(
+        self,
+        sizes: Ints | None,
+        type_of: ArrayLike | None,
+        state_labels: Iterable[object] | None,
+        action_labels: Iterable[object] | None,
+        type_labels: Iterable[object] | None,
+    ) -> None:
+        self._sizes = frozen(np.full(self.n_types, self.n_states) if sizes is None else sizes)
+        self._type_of = None if type_of is None else _checked_type_of(type_of, self.n_types)
+        self._state_labels = _checked_labels("state", state_labels, self.n_states)
+        self._action_labels = _checked_labels("action", action_labels, self.n_actions)
+        self._type_labels = _checked_labels("type", type_labels, self.n_types)
+
+    def _validate_and_freeze(self, moves: Floats, first_action: int) -> None:
+        if self._sizes.min() < self.n_states:  # padded, so `moves` is ours to write
+            arm_type, pad = np.nonzero(np.arange(self.n_states) >= self._sizes[:, np.newaxis])
+            moves[arm_type, :, pad, pad] = 1
+        source = frozen(moves.view())
+        bad_rows = map_ranges(
+            lambda start, stop: copy_stochastic(
+                source, self._transitions, first_action, start, stop
+            ),
+            moves.size // self.n_states,
+            work_each=4 + self.n_states,
+        )
+        for row in bad_rows:
+            if row >= 0:
+                arm, action, state = map(int, np.unravel_index(row, moves.shape[:3]))
+                place = self.describe(arm, first_action + action, state)
+                raise InputError(f"transitions, {place}: {_row_fault(moves[arm, action, state])}")
+        if not np.isfinite(self._rewards).all():
+            where = tuple(np.argwhere(~np.isfinite(self._rewards))[0].tolist())
+            raise InputError(
+                f"rewards, {self.describe(*where)}: the reward is {self._rewards[where]}. "
+                "Give a finite number."
+            )
+        frozen(self._transitions)
+        frozen(self._rewards)
+
+
+def _row_fault(row: Floats) -> str:
+    wrong = np.flatnonzero(~np.isfinite(row) | (row < 0) | (row > 1 + ROW_SUM_TOLERANCE))
+    if len(wrong):
+        return (
+            f"the probability of moving to state {wrong[0]} is {row[wrong[0]]}. "
+            "Give a number from 0 to 1."
+        )
+    return (
+        f"the probabilities sum to {row.sum():.9g}, not 1. Each row holds the chances of the next "
+        "state: divide it by its sum, or transpose the matrix if its columns sum to 1."
+    )
+
+
+def _check_shapes_agree(
+    moves: Floats, sizes: Ints | None, gains: Floats, reward_sizes: Ints | None
+) -> None:
+    if gains.shape != moves.shape[:-1]:
+        raise InputError(
+            f"rewards has shape {gains.shape}, but transitions has shape {moves.shape}, counting "
+            f"the axis of types. Give rewards the shape {moves.shape[:-1]}."
+        )
+    if sizes is None and reward_sizes is None:
+        return
+    states, rewarded = np.broadcast_arrays(
+        *(gains.shape[-1] if counts is None else counts for counts in (sizes, reward_sizes))
+    )
+    for index in np.flatnonzero(states != rewarded)[:1]:
+        raise InputError(
+            f"rewards[{index}] has {rewarded[index]} states, but transitions[{index}] has "
+            f"{states[index]}. Give one reward for each state."
+        )
+
+
+def _whole_numbers(name: str, given: ArrayLike) -> Ints:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
+    whole = array.dtype.kind in "biu" or (
+        array.dtype.kind == "f" and bool(((array == np.rint(array)) & (abs(array) < 2**53)).all())
+    )
+    if not whole:
+        raise InputError(f"{name} must hold whole numbers: positions counted from 0, not labels.")
+    return np.asarray(array, dtype=np.int64, order="C")
+
+
+def _checked_type_of(given: ArrayLike, types: int) -> Ints:
+    type_of = _whole_numbers("type_of", given).copy()
+    if type_of.ndim != 1 or type_of.size == 0:
+        raise InputError(f"type_of has shape {type_of.shape}. Give a list of one type per arm.")
+    for arm in np.flatnonzero((type_of < 0) | (type_of >= types))[:1]:
+        raise InputError(f"type_of[{arm}] is {type_of[arm]}. Use a type from 0 to {types - 1}.")
+    return frozen(type_of)
+
+
+def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> Labels | None:
+    if given is None:
+        return None
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    labels: Sequence[str] = [str(label) for label in given] if is_list else []
+    if len(labels) != count:
+        raise InputError(f"{kind}_labels must be a list of {count} names, one for each {kind}.")
+    seen: set[str] = set()
+    for label in labels:
+        if label in seen:
+            raise InputError(f"{kind}_labels repeats {label!r}. Give each {kind} its own name.")
+        seen.add(label)
+    return tuple(labels)
+
+
+def _numbered(count: int) -> Labels:
+    return tuple(map(str, range(count)))

@@ -1,0 +1,81 @@
+"""Turning nested lists, sparse matrices and types of different sizes into one padded array."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, Ints
+from restive._model.errors import InputError
+
+
+def stack_types(
+    name: str, given: Any, axes: Sequence[str], state_axes: int
+) -> tuple[Floats, Ints | None]:
+    """Stack one array per type, each with `axes`, of which the last `state_axes` are states.
+
+    A single type may leave out the leading axis. Returns the stack, which may share memory with
+    `given`, and each type's number of states, or None where no type needed padding with zeros.
+    """
+    layout = f"[types, {', '.join(axes)}], or [{', '.join(axes)}] for a single arm"
+    depth = _depth(given)
+    if depth not in (len(axes), len(axes) + 1):
+        raise InputError(f"{name} has {depth} axes. Give it the shape {layout}.")
+    if depth == len(axes):
+        stack = _dense(name, given)[np.newaxis]
+    elif _is_nested(given):
+        parts = [_dense(f"{name}[{index}]", part) for index, part in enumerate(given)]
+        if any(part.shape != parts[0].shape for part in parts):
+            return _padded(name, parts, state_axes, layout)
+        stack = np.array(parts)
+    else:
+        stack = _dense(name, given)
+    if 0 in stack.shape or len(set(stack.shape[-state_axes:])) > 1:
+        shape = stack.shape[stack.ndim - depth :]
+        raise InputError(f"{name} has shape {shape}. Give it the shape {layout}.")
+    return stack, None
+
+
+def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tuple[Floats, Ints]:
+    leading = parts[0].shape[:-state_axes]
+    sizes = np.array([part.shape[-1] if part.ndim else 0 for part in parts], dtype=np.int64)
+    stack = np.zeros((len(parts), *leading, *[sizes.max()] * state_axes))
+    for index, (part, size) in enumerate(zip(parts, sizes.tolist(), strict=True)):
+        if size == 0 or part.shape != (*leading, *[size] * state_axes):
+            raise InputError(
+                f"{name}[{index}] has shape {part.shape}. Give {name} the shape {layout}. "
+                "Types may differ in their number of states only."
+            )
+        stack[(index, ..., *[slice(size)] * state_axes)] = part
+    return stack, sizes
+
+
+def _is_nested(given: Any) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.dtype == object and given.ndim > 0
+    return isinstance(given, list | tuple)
+
+
+def _depth(given: Any) -> int:
+    if _is_nested(given):
+        return 1 + (_depth(given[0]) if len(given) else 0)
+    return int(np.ndim(given))
+
+
+def _dense(name: str, given: Any) -> Floats:
+    if hasattr(given, "toarray"):  # SciPy sparse, recognised without importing it
+        given = given.toarray()
+    elif _is_nested(given) and _depth(given) > 1:
+        given = [part.toarray() if hasattr(part, "toarray") else part for part in given]
+    if np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries. Fill them with numbers.")
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind in "biufO":
+            return np.asarray(array, dtype=np.float64, order="C")
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise InputError(
+        f"{name} is not a rectangular array of real numbers. "
+        "Check that every row has the same length and holds only numbers."
+    )

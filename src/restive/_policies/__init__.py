@@ -1,0 +1,1 @@
+"""Rules that turn states into actions within the budget."""

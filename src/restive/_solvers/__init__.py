@@ -1,0 +1,1 @@
+"""Functions from arms to frozen results."""

@@ -1,0 +1,1 @@
+"""Whole tasks: fit, plan, save and load. Tables and storage live only here."""
