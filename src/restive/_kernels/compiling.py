@@ -70,3 +70,8 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompilationNotice())
+
+
+def uncompiled(function: _Function) -> _Function:
+    """A kernel as plain Python, for numbers that Numba does not know."""
+    return cast(_Function, getattr(function, "py_func", function))

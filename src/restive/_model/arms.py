@@ -146,6 +146,14 @@ class Arms:
             and np.count_nonzero(idle) == self.n_types * self.n_states
         )
 
+    @cached_property
+    def types_by_size(self) -> tuple[tuple[int, Ints], ...]:
+        """Each number of states that occurs, with the types that have it."""
+        if self._sizes.min() == self.n_states:
+            return ((self.n_states, frozen(np.arange(self.n_types))),)
+        sizes = np.flatnonzero(np.bincount(self._sizes)).tolist()
+        return tuple((size, frozen(np.flatnonzero(self._sizes == size))) for size in sizes)
+
     def checked_states(self, states: ArrayLike, name: str = "states") -> Ints:
         """Return `states [..., N]` as integers, after checking that each arm has such a state."""
         array = _whole_numbers(name, states)

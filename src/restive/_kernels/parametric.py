@@ -1,0 +1,314 @@
+"""Whittle and Gittins indices by raising the charge on acting, for any kind of number.
+
+The method is that of Niño-Mora and of Gast, Gaujal and Khun. Under a fixed policy, acting in a
+state beats idling by `gain - charge * work`. Start with every state active. The active state
+whose advantage reaches zero first turns passive, at a charge that is its index. With
+X = β(P1 − P0)(I − βP)⁻¹ for the policy's P, that switch is a rank-one update of X, gain and work.
+
+All storage is one array `space` of Numbers, of shape `space_shape(size)`. Its first `size` rows
+are a tableau [I − βP1; X; probe], one column to a row, and the rest are vectors over states.
+"""
+
+from typing import NamedTuple
+
+from restive._kernels.arrays import Floats, Ints
+from restive._kernels.blas import subtract_product, uses_blas
+from restive._kernels.compiling import kernel, small_step, step
+from restive._kernels.elimination import divide_by_top, subtract_multiple
+from restive._kernels.numbers import (
+    Number,
+    Numbers,
+    anywhere,
+    lane,
+    lane_count,
+    lane_numbers,
+    larger,
+    like,
+    pick,
+    smaller,
+    where,
+)
+
+INDEXABLE, NOT_INDEXABLE, DOUBTFUL = 0, 1, 2
+_GAIN, _WORK, _INDEX, _IS_ACTIVE, _COLUMN_OF, _PIVOTS, _VECTORS = -1, -2, -3, -4, -5, -6, 6
+
+
+class Settings(NamedTuple):
+    discount: Number
+    rested: bool
+    """Idle arms stay put and earn nothing, so the index is Gittins's."""
+    deflation: Number
+    """1 removes the constant direction from the solve, and 0 keeps its matrix sparse."""
+    rounding: Number
+    """The relative error of one step of arithmetic, with a margin."""
+    noise: Number
+    """Differences this small may be the rounding of the inputs themselves."""
+    accuracy: Number
+    """The error allowed in an index, relative to the larger of it and the reward range."""
+    settles_ties: bool
+    """Take an advantage that is flat and near zero for a tie, instead of doubting it."""
+    never: Number
+    """A charge beyond every index."""
+
+
+def space_shape(size: int) -> tuple[int, int]:
+    # An odd number of cache lines between columns keeps them from evicting each other.
+    height = 2 * size + 1
+    return size + _VECTORS, (height if size < 32 else (-(-height // 8) | 1) * 8)
+
+
+@kernel()
+def solve_types(
+    transitions: Numbers,
+    rewards: Numbers,
+    members: Ints,
+    size: int,
+    settings: Settings,
+    space: Numbers,
+    values: Floats,
+    verdicts: Ints,
+) -> None:
+    """Fill `values [K,S]` and `verdicts [K]` for the types `members`, each of `size` states."""
+    for start in range(0, len(members), lane_count(space)):
+        arm = pick(members, smaller(lane_numbers(space) + start, len(members) - 1))
+        shift, scale = _load_rewards(rewards, arm, size, settings.rested, space)
+        if settings.rested:
+            error = _start_rested(transitions, arm, size, settings, space)
+        else:
+            error = _start_restless(transitions, arm, size, settings, space)
+        verdict = _raise_charge(space, size, settings, error)
+
+        # Rounding must not turn an index of zero into a reason to act.
+        negligible = (scale + abs(shift)) / 2**44
+        index = space[_INDEX, :size]
+        for state in range(size):
+            value = shift + scale * (-index[state] if settings.rested else index[state])
+            index[state] = where(abs(value) <= negligible, 0, value)
+        for which in range(min(lane_count(space), len(members) - start)):
+            member = members[start + which]
+            verdicts[member] = int(lane(verdict, which))
+            for state in range(size):
+                values[member, state] = lane(index[state], which)
+
+
+@step
+def _load_rewards(
+    rewards: Numbers, arm: Number, size: int, rested: bool, space: Numbers
+) -> tuple[Number, Number]:
+    """Put the active and passive rewards, scaled into [0, 1], in the gain and work vectors.
+
+    The true index is `shift + scale * index`.
+    """
+    active, passive = space[_GAIN, :size], space[_WORK, :size]
+    for state in range(size):
+        active[state] = like(space, pick(rewards[:, 1, state], arm))
+        passive[state] = like(space, pick(rewards[:, 0, state], arm))
+    least_active, least_passive = active[0], passive[0]
+    for state in range(size):
+        least_active = smaller(active[state], least_active)
+        least_passive = smaller(passive[state], least_passive)
+    scale = like(space, 0)
+    for state in range(size):
+        active[state] -= least_active
+        passive[state] -= least_passive
+        scale = larger(larger(active[state], passive[state]), scale)
+    inverse = 1 / where(scale > 0, scale, 1)
+    for state in range(size):
+        active[state] *= inverse
+        passive[state] *= inverse
+    return least_active - least_passive, scale
+
+
+@step
+def _start_rested(
+    transitions: Numbers, arm: Number, size: int, settings: Settings, space: Numbers
+) -> Number:
+    """Set up Gittins's state elimination: the same sweep, on X = −βP and negated rewards."""
+    discount = like(space, settings.discount)
+    for state in range(size):
+        leaving = like(space, 0)
+        for target in range(size):
+            chance = discount * pick(transitions[:, 1, state, target], arm)
+            space[target, size + state] = -chance
+            if target != state:
+                leaving += chance
+        space[state, size + state] = leaving - discount
+        space[_GAIN, state] = -space[_GAIN, state]
+    return like(space, settings.rounding)
+
+
+@step
+def _start_restless(
+    transitions: Numbers, arm: Number, size: int, settings: Settings, space: Numbers
+) -> Number:
+    """Compute X and the gains with every state active, and estimate their relative error.
+
+    The rows of P1 − P0 sum to zero, so adding a constant to I − βP1 leaves X as it is. Doing so
+    removes the direction in which that matrix becomes singular as β reaches 1.
+    """
+    discount = like(space, settings.discount)
+    constant = discount * settings.deflation / size
+    for state in range(size):
+        leaving, difference = like(space, 0), like(space, 0)
+        for target in range(size):
+            if target != state:
+                active = discount * pick(transitions[:, 1, state, target], arm)
+                change = active - discount * pick(transitions[:, 0, state, target], arm)
+                space[target, state] = constant - active
+                space[target, size + state] = change
+                leaving += active
+                difference += change
+        # Diagonals come from the rest of the row, so that each row sums to one exactly.
+        space[state, state] = (1 - discount) + leaving + constant
+        space[state, size + state] = -difference
+        # An erratic extra row comes out as large as the matrix is ill-conditioned.
+        space[state, 2 * size] = like(space, ((state + 1) * 40503 & 65535) - 32768) / 32768
+
+    condition = divide_by_top(space, size, 2 * size + 1, like(space, settings.rounding))
+
+    gain, reward, passive = space[_GAIN, :size], space[_INDEX, :size], space[_WORK, :size]
+    for state in range(size):
+        reward[state] = gain[state]
+        gain[state] -= passive[state]
+    for state in range(size):
+        subtract_multiple(gain, -reward[state], space[state, size : 2 * size])
+        condition = larger(abs(space[state, 2 * size]), condition)
+    return condition * settings.rounding
+
+
+@step
+def _raise_charge(space: Numbers, size: int, settings: Settings, start_error: Number) -> Number:
+    """Turn the states passive one by one, record each one's index, and return the verdict.
+
+    Updates of X are delayed: a step needs only one column, which it brings up to date from the
+    `delayed` columns before it. These take the place of I − βP1 in the tableau.
+    """
+    gain, work, index = space[_GAIN, :size], space[_WORK, :size], space[_INDEX, :size]
+    is_active, column_of, pivots = space[_IS_ACTIVE], space[_COLUMN_OF], space[_PIVOTS]
+    charge, growth, verdict = like(space, -settings.never), like(space, 1), like(space, INDEXABLE)
+    for state in range(size):
+        work[state], is_active[state] = like(space, 1), like(space, 1)
+        column_of[state] = like(space, state)
+    delayed, most_delayed = 0, (_block_length(size) if uses_blas(space) else size)
+
+    for remaining in range(size - 1, -1, -1):
+        error = start_error if settings.rested else larger(start_error, growth * settings.rounding)
+        error = error * growth + settings.noise
+        charge, chosen = _next_breakpoint(space, size, settings, charge, error)
+        finding = _check_breakpoint(space, size, settings, charge, error)
+        verdict = where(verdict == INDEXABLE, finding, verdict)
+        for state in range(size):
+            index[state] = where(chosen == state, charge, index[state])
+            is_active[state] = where(chosen == state, 0, is_active[state])
+        if remaining == 0 or not anywhere(verdict == INDEXABLE):
+            break
+
+        column, position = space[delayed, :size], pick(column_of, chosen)
+        for state in range(size):
+            column[state] = pick(space[:size, size + state], position)
+        for earlier in range(delayed):
+            subtract_multiple(column, pick(column, pivots[earlier]), space[earlier, :size])
+        reciprocal = 1 / larger(1 + pick(column, chosen), like(space, settings.rounding))
+        chosen_gain, chosen_work = pick(gain, chosen), pick(work, chosen)
+        growth = larger(reciprocal, growth)
+        for state in range(size):
+            entry = column[state]
+            column[state] = entry * reciprocal
+            gain[state] -= column[state] * chosen_gain
+            work[state] -= column[state] * chosen_work
+            largest = larger(larger(abs(entry), abs(column[state])), abs(work[state]))
+            growth = larger(largest, growth)
+
+        pivots[delayed] = chosen
+        delayed += 1
+        if delayed == most_delayed:
+            _apply_delayed(space, size, delayed, remaining)
+            delayed = 0
+    return verdict
+
+
+@small_step
+def _next_breakpoint(
+    space: Numbers, size: int, settings: Settings, charge: Number, error: Number
+) -> tuple[Number, Number]:
+    """The least charge, from `charge` on, at which an active state ties, and that state."""
+    gain, work, is_active = space[_GAIN], space[_WORK], space[_IS_ACTIVE]
+    flat, tie = error / settings.accuracy, error * (1 + abs(charge))
+    never = like(space, settings.never)
+    best, to_beat, chosen = never, never, like(space, 0)
+    for state in range(size):
+        crossing = larger(gain[state] / larger(work[state], error), charge)
+        crossing = where(work[state] > error, crossing, never)
+        if settings.settles_ties:
+            touches = (work[state] < flat) & (gain[state] - charge * work[state] <= tie)
+            crossing = where(touches, charge, crossing)
+        crossing = where(is_active[state] > 0, crossing, never)
+        # Ties within rounding go to the first state. In a chain that ends in a cap, such as age
+        # of information, that keeps the cap from becoming a second closed class.
+        better = crossing < to_beat
+        best, chosen = where(better, crossing, best), where(better, state, chosen)
+        to_beat = where(better, crossing - settings.rounding * (1 + abs(crossing)), to_beat)
+    return best, chosen
+
+
+@small_step
+def _check_breakpoint(
+    space: Numbers, size: int, settings: Settings, charge: Number, error: Number
+) -> Number:
+    """Whether the arm is still indexable at `charge`, and whether rounding could have misled us.
+
+    Only a state whose advantage is flat or rising can do harm: by turning active again, or by
+    being so near a tie that its index is anyone's guess.
+    """
+    gain, work, is_active = space[_GAIN], space[_WORK], space[_IS_ACTIVE]
+    flat, tie = error / settings.accuracy, error * (1 + abs(charge))
+    never = like(space, settings.never)
+    nearest_tie, best_passive = never * never, -never
+    for state in range(size):
+        advantage = where(work[state] < flat, gain[state] - charge * work[state], -never * never)
+        nearest_tie = smaller(abs(advantage), nearest_tie)
+        best_passive = larger(where(is_active[state] > 0, -never, advantage), best_passive)
+    finding = where(charge < never, INDEXABLE, like(space, DOUBTFUL))
+    if not settings.rested:
+        finding = where(best_passive > tie, NOT_INDEXABLE, finding)
+    if settings.settles_ties or settings.rested:
+        return where(flat < 1, finding, DOUBTFUL)
+    return where(nearest_tie > tie, finding, DOUBTFUL)
+
+
+@small_step
+def _block_length(size: int) -> int:
+    """How many updates to delay: longer blocks make better products but slower steps."""
+    return 8 if size < 128 else 16 if size < 400 else 32 if size < 1500 else 64
+
+
+@step
+def _apply_delayed(space: Numbers, size: int, delayed: int, remaining: int) -> None:
+    """Apply the delayed updates with one product, to the `remaining` active columns only."""
+    is_active, column_of, pivots = space[_IS_ACTIVE], space[_COLUMN_OF], space[_PIVOTS]
+    vacated = 0
+    for state in range(size):  # pack the active columns to the front
+        position = int(lane(column_of[state], 0))
+        if position >= remaining and anywhere(is_active[state] > 0):
+            while lane(pick(column_of, pivots[vacated]), 0) >= remaining:
+                vacated += 1
+            column_of[state] = pick(column_of, pivots[vacated])
+            source = space[position, size : 2 * size]
+            target = space[int(lane(column_of[state], 0)), size : 2 * size]
+            for row in range(size):
+                target[row] = source[row]
+            vacated += 1
+
+    # Each pivot's row of X, as it stood when that pivot was taken.
+    rows = space[delayed : 2 * delayed, :remaining]
+    for column in range(remaining):
+        for pivot in range(delayed):
+            rows[pivot, column] = pick(space[column, size:], pivots[pivot])
+    for pivot in range(delayed):
+        for earlier in range(pivot):
+            subtract_multiple(
+                space[delayed + pivot, :remaining],
+                pick(space[earlier], pivots[pivot]),
+                space[delayed + earlier, :remaining],
+            )
+    subtract_product(space[:remaining, size : 2 * size], rows.T, space[:delayed, :size])

@@ -1,0 +1,142 @@
+"""Whittle and Gittins indices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._kernels.arrays import Bools, Floats, Ints, frozen
+from restive._kernels.blas import one_blas_thread
+from restive._kernels.lanes import WIDTH, lanes
+from restive._kernels.parametric import (
+    DOUBTFUL,
+    INDEXABLE,
+    NOT_INDEXABLE,
+    Settings,
+    solve_types,
+    space_shape,
+)
+from restive._kernels.threads import map_ranges, thread_count
+from restive._kernels.wide import wide
+from restive._model.arms import Arms
+from restive._model.checks import check_type, checked_discount
+from restive._model.errors import InputError
+from restive._solvers.exact_indices import MOST_EXACT_STATES, solve_exactly
+
+_MOST_LANE_STATES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Indices:
+    """The index of every state of every type.
+
+    Attributes:
+        values: [K,S]. NaN for a type that is not indexable, and for states that a type lacks.
+        indexable: [K].
+    """
+
+    values: Floats
+    indexable: Bools
+
+
+def whittle(arms: Arms, discount: float = 0.95) -> Indices:
+    """The Whittle index of each state: the charge on acting at which acting and idling tie.
+
+    A type is indexable when the set of states in which idling is optimal only grows with the
+    charge. A tie counts as idle.
+
+    A discount of 1 means average reward. Where a policy splits the states into several closed
+    classes, the index is the limit as the discount rises to 1, which can be infinite.
+
+    Raises:
+        InputError: The arms have more than two actions, or a type's limit cannot be settled.
+    """
+    check_type("arms", arms, Arms, "For a fitted model, pass model.arms.")
+    discount = checked_discount(discount)
+    if arms.n_actions != 2:
+        raise InputError(
+            f"An index weighs one action against idling, but these arms have {arms.n_actions} "
+            "actions. Keep idle and one other action."
+        )
+    values = np.empty((arms.n_types, arms.n_states))
+    verdicts = np.empty(arms.n_types, np.int8)
+    for size, members in arms.types_by_size:
+        if size < arms.n_states:
+            values[members, size:] = np.nan
+        _solve_to_accuracy(arms, members, size, discount, values, verdicts)
+    if verdicts.any():
+        values[verdicts == NOT_INDEXABLE] = np.nan
+    return Indices(frozen(values), frozen(verdicts == INDEXABLE))
+
+
+def gittins(arms: Arms, discount: float = 0.95) -> Indices:
+    """The Gittins index of each state of rested arms, as a rate per step.
+
+    It is the most discounted reward per unit of discounted time that any stopping rule earns
+    from that state, and equals the Whittle index of a rested arm.
+
+    Raises:
+        InputError: An arm moves while idle.
+    """
+    check_type("arms", arms, Arms, "Build them with Arms.rested.")
+    if not arms.is_rested:
+        stays = arms.transitions[:, 0].diagonal(axis1=1, axis2=2)
+        for arm_type, state in np.argwhere(stays < 1)[:1].tolist():
+            raise InputError(
+                f"{arms.describe(arm_type, state=state)} moves while idle, so it has no Gittins "
+                "index. Use whittle for restless arms, or build rested ones with Arms.rested."
+            )
+    return whittle(arms, discount)
+
+
+def _solve_to_accuracy(
+    arms: Arms, members: Ints, size: int, discount: float, values: Floats, verdicts: Ints
+) -> None:
+    """Solve in floats, then take each type whose result is doubtful to more digits."""
+    in_floats = Settings(
+        discount=discount,
+        rested=arms.is_rested,
+        deflation=1.0,
+        rounding=2.0**-50,
+        noise=2.0**-52,
+        accuracy=1e-8,
+        settles_ties=False,
+        never=1e30,
+    )
+    _solve_compiled(arms, members, size, in_floats, values, verdicts, in_wide=False)
+    if verdicts.max() < DOUBTFUL and len(members) == arms.n_types:
+        return
+    members = frozen(members[verdicts[members] == DOUBTFUL])
+    in_wide = in_floats._replace(rounding=2.0**-100)
+    if size > MOST_EXACT_STATES and discount < 1:
+        in_wide = in_wide._replace(noise=0.0, settles_ties=True)
+    _solve_compiled(arms, members, size, in_wide, values, verdicts, in_wide=True)
+    for member in members[verdicts[members] == DOUBTFUL].tolist():
+        verdicts[member], values[member, :size] = solve_exactly(arms, member, discount)
+
+
+def _solve_compiled(
+    arms: Arms,
+    members: Ints,
+    size: int,
+    settings: Settings,
+    values: Floats,
+    verdicts: Ints,
+    *,
+    in_wide: bool,
+) -> None:
+    in_lanes = not in_wide and size <= _MOST_LANE_STATES
+
+    def solve(start: int, stop: int) -> None:
+        shape = space_shape(size)
+        space = wide.empty(*shape) if in_wide else lanes.empty(*shape) if in_lanes else np.empty(shape)
+        part = members[start:stop]
+        solve_types(arms.transitions, arms.rewards, part, size, settings, space, values, verdicts)
+
+    work = (size + 3) ** 3 * (3 if in_wide else 0.15)
+    if in_wide or in_lanes:
+        map_ranges(solve, len(members), work_each=work, multiple=WIDTH if in_lanes else 1)
+    elif len(members) < thread_count():
+        solve(0, len(members))  # too few types to go round, so BLAS shares out each one
+    else:
+        with one_blas_thread():
+            map_ranges(solve, len(members), work_each=work)
