@@ -1,0 +1,34 @@
+"""Checking that a model's parts belong together, as one built or edited by hand may not."""
+
+import numpy as np
+
+from restive._model.arms import Arms
+from restive._model.checks import check_type
+from restive._model.errors import InputError
+from restive._tasks.model import Model
+
+
+def check_consistent(model: Model) -> None:
+    arms, units = model.arms, model.units
+    check_type("model.arms", arms, Arms, "Build it with restive.Arms.")
+    if model.counts is not None and model.counts.shape != arms.transitions.shape:
+        raise InputError(
+            f"model.counts has shape {model.counts.shape}, but the transitions have shape "
+            f"{arms.transitions.shape}. Give the counts of these arms, or None."
+        )
+    if units is None:
+        return
+    for name in ("ids", "last_state", "periods_since_seen", "last_seen"):
+        if getattr(units, name).shape != (arms.n_arms,):
+            raise InputError(
+                f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
+                f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."
+            )
+    arms.checked_states(np.where(units.last_state == -1, 0, units.last_state), "model.units")
+    unit, before, action = units.actions_since_seen.reshape(-1, 3).T
+    impossible = (np.minimum(unit, action) < 0) | (unit >= arms.n_arms) | (action >= arms.n_actions)
+    if impossible.any() or (before < 0).any() or (units.periods_since_seen < 0).any():
+        raise InputError(
+            "model.units has a history that these arms cannot have. "
+            "Use the units of the model that the arms came from."
+        )
