@@ -1,0 +1,74 @@
+"""A model's arrays as labelled tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Ints
+from restive._model.arms import Arms
+from restive._solvers.indices import whittle
+from restive._tasks.model import Model
+
+_MOST_NAMED = 5
+
+
+def index_table(arms: Arms, discount: float) -> tuple[pl.DataFrame, list[str]]:
+    """The Whittle index of each group's states, and notes on those that have none."""
+    indices = whittle(arms, discount)
+    types, states = np.nonzero(np.arange(arms.n_states) < arms.sizes[:, np.newaxis])
+    table = pl.DataFrame(
+        {
+            **group_column(arms, types),
+            "state": labelled(arms.state_labels, states),
+            "index": pl.Series(indices.values[types, states] + 0.0, nan_to_null=True),
+            "indexable": indices.indexable[types],
+        }
+    )
+    if indices.indexable.all():
+        return table, []
+    named = name_types(arms, np.flatnonzero(~indices.indexable))
+    return table, [f"The index is blank for {named}: not indexable at discount {discount}."]
+
+
+def moves_table(model: Model) -> pl.DataFrame:
+    """Each possible move, with its probability and the number of times that it was seen."""
+    arms = model.arms
+    types, states, actions, after = np.nonzero(arms.transitions.swapaxes(1, 2))
+    own = states < arms.sizes[types]
+    types, states, actions, after = types[own], states[own], actions[own], after[own]
+    columns = {
+        **group_column(arms, types),
+        "state": labelled(arms.state_labels, states),
+        "action": labelled(arms.action_labels, actions),
+        "reward": pl.Series(arms.rewards[types, actions, states] + 0.0),
+        "next_state": labelled(arms.state_labels, after),
+        "probability": pl.Series(arms.transitions[types, actions, states, after]),
+    }
+    if model.counts is not None:
+        seen = model.counts[types, actions, states, after]
+        columns["seen"] = pl.Series(seen.astype(np.int64) if (seen % 1 == 0).all() else seen)
+    return pl.DataFrame(columns)
+
+
+def labelled(labels: Sequence[str], positions: Ints) -> pl.Series:
+    """The label at each position, and null at -1."""
+    return pl.Series([*labels, None], dtype=pl.String).gather(positions)
+
+
+def group_column(arms: Arms, types: Ints) -> dict[str, pl.Series]:
+    """The column that names `types`, or no column if the model has no groups."""
+    return {"group": labelled(arms.type_labels, types)} if _has_groups(arms) else {}
+
+
+def name_types(arms: Arms, types: Ints) -> str:
+    """Name some types for a message."""
+    if not _has_groups(arms):
+        return "this model"
+    names = ", ".join(repr(arms.type_labels[kind]) for kind in types[:_MOST_NAMED])
+    more = f" and {len(types) - _MOST_NAMED:,} more" if len(types) > _MOST_NAMED else ""
+    return f"group{'s' if len(types) > 1 else ''} {names}{more}"
+
+
+def _has_groups(arms: Arms) -> bool:
+    return arms.n_types > 1 or arms.type_labels != ("0",)
