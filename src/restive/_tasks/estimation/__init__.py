@@ -1,0 +1,1 @@
+"""Estimating dynamics and rewards from what a log shows."""

@@ -1,0 +1,153 @@
+"""Shrinking rows of counts toward a blend of guesses, by empirical Bayes.
+
+A row's probabilities are Dirichlet, with a blend of the guesses as their mean. The blend and the
+strength maximise the marginal likelihood of the rows. No guess is built from the row that it
+predicts, so a guess earns weight only by predicting rows that it has not seen.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, Ints
+
+_STRENGTHS = np.geomspace(0.25, 4096, 15)
+# With few rows to judge by, the strength stays near 8 steps: a log-normal prior.
+_STRENGTH_LOG_PRIOR = -0.5 * (np.log(_STRENGTHS / 8) / 2) ** 2
+# A few rows, such as an absorbing state's, follow no pattern. They are held only weakly.
+_EXCEPTION_CHANCE, _EXCEPTION_STRENGTH = 0.02, 1.0
+_ROUNDS, _BLEND_STEPS = 3, 8
+_MOST_CELLS = 10_000
+_TINY = 1e-100
+
+
+class Guess(NamedTuple):
+    """One opinion of every row.
+
+    Attributes:
+        rows: [..., S] probabilities.
+        support: [...], how many steps each row's guess rests on.
+        trust: Its share of the blend, before any evidence.
+    """
+
+    rows: Floats
+    support: Floats
+    trust: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The guesses' shares, and how many of a row's own steps their blend is worth."""
+
+    shares: Floats
+    strength: float
+
+    def prior(self, guesses: Sequence[Guess]) -> tuple[Floats, Floats]:
+        """The blended rows [..., S], and their weight in steps [...]."""
+        pairs = list(zip(self.shares, guesses, strict=True))
+        mean = np.asarray(sum(share * guess.rows for share, guess in pairs))
+        support = np.asarray(sum(share * guess.support for share, guess in pairs))
+        return mean, _weight(self.strength, support)
+
+    def posterior(self, counts: Floats, guesses: Sequence[Guess]) -> Floats:
+        """[..., S], the posterior mean of each row of `counts`."""
+        mean, weight = self.prior(guesses)
+        seen = _Seen.of(counts)
+        usual = np.ones(counts.shape[:-1])
+        usual.flat[seen.rows] = seen.chance_usual(seen.pick(mean), weight.ravel()[seen.rows])
+        totals = counts.sum(axis=-1)
+        borrowed = usual * weight / (weight + totals)
+        borrowed += (1 - usual) * _EXCEPTION_STRENGTH / (_EXCEPTION_STRENGTH + totals)
+        own = (1 - borrowed) / np.maximum(totals, _TINY)
+        return np.asarray(borrowed[..., None] * mean + own[..., None] * counts)
+
+
+def learn_blend(counts: Floats, guesses: Sequence[Guess]) -> Blend:
+    """Alternate between the best strength on a grid and EM steps on the shares."""
+    seen = _Seen.of(counts, _MOST_CELLS)
+    chances = np.array([seen.pick(guess.rows) for guess in guesses])
+    supports = np.array([guess.support.ravel()[seen.rows] for guess in guesses])
+    trust = np.array([guess.trust for guess in guesses])
+    shares, strength = trust / trust.sum(), 8.0
+    for _ in range(_ROUNDS):
+        weight = _weight(strength, shares @ supports)
+        for _ in range(_BLEND_STEPS):
+            mean = shares @ chances
+            # A cell's n steps hold a * (digamma(a + n) - digamma(a)) fresh draws from the blend.
+            prior_counts = weight[seen.row_of] * mean
+            draws = prior_counts * (_digamma(prior_counts + seen.counts) - _digamma(prior_counts))
+            credit = shares * (chances @ (draws / mean))
+            # Trust fades as evidence grows, so a guess that always fails gets next to nothing.
+            credit += trust / (1 + credit.sum() / 10)
+            shares = credit / credit.sum()
+        weights = _weight(_STRENGTHS[:, None], shares @ supports)
+        fit = np.logaddexp(*seen.log_evidence(shares @ chances, weights)).sum(axis=-1)
+        strength = float(_STRENGTHS[np.argmax(fit + _STRENGTH_LOG_PRIOR)])
+    return Blend(shares, strength)
+
+
+def _weight(strength: Floats | float, support: Floats) -> Floats:
+    """Variances add: that of rows around the true blend, and that of the blend's estimate."""
+    return np.asarray(1 / (1 / strength + 1 / support))
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """The cells of some counts that are not zero, row by row."""
+
+    cells: Ints
+    counts: Floats
+    rows: Ints
+    starts: Ints
+    row_of: Ints
+
+    @classmethod
+    def of(cls, counts: Floats, most_cells: int | None = None) -> "_Seen":
+        cells, width = np.flatnonzero(counts), counts.shape[-1]
+        if most_cells and len(cells) > most_cells:
+            _, row_of = np.unique(cells // width, return_inverse=True)
+            # Multiples of the golden ratio sample rows evenly, in step with no pattern.
+            cells = cells[row_of * 0.6180339887498949 % 1 < most_cells / len(cells)]
+        is_start = np.diff(cells // width, prepend=-1) > 0
+        starts = np.flatnonzero(is_start)
+        return cls(
+            cells, counts.ravel()[cells], cells[starts] // width, starts, is_start.cumsum() - 1
+        )
+
+    def pick(self, rows: Floats) -> Floats:
+        return np.maximum(rows.ravel()[self.cells], _TINY)
+
+    def log_evidence(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Each row's log chance of being usual and showing its counts, and of being an exception."""
+        weak = np.full(len(self.rows), _EXCEPTION_STRENGTH)
+        return (
+            np.log1p(-_EXCEPTION_CHANCE) + self._log_likelihood(mean, weight),
+            np.log(_EXCEPTION_CHANCE) + self._log_likelihood(mean, weak),
+        )
+
+    def chance_usual(self, mean: Floats, weight: Floats) -> Floats:
+        usual, exception = self.log_evidence(mean, weight)
+        return np.asarray(np.exp(usual - np.logaddexp(usual, exception)))
+
+    def _log_likelihood(self, mean: Floats, weight: Floats) -> Floats:
+        """The Dirichlet-multinomial likelihood, up to a factor that the counts fix."""
+        prior_counts = weight[..., self.row_of] * mean
+        cells = _log_gamma(prior_counts + self.counts) - _log_gamma(prior_counts)
+        totals = np.add.reduceat(self.counts, self.starts)
+        rows = _log_gamma(weight + totals) - _log_gamma(weight)
+        return np.asarray(np.add.reduceat(cells, self.starts, axis=-1) - rows)
+
+
+# Stirling's series, three places up the recurrence. Importing scipy.special takes longer than a fit.
+def _log_gamma(x: Floats) -> Floats:
+    z = x + 3
+    series = (z - 0.5) * np.log(z) - z + (1 / 12 - 1 / (360 * z * z)) / z + 0.5 * np.log(2 * np.pi)
+    return np.asarray(series - np.log(x * (x + 1) * (x + 2)))
+
+
+def _digamma(x: Floats) -> Floats:
+    z = x + 3
+    series = np.log(z) - 0.5 / z - (1 / 12 - 1 / (120 * z * z)) / (z * z)
+    return np.asarray(series - 1 / x - 1 / (x + 1) - 1 / (x + 2))

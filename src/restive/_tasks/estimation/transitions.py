@@ -1,0 +1,160 @@
+"""Transition probabilities from counts of steps, with thin rows borrowing from the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, Ints
+from restive._tasks.estimation.shrinkage import Guess, learn_blend
+
+# Every guess includes this many steps of a default, so that nothing unseen is impossible.
+_DEFAULT_STEPS = 0.25
+# Groups are worked on in blocks of about this many cells.
+_BLOCK_CELLS = 250_000
+
+
+def estimate_transitions(counts: Floats, scale: Ints | None) -> Floats:
+    """[K,A,S,S] probabilities from as many counts. `scale` [S] places ordered states on a line.
+
+    An action that was never taken moves units just as idling does.
+    """
+    transitions = np.empty(counts.shape)
+    pooled = counts.sum(axis=0)
+    visits = pooled.sum(axis=(0, 1)) + pooled.sum(axis=(0, 2))
+    anywhere = np.broadcast_to(visits / visits.sum(), pooled.shape[1:])
+    moves = None if scale is None else _Moves(scale)
+    idle = None
+    for action, steps in enumerate(pooled):
+        if idle is not None and not steps.any():
+            transitions[:, action] = transitions[:, 0]
+            continue
+        population = _fit_population(steps, anywhere, moves, idle)
+        if len(counts) == 1:
+            transitions[0, action] = population.rows
+        else:
+            idle_rows = None if idle is None else transitions[:, 0]
+            _fit_groups(counts[:, action], population, moves, idle_rows, transitions[:, action])
+        idle = idle or population
+    return transitions
+
+
+class _Moves:
+    """Steps between ordered states, seen as displacements."""
+
+    def __init__(self, scale: Ints) -> None:
+        span = int(scale[-1])
+        self._width = 2 * span + 1
+        self._displacement = scale - scale[:, None] + span
+        # A move past either end stops there, and one into a hole goes to the nearest state.
+        borders = (scale[:-1] + scale[1:]) // 2 + 1 - scale[:, None] + span
+        self._borders = np.pad(borders, ((0, 0), (1, 1)), constant_values=(0, self._width))
+
+    def from_other_states(self, counts: Floats) -> Floats:
+        """[..., S, S]: where the other rows' steps would land if each began in this row's state."""
+        states = np.arange(counts.shape[-1])[:, None]
+        by_move = np.zeros((*counts.shape[:-1], self._width + 1))
+        by_move[..., states, self._displacement + 1] = counts
+        below = _others(by_move).cumsum(axis=-1)
+        return np.diff(below[..., states, self._borders], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Population:
+    """One action over all groups: its counts and estimate [S,S], and the estimate's prior."""
+
+    counts: Floats
+    rows: Floats
+    prior_mean: Floats
+    prior_weight: Floats
+
+    @property
+    def support(self) -> Floats:
+        return np.asarray(self.counts.sum(axis=-1) + self.prior_weight)
+
+
+def _fit_population(
+    counts: Floats, anywhere: Floats, moves: _Moves | None, idle: _Population | None
+) -> _Population:
+    stay = np.eye(len(counts))
+    default = 0.8 * (stay if idle is None else idle.rows) + 0.2 * anywhere
+    plenty = np.full(len(counts), counts.sum() + 1)
+    others = _capped(counts)
+    guesses = [
+        _guess(_others(others), default, trust=0.5),
+        Guess(anywhere, plenty, trust=0.1),
+        Guess(stay, plenty, trust=0.5 if idle is None else 0.1),
+    ]
+    if moves:
+        guesses.append(_guess(moves.from_other_states(others), default))
+    if idle:
+        guesses.append(Guess(idle.rows, idle.support))
+    blend = learn_blend(counts, guesses)
+    return _Population(counts, blend.posterior(counts, guesses), *blend.prior(guesses))
+
+
+def _fit_groups(
+    counts: Floats,
+    population: _Population,
+    moves: _Moves | None,
+    idle_rows: Floats | None,
+    out: Floats,
+) -> None:
+    """Write one action's rows for every group into `out`. All three arrays are [K,S,S]."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    prior_weight = population.prior_weight[:, None]
+    if idle_rows is not None:
+        # How the units behind the population's rows would have moved if left idle.
+        takers = totals.sum(axis=(1, 2)) + 1e-9
+        idle_steps = np.einsum("ks,kst->st", totals[..., 0], idle_rows)
+        idle_steps += prior_weight * np.einsum("k,kst->st", takers / takers.sum(), idle_rows)
+
+    def guesses(block: Ints) -> list[Guess]:
+        own = counts[block]
+        rest = _guess(population.counts - own, population.prior_mean, prior_weight)
+        expected = totals[block] * rest.rows
+        leaning = (_others(own) + 2) / (_others(expected) + 2)
+        found = [rest, rest._replace(rows=_normalised(rest.rows * leaning), trust=0.5)]
+        if moves:
+            found.append(_guess(moves.from_other_states(_capped(own)), rest.rows, 2, trust=0.5))
+        if idle_rows is not None:
+            # Without this, a group that fares unusually when idle would seem to feel the action.
+            theirs = _normalised(np.maximum(idle_steps - totals[block] * idle_rows[block], 1e-12))
+            adjusted = rest.rows * (idle_rows[block] + 1e-3) / (theirs + 1e-3)
+            found.append(rest._replace(rows=_normalised(adjusted), trust=2))
+        return found
+
+    size = max(_BLOCK_CELLS // counts[0].size, 1)
+    informative = np.flatnonzero(totals.any(axis=(1, 2)))
+    sample = informative[:: len(informative) // max(size, 4) + 1]
+    blend = learn_blend(counts[sample], guesses(sample))
+    for block in np.split(np.arange(len(counts)), range(size, len(counts), size)):
+        out[block] = blend.posterior(counts[block], guesses(block))
+
+
+def _guess(
+    steps: Floats,
+    default: Floats,
+    default_steps: Floats | float = _DEFAULT_STEPS,
+    *,
+    trust: float = 1.0,
+) -> Guess:
+    steps = steps + default_steps * default
+    support = steps.sum(axis=-1)
+    return Guess(steps / support[..., None], support, trust)
+
+
+def _others(counts: Floats) -> Floats:
+    """For each row of [..., S, N], the sum of the other rows."""
+    return np.maximum(counts.sum(axis=-2, keepdims=True) - counts, 0)
+
+
+def _capped(counts: Floats) -> Floats:
+    """Scale down crowded rows, so that an absorbing state does not speak for all the others."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    seen = np.maximum(np.count_nonzero(totals, axis=-2, keepdims=True), 1)
+    geometric_mean = np.exp(np.log(np.maximum(totals, 1)).sum(axis=-2, keepdims=True) / seen)
+    return np.asarray(counts * np.minimum(1, 5 * geometric_mean / np.maximum(totals, 1)))
+
+
+def _normalised(rows: Floats) -> Floats:
+    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))

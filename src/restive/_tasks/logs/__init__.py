@@ -1,0 +1,1 @@
+"""Reading logs and reward tables, as people really save them."""

@@ -1,0 +1,208 @@
+"""The states, actions and groups of a log: which spellings are the same, and their order."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._kernels.arrays import Ints
+from restive._model.errors import InputError
+from restive._tasks.logs.table import Codes, Column, Table
+from restive._tasks.logs.wording import listed, quoted, suggestion
+
+MOST_STATES = 2000
+MOST_ACTIONS = 100
+NO_GROUP = "(no group)"
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
+_FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "off"), "0") | dict.fromkeys(
+    ("1", "yes", "y", "true", "t", "on"), "1"
+)
+_IDLE_WORDS = (
+    *("0", "no", "false", "off", "none", "idle", "passive", "nothing", "wait", "rest", "skip"),
+    *("no action", "do nothing", "noop", "untreated", "control"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Names in order, and the position that each spelling's `key` stands for."""
+
+    names: tuple[str, ...]
+    positions: dict[str, int]
+    key: Callable[[str], str]
+
+    def find(self, text: str) -> int:
+        """The position of a spelling, or -1."""
+        return self.positions.get(self.key(text), -1)
+
+    def encode(self, column: Column) -> Codes:
+        return column.recoded([self.find(text) for text in column.texts])
+
+
+def is_numeric(text: str) -> bool:
+    return _NUMBER.fullmatch(_folded(text)) is not None and len(text) < 100
+
+
+def read_states(
+    table: Table, column: Column, order: Sequence[str] | None, rewarded: Sequence[str]
+) -> tuple[Labels, Ints | None]:
+    """The states, and their places on a scale if they are ordered.
+
+    Numbered states include any that are `rewarded` but not yet visited.
+    """
+    _refuse_continuous(table, column, [*(order or ()), *rewarded])
+    spellings = _spellings(column, _value_key)
+    if order is not None:
+        states = _labels({_value_key(name): name for name in order}, _value_key)
+        if len(states.names) < len(order):
+            raise InputError(f"The state order repeats a state: {listed(order)}. Name each once.")
+        for position, text in enumerate(column.texts):
+            if states.find(text) < 0:
+                raise table.error(
+                    column.first_row(position),
+                    f"state {quoted(text)} is not in the state order."
+                    f"{suggestion(text, order)} List every state there.",
+                )
+        return states, np.arange(len(order))
+    if not all(map(is_numeric, spellings)):
+        return _labels(_sorted(spellings), _value_key), None
+    keys = sorted({*spellings, *map(_value_key, filter(is_numeric, rewarded))}, key=float)
+    return _labels({key: key for key in keys}, _value_key), _scale([float(key) for key in keys])
+
+
+def read_actions(table: Table, column: Column, idle: str | None, priced: Sequence[str]) -> Labels:
+    """The actions, idle first. A log of idling alone takes the others from those `priced`."""
+    place = f"{table.name}, column {quoted(table.headers['action'])}"
+    if len(column.texts) > MOST_ACTIONS:
+        raise InputError(
+            f"{place}: there are {len(column.texts):,} different actions, and the limit is "
+            f"{MOST_ACTIONS}. Name the column that says what was done with the action option."
+        )
+    is_flag = all(_value_key(text) in _FLAGS for text in column.texts)
+
+    def key(text: str) -> str:
+        value = _value_key(text)
+        if is_flag and value in _FLAGS:
+            return _FLAGS[value]
+        return "0" if value.replace("_", " ").replace("-", " ") in _IDLE_WORDS else value
+
+    spellings = _sorted(_spellings(column, key))
+    idle_key = "0" if idle is None else key(idle)
+    if idle_key not in spellings:
+        raise _no_idle(place, list(spellings.values()), idle, bool((column.codes < 0).any()))
+    if len(spellings) == 1:
+        named = {key(text): text for text in priced if key(text) != idle_key}
+        spellings |= _sorted(named) or {"0" if idle_key == "1" else "1": ""}
+    names = {
+        value: value
+        if not text or is_numeric(text) or _value_key(text) in _FLAGS and is_flag
+        else text
+        for value, text in ({idle_key: ""} | spellings).items()
+    }
+    actions = _labels(names, key)
+    if len(names) == 2 and not any(map(is_numeric, names.values())):  # 0 and 1 may stand for them
+        return Labels(actions.names, {"0": 0, "1": 1} | actions.positions, key)
+    return actions
+
+
+def read_groups(column: Column) -> Labels:
+    return _labels(_sorted(_spellings(column, _group_key)), _group_key)
+
+
+def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -> InputError:
+    blanks = " A blank means unknown, so write 0 where nothing was done." * has_blanks
+    if not names:
+        return InputError(f"{place}: no action is recorded.{blanks}")
+    if idle is not None:
+        return InputError(
+            f"{place}: the idle action {quoted(idle)} is not among {listed(names)}."
+            f"{suggestion(idle, names)} Give the idle option one of these."
+        )
+    return InputError(
+        f"{place}: cannot tell which action is idle among {listed(names)}.{blanks} "
+        "Name the one that means doing nothing with the idle option, or write it as 0."
+    )
+
+
+def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) -> None:
+    """Refuse a measurement given as the state, unless the user has listed its values as states."""
+    place = f"{table.name}, column {quoted(table.headers['state'])}"
+    count, rows = len(column.texts), int(np.count_nonzero(column.codes >= 0))
+    if count == 0:
+        raise InputError(f"{place}: no state is recorded. Name another with the state option.")
+    if count <= 2 * MOST_STATES:  # leaves room for second spellings
+        keys, known = set(map(_value_key, column.texts)), set(map(_value_key, declared))
+        if len(known) > MOST_STATES:
+            raise InputError(
+                f"The rewards or the state order name {len(known):,} states, and the limit is "
+                f"{MOST_STATES:,}. Cut the states into fewer bins."
+            )
+        count, unknown = len(keys), keys - known
+        fractions = sum(is_numeric(key) and "." in key for key in unknown)
+        seldom_repeats = len(unknown) > max(200, rows / 10) or fractions > max(20, rows / 2)
+        if count <= MOST_STATES and fractions <= 100 and not seldom_repeats:
+            return
+    raise InputError(
+        f"{place}: {count:,} different states in {rows:,} rows look like a continuous "
+        f"measurement or an id. Cut it into a few bins ({MOST_STATES:,} states at most), "
+        "or name another column with the state option."
+    )
+
+
+def _scale(values: list[float]) -> Ints:
+    """Places for sorted numbers: by value if they nearly fill a grid, and otherwise by rank."""
+    if all(value.is_integer() for value in values):
+        offsets = [int(value - values[0]) for value in values]
+        spacing = math.gcd(*offsets) or 1
+        if offsets[-1] // spacing < 3 * len(values):
+            return np.array([offset // spacing for offset in offsets])
+    return np.arange(len(values))
+
+
+def _folded(text: str) -> str:
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return " ".join(words).replace("\u2212", "-")
+
+
+def _value_key(text: str) -> str:
+    folded = _folded(text)
+    if not is_numeric(folded):
+        return folded
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},000", folded):  # a thousand, not one with three decimals
+        folded = folded.replace(",", "")
+    return f"{float(folded.replace(',', '.')) + 0.0:.15g}"
+
+
+def _group_key(text: str) -> str:
+    # Groups are codes like ids, so leading zeros count.
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(text))
+
+
+def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:
+    """The commonest spelling of each key."""
+    texts = column.texts.to_list()
+    keys = [key(text) for text in texts]
+    order: Iterable[int] = range(len(texts))
+    if len(set(keys)) < len(keys):
+        order = np.argsort(np.bincount(column.codes + 1, minlength=len(texts) + 1)[1:], stable=True)
+    return {
+        keys[at]: keys[at] if is_numeric(keys[at]) and is_numeric(texts[at]) else texts[at]
+        for at in order
+    }
+
+
+def _sorted(spellings: dict[str, str]) -> dict[str, str]:
+    """In natural order, with s2 before s10."""
+
+    def natural(key: str) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
+
+    return {key: spellings[key] for key in sorted(sorted(spellings), key=natural)}
+
+
+def _labels(names: dict[str, str], key: Callable[[str], str]) -> Labels:
+    return Labels(tuple(names.values()), {name: at for at, name in enumerate(names)}, key)

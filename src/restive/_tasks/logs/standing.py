@@ -1,0 +1,67 @@
+"""Which period a log leaves to be planned, and where each unit stands in it."""
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Ints, frozen
+from restive._tasks.logs.log import Log
+from restive._tasks.logs.table import Codes
+from restive._tasks.logs.wording import counted
+from restive._tasks.model import Units
+
+
+def read_units(log: Log) -> tuple[Units, list[str]]:
+    planned, period_name, notes = _planned_period(log)
+    sightings = np.flatnonzero(log.state >= 0)
+    rows = sightings[last_of_each(log.unit[sightings])]
+    seen = log.unit[rows]
+
+    last_row = np.full(len(log.ids), len(log.unit))
+    last_state, since = np.full(len(log.ids), -1), np.zeros(len(log.ids), dtype=np.int64)
+    last_row[seen], last_state[seen], since[seen] = (
+        rows,
+        log.state[rows],
+        planned - log.period[rows],
+    )
+
+    moments, positions = np.unique(log.moments.values[rows], return_inverse=True)
+    names = pl.Series("last_seen", [*map(log.moments.written, moments.tolist()), None], pl.String)
+    name_of = np.full(len(log.ids), len(moments))
+    name_of[seen] = positions
+
+    acted = np.flatnonzero(log.action > 0)
+    acted = acted[acted >= last_row[log.unit[acted]]]
+    actions = np.column_stack((log.unit[acted], planned - log.period[acted], log.action[acted]))
+    units = Units(
+        log.ids,
+        frozen(last_state),
+        frozen(since),
+        names.gather(name_of),
+        frozen(actions),
+        period_name,
+    )
+    return units, notes
+
+
+def last_of_each(unit: Codes) -> Ints:
+    """The position of each unit's last row, among rows sorted by unit."""
+    return np.flatnonzero(np.append(unit[1:] != unit[:-1], True))
+
+
+def _planned_period(log: Log) -> tuple[int, str, list[str]]:
+    """The latest period while its decision is open, and otherwise the next.
+
+    One recorded action other than idle closes it: its budget is being spent, and a second list
+    for it could act on a unit twice.
+    """
+    latest, moment = int(log.period.max()), int(log.moments.values.max())
+    name = log.moments.written(moment)
+    rows = np.flatnonzero(log.period == latest)
+    actions = log.action[rows]
+    pending = int(np.count_nonzero((actions < 0) & (log.state[rows] >= 0)))
+    if actions.max() < 0 or (actions.max() == 0 and pending):
+        return latest, name, []
+    following = log.moments.written(log.step.after(moment))
+    note = f"Actions for period {name} are already recorded, so period {following} is planned"
+    blanks = f", with {counted(pending, 'blank action')} taken as idle" * (pending > 0)
+    return latest + 1, following, [f"{note}{blanks}."]

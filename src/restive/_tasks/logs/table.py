@@ -1,0 +1,110 @@
+"""The wanted columns of a file or a frame, and where each row came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from restive._kernels.arrays import Bools, Ints
+from restive._model.errors import InputError
+
+Codes = NDArray[np.int32]
+
+# What exports write for a missing value. "None" is not here: it is a common state and action.
+MISSING = (
+    *("na", "n/a", "n.a.", "<na>", "null", "\\n", "-", "--", "\u2013", "\u2014", "?", "."),
+    *("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column as its distinct texts and, for each row, the position of its text or -1 if blank.
+
+    Logs repeat few values many times, so all cleaning is done on the distinct texts.
+    """
+
+    texts: pl.Series
+    codes: Codes
+
+    def recoded(self, new_codes: "Ints | Codes | list[int]") -> Codes:
+        """Each row's new code, given one for each text. Blank rows stay -1."""
+        lookup = np.append(np.asarray(new_codes, dtype=np.int32), np.int32(-1))
+        return lookup.take(self.codes)
+
+    def rewritten(self, texts: pl.Series) -> Self:
+        """The column with each text replaced. Equal ones merge, and null ones become blank."""
+        positions = texts.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+        return type(self)(texts.drop_nulls().unique().sort(), self.recoded(positions))
+
+    def without_missing(self) -> Self:
+        """The column with markers such as NA read as blanks."""
+        marked = self.texts.str.to_lowercase().is_in([*MISSING, "nan", "nat"])
+        return self.rewritten(self.texts.set(marked, None)) if marked.any() else self
+
+    def first_row(self, position: int) -> int:
+        return int(np.argmax(self.codes == position))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells by role, such as "unit" or "state".
+
+    Attributes:
+        name: What messages call the table.
+        cells: One column for each role that was found.
+        headers: Each role's column name in the source.
+        row_word: "line" in a file, "row" in a frame, and what the keys are in a mapping.
+        row_numbers: Each row's number in the source, or its key.
+        foreign_numbers: Whether 1.234 might mean a thousand and more, as in a semicolon file.
+        notes: What the user should know about how it was read.
+    """
+
+    name: str
+    cells: pl.DataFrame
+    headers: dict[str, str]
+    row_word: str
+    row_numbers: Sequence[object] | Ints
+    foreign_numbers: bool = False
+    notes: tuple[str, ...] = ()
+
+    def row_name(self, row: int) -> str:
+        return f"{self.row_word} {self.row_numbers[row]}"
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.name}, {self.row_name(row)}: {message}")
+
+    def refuse(self, wrong: Bools, message: str) -> None:
+        """Raise `message` at the first row that is wrong, if any is."""
+        if wrong.any():
+            raise self.error(int(wrong.argmax()), message)
+
+    def column(self, role: str) -> Column:
+        """A role's cells as trimmed text. The texts are sorted, whatever the order of rows."""
+        cells = self.cells[role]
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+            values = cells.drop_nulls().unique().sort()
+            codes = values.search_sorted(cells).set(cells.is_null(), None)
+            texts = values.cast(pl.String)
+            if not cells.dtype.is_temporal():
+                texts = texts.str.replace(r"\.0+$", "")
+        else:
+            categories = pl.Categories.random()
+            encoding = pl.col(role).cast(pl.String).cast(pl.Categorical(categories))
+            encoded = self.cells.lazy().select(encoding).collect().to_series()
+            codes, texts = encoded.to_physical(), categories.to_series().head(0)
+            if (last := codes.max()) is not None:
+                texts = categories.to_series().head(int(last) + 1)  # type: ignore[arg-type]
+        column = Column(texts, codes.cast(pl.Int32).fill_null(-1).to_numpy())
+        return column.rewritten(trimmed(texts).str.normalize("NFC"))
+
+
+def trimmed(texts: pl.Series) -> pl.Series:
+    """Texts without the spaces around them, or the quotes that a space hid from the parser."""
+    bare = texts.str.strip_chars().str.strip_chars("\ufeff\u200b")
+    bare = bare.str.replace(r'^"\s*([^"]*?)\s*"$', "$1") if bare.str.ends_with('"').any() else bare
+    return bare.set(bare == "", None)

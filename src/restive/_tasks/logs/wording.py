@@ -1,0 +1,32 @@
+"""Users' text in messages."""
+
+import difflib
+from collections.abc import Sequence
+
+_LONGEST_QUOTE = 60
+_MOST_LISTED = 8
+
+
+def quoted(text: object) -> str:
+    """Quote text on one line, with control characters spelled out."""
+    whole = str(text)
+    shown = "".join(
+        letter if letter.isprintable() else repr(letter)[1:-1] for letter in whole[:_LONGEST_QUOTE]
+    )
+    return f'"{shown}..."' if len(whole) > _LONGEST_QUOTE else f'"{shown}"'
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {more:,} more" * (more > 0))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest known name, if one is near."""
+    spelling = {candidate.casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.casefold(), spelling, n=1)
+    return f" Did you mean {quoted(spelling[near[0]])}?" if near else ""
