@@ -157,7 +157,7 @@ def test_memory_does_not_grow_as_units_times_states():
 
 def test_a_type_with_no_index_is_named_unless_no_unit_has_it():
     model = rs.load(Path(__file__).parent / "samples" / "not_indexable.json")
-    with pytest.raises(rs.InputError, match="group 'odd': not indexable"):
+    with pytest.raises(rs.InputError, match='group "odd": not indexable'):
         rs.plan(model)
     arms = rs.Arms(model.arms.transitions, model.arms.rewards, type_of=[0, 0])
     assert rs.plan(rs.Model(arms, model.units)).table["score"].to_list() == pytest.approx([2, 2])

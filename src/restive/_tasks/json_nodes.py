@@ -5,12 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from restive._model.errors import InputError
+from restive._tasks.logs.wording import listed, quoted, suggestion
 
-_MOST_LISTED = 12
 _MOST_QUOTED = 40
 
 
@@ -59,14 +58,14 @@ class Node:
             if known is not None and key not in known:
                 raise self._unknown(kind, key, known)
             if key in members:
-                raise self.error(f"the {kind} {key!r} is given twice. Keep one.")
-            step = f".{key}" if key.isidentifier() else f"[{key!r}]"
+                raise self.error(f"the {kind} {quoted(key)} is given twice. Keep one.")
+            step = f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
             members[key] = Node(value, self.file, (self.path + step).removeprefix("."))
         return members
 
     def required(self, members: Mapping[str, "Node"], key: str, kind: str = "key") -> "Node":
         if key not in members:
-            raise self.error(f"the {kind} {key!r} is missing. Add it.")
+            raise self.error(f"the {kind} {quoted(key)} is missing. Add it.")
         return members[key]
 
     def number(self) -> float:
@@ -83,7 +82,7 @@ class Node:
             raise self.mistyped("a name in double quotes")
         text = str(self.value)
         if text.encode(errors="replace").decode() != text:
-            raise self.error(f"{text!r} holds half of a character. Type the name again.")
+            raise self.error(f"{quoted(text)} holds half of a character. Type the name again.")
         return text
 
     def position(self, kind: str, positions: Mapping[str, int]) -> int:
@@ -96,15 +95,11 @@ class Node:
     def check_distinct(self, kind: str, names: Iterable[str]) -> None:
         for name, count in Counter(names).most_common(1):
             if count > 1:
-                raise self.error(f"the {kind} {name!r} is given {count} times. Keep one.")
+                raise self.error(f"the {kind} {quoted(name)} is given {count} times. Keep one.")
 
     def _unknown(self, kind: str, name: str, known: Collection[str]) -> InputError:
-        folded = {option.casefold(): option for option in known}
-        if near := get_close_matches(name.casefold().strip(), folded, n=1):
-            return self.error(f"there is no {kind} {name!r}. Did you mean {folded[near[0]]!r}?")
-        listed = ", ".join(map(repr, list(known)[:_MOST_LISTED]))
-        more = ", ..." if len(known) > _MOST_LISTED else ""
-        return self.error(f"there is no {kind} {name!r}. Use one of {listed}{more}.")
+        cure = suggestion(name, list(known)) or f" Use one of {listed(list(known))}."
+        return self.error(f"there is no {kind} {quoted(name)}.{cure}")
 
 
 def parse_json(content: bytes, file: str) -> Node:

@@ -99,7 +99,7 @@ def _labels(kind: str, listed: Node | None, counted: Node) -> Positions:
         names = [item.text() for item in listed.items()]
         listed.check_distinct(kind, names)
     elif counted.is_object:
-        raise counted.error(f"the {kind}s have names but no order. List them under '{kind}s'.")
+        raise counted.error(f'the {kind}s have names but no order. List them under "{kind}s".')
     else:
         names = [str(number) for number in range(len(counted.items()))]
     if not names:
@@ -171,7 +171,7 @@ def _units(top: Members, types: dict[str, _Type]) -> tuple[Units, list[int]]:
     type_of, states = [], []
     for _, node, members in entries:
         if "type" in members and "types" not in top:
-            raise members["type"].error("the model has no 'types'. Add them, or leave this out.")
+            raise members["type"].error('the model has no "types". Add them, or leave this out.')
         named = "type" in members or len(types) > 1
         kind = node.required(members, "type").position("type", type_positions) if named else 0
         state = node.required(members, "state")

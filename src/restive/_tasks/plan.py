@@ -15,6 +15,7 @@ from restive._policies.selection import select
 from restive._solvers.indices import whittle
 from restive._tasks.consistency import check_consistent
 from restive._tasks.expectation import expected_scores
+from restive._tasks.logs.wording import counted
 from restive._tasks.model import Model, Units
 from restive._tasks.tables import group_column, labelled, name_types
 
@@ -84,7 +85,7 @@ def plan(
     if (units := model.units) is None:
         raise InputError(
             "The model has no units, so there is nothing to rank. "
-            "Fit it from a log, or give a JSON model 'units' with their states."
+            'Fit it from a log, or give a JSON model "units" with their states.'
         )
     problem = Problem(model.arms, budget, discount=discount, spend=spend)
     seed = checked_count("seed", seed)
@@ -159,11 +160,10 @@ def _unit_notes(units: Units, scores: Floats) -> list[str]:
 def _budget_notes(problem: Problem, ranked: Floats, count: int) -> list[str]:
     notes = []
     if count < problem.budget:
-        worth = f"Only {_units(count)}" if count else "No unit"
-        cause = "there are no more" if count == len(ranked) else "no other has a positive score"
+        worth = f"Only {_units(count)} {'is' if count == 1 else 'are'}" if count else "No unit is"
+        rest = "there are no more" if count == len(ranked) else "acting on more would not pay"
         notes.append(
-            f"{worth} {'are' if count > 1 else 'is'} worth acting on, fewer than the budget of "
-            f"{problem.budget:,}: {cause if count else 'none has a positive score'}."
+            f"{worth} worth acting on, fewer than the budget of {problem.budget:,}: {rest}."
         )
     if forced := np.count_nonzero(ranked[:count] <= 0):
         notes.append(
@@ -180,4 +180,4 @@ def _budget_notes(problem: Problem, ranked: Floats, count: int) -> list[str]:
 
 
 def _units(count: int) -> str:
-    return f"{count:,} unit{'' if count == 1 else 's'}"
+    return counted(count, "unit")

@@ -8,9 +8,11 @@ import polars as pl
 from restive._kernels.arrays import Ints
 from restive._model.arms import Arms
 from restive._solvers.indices import whittle
+from restive._tasks.logs.wording import listed
 from restive._tasks.model import Model
 
-_MOST_NAMED = 5
+# What the one type is called in bare arms, and in a pooled fit.
+_UNGROUPED = (("0",), ("all",))
 
 
 def index_table(arms: Arms, discount: float) -> tuple[pl.DataFrame, list[str]]:
@@ -65,10 +67,9 @@ def name_types(arms: Arms, types: Ints) -> str:
     """Name some types for a message."""
     if not _has_groups(arms):
         return "this model"
-    names = ", ".join(repr(arms.type_labels[kind]) for kind in types[:_MOST_NAMED])
-    more = f" and {len(types) - _MOST_NAMED:,} more" if len(types) > _MOST_NAMED else ""
-    return f"group{'s' if len(types) > 1 else ''} {names}{more}"
+    labels = arms.type_labels
+    return f"group{'s' if len(types) > 1 else ''} {listed([labels[kind] for kind in types])}"
 
 
 def _has_groups(arms: Arms) -> bool:
-    return arms.n_types > 1 or arms.type_labels != ("0",)
+    return arms.n_types > 1 or arms.type_labels not in _UNGROUPED

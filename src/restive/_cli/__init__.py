@@ -1,0 +1,70 @@
+"""The command line: parse, call, show.
+
+Numba, Polars and Rich are imported only once a command runs, so that help appears at once.
+"""
+
+import errno
+import os
+import sys
+from typing import Any
+
+import click
+
+from restive._cli.commands import fit, index, plan
+from restive._cli.messages import say, showing_progress
+from restive._model.errors import InputError
+
+_FAILED = 1
+_BAD_INPUT = 2
+# As a shell reports death by SIGINT and SIGPIPE.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _Commands(click.Group):
+    """Ends each foreseeable failure with its exit status, at most one message, and no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with showing_progress():
+                return super().invoke(ctx)
+        except InputError as error:
+            say(f"Error: {error}")
+            ctx.exit(_BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except MemoryError:
+            say("Error: There is not enough memory. Use fewer states or groups.")
+            ctx.exit(_FAILED)
+        except OSError as error:
+            if error.filename is None or error.errno == errno.EPIPE:
+                _drop_unwritten_output()
+            if error.errno == errno.EPIPE:
+                ctx.exit(_PIPE_CLOSED)
+            place = f"{error.filename}: " if error.filename else ""
+            say(f"Error: {place}{error.strerror or error}.")
+            ctx.exit(_FAILED)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would otherwise try standard output again as it exits, and complain."""
+    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())
+
+
+@click.group(
+    "restive",
+    cls=_Commands,
+    commands=[fit, index, plan],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="restive", message="%(package)s %(version)s")
+def main() -> None:
+    """Decide which few of many changing units to act on each period.
+
+    A log has one row for each unit and period, with the columns unit, period, state and action.
+    To go from a log to this period's ranked list:
+
+    \b
+      restive plan log.csv --budget 50 --reward engaged=1 --reward lapsed=0
+    """

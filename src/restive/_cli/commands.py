@@ -1,0 +1,120 @@
+"""The commands `fit`, `index` and `plan`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from restive._cli.messages import say, say_notes
+from restive._cli.options import discount_option, fit_options, json_option, output_option
+from restive._cli.output import Output, on_terminal
+from restive._cli.sources import open_model
+from restive._model.checks import checked_count, checked_discount
+from restive._model.errors import InputError
+
+if TYPE_CHECKING:
+    from restive._model.problem import Spend
+
+_PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
+
+
+@click.command()
+@click.argument("source", metavar="LOG_OR_MODEL")
+@click.option("--budget", type=int, default=50, show_default=True, help="How many units to act on.")
+@click.option(
+    "--spend",
+    type=click.Choice(["at-most", "exactly"]),
+    default="at-most",
+    show_default=True,
+    help="Act only where it pays, or use the whole budget.",
+)
+@discount_option
+@click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
+@output_option
+@json_option
+@fit_options
+def plan(
+    source: str,
+    budget: int,
+    spend: "Spend",
+    discount: float,
+    seed: int,
+    path: str | None,
+    json: bool,
+    **fitting: Any,
+) -> None:
+    """Rank the units, and choose those to act on now.
+
+    The plan is for the log's latest period, or for the next one if that period's actions are
+    already recorded. A file or a pipe gets every unit, best first. The options from --reward on
+    are for a log only.
+    """
+    checked_count("--budget", budget)
+    checked_count("--seed", seed)
+    checked_discount(discount)
+    output = Output(path, json)
+    model = open_model(source, fitting, output)
+
+    from restive._tasks.plan import plan as make_plan
+
+    made = make_plan(model, budget, discount=discount, spend=spend, seed=seed)
+    facts = {name: getattr(made, name) for name in _PLAN_FACTS}
+    output.show("plan", made.table, facts, chosen=len(made.chosen))
+    say(f"{made.summary}.")
+    say_notes(made.notes)
+
+
+@click.command()
+@click.argument("source", metavar="LOG_OR_MODEL")
+@discount_option
+@output_option
+@json_option
+@fit_options
+def index(source: str, discount: float, path: str | None, json: bool, **fitting: Any) -> None:
+    """Give the Whittle index of every state.
+
+    The index is the most that one action on a unit in that state is worth paying. For arms that
+    stay put while idle, it is the Gittins index. The options from --reward on are for a log only.
+    """
+    checked_discount(discount)
+    output = Output(path, json)
+    model = open_model(source, fitting, output)
+
+    from restive._tasks.tables import index_table
+
+    table, notes = index_table(model.arms, discount)
+    notes = [*model.notes, *notes]
+    output.show("indices", table, {"discount": discount, "notes": notes})
+    say_notes(notes)
+
+
+@click.command()
+@click.argument("log")
+@click.option("-o", "--output", "path", metavar="FILE", help="Save the model, as model.restive.")
+@json_option
+@fit_options
+def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
+    """Learn from a log how units move between states.
+
+    With -o, save the model for `plan` and `index`. Without it, show the fitted moves.
+    """
+    output = Output(path, json)
+    if path is not None and output.is_standard and (json or on_terminal()):
+        raise InputError(
+            f"-o {path} would mix a binary model with text on standard output. "
+            "Name a file, as in -o model.restive."
+        )
+    model = open_model(log, fitting, output, log_only=True)
+
+    from restive._tasks.files import encode
+    from restive._tasks.tables import moves_table
+
+    if path is None or json:
+        Output(None, json).show("moves", moves_table(model), {"notes": model.notes})
+    say_notes(model.notes)
+    if path is None:
+        say("The model was not saved. To keep it, add -o model.restive")
+        return
+    output.write(encode(model))
+    if not output.is_standard:
+        binary = ", in restive's binary format" if path.lower().endswith(".json") else ""
+        say(f"Saved the model to {path}{binary}.")

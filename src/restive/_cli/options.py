@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from restive._model.errors import InputError
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _amounts(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, float] | None:
+    """Parse an option that is repeated as NAME=NUMBER."""
+    amounts: dict[str, float] = {}
+    for pair in pairs:
+        name, _, value = (part.strip() for part in pair.rpartition("="))
+        try:
+            amount = float(value)
+        except ValueError:
+            amount = math.nan
+        if not name or not math.isfinite(amount):
+            raise InputError(
+                f'{option.opts[0]} "{pair}" cannot be read. Write {option.metavar}, with a finite '
+                "number such as 1.5, and repeat the option for each name."
+            )
+        if amounts.setdefault(name, amount) != amount:
+            raise InputError(f'{option.opts[0]} gives "{name}" two different values. Keep one.')
+    return amounts or None
+
+
+def _costs(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> float | dict[str, float] | None:
+    """Parse one cost for every action, or a cost for each."""
+    if len(given) == 1:
+        with contextlib.suppress(ValueError):
+            return float(given[0])
+    return _amounts(context, option, given)
+
+
+def _column(name: str, holds: str) -> Callable[[_Command], _Command]:
+    return click.option(f"--{name}", metavar="COLUMN", help=f"{holds}  [default: {name}]")
+
+
+def fit_options(command: _Command) -> _Command:
+    """The keywords of `restive.fit`. Each is None unless it was given."""
+    options = (
+        click.option(
+            "--reward",
+            metavar="STATE=VALUE",
+            multiple=True,
+            callback=_amounts,
+            help="What a period in a state is worth. Repeat for each state.",
+        ),
+        click.option(
+            "--action-cost",
+            metavar="[ACTION=]COST",
+            multiple=True,
+            callback=_costs,
+            help="What acting costs: one number, or repeat for each action.",
+        ),
+        click.option(
+            "--rewards", metavar="FILE", help="A table of rewards by state, or by state and action."
+        ),
+        click.option("--reward-column", metavar="COLUMN", help="The log's column of rewards."),
+        click.option("--group", metavar="COLUMN", help="Fit a model for each value of a column."),
+        _column("unit", "The column that names each unit."),
+        _column("period", "The column of whole numbers or dates."),
+        _column("state", "The column of states."),
+        _column("action", "The column of actions."),
+        click.option("--idle", metavar="ACTION", help="The action that means doing nothing."),
+        click.option(
+            "--state-order", metavar="A,B,...", help="Every state, in order along their scale."
+        ),
+        click.option("--step", metavar="LENGTH", help='One period, as in 2, week or "3 months".'),
+        click.option(
+            "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+discount_option = click.option(
+    "--discount",
+    type=float,
+    default=0.95,
+    show_default=True,
+    metavar="0..1",
+    help="The weight of next period's reward. 1 means the long-run average.",
+)
+output_option = click.option(
+    "-o", "--output", "path", metavar="FILE", help="Write every row to a CSV or .json file."
+)
+json_option = click.option("--json", is_flag=True, help="Give the results as JSON.")

@@ -1,0 +1,71 @@
+"""From a command's argument, a log or a model file, to a model."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from restive._cli.output import Output
+from restive._model.errors import InputError
+
+if TYPE_CHECKING:
+    from restive._tasks.model import Model
+
+_HEAD_BYTES = 4096
+
+
+def open_model(
+    source: str, fitting: Mapping[str, Any], output: Output, *, log_only: bool = False
+) -> "Model":
+    """Load `source` if it is a model, and otherwise fit it with the options that were given."""
+    given = {name: value for name, value in fitting.items() if value is not None}
+    if "reward" in given and "rewards" in given:
+        raise InputError("--reward and --rewards both give the rewards. Keep one of them.")
+    output.check([source, given.get("rewards")])
+    with _rereadable(source) as (path, head):
+        from restive._model.arms import Arms
+        from restive._tasks.files import is_model, load
+        from restive._tasks.fit import fit
+        from restive._tasks.model import Model
+
+        if not is_model(head, path):
+            if "reward" in given:
+                given["rewards"] = given.pop("reward")
+            return fit(path, **given)
+        if log_only:
+            raise InputError(f"{path} is a model, not a log. Give it to `restive plan` instead.")
+        if given:
+            names = ("month_first" if value is False else name for name, value in given.items())
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
+            raise InputError(
+                f"{path} is a model, so the options for fitting a log do not apply. "
+                f"Leave out {flags}, or give the log instead."
+            )
+        loaded = load(path)
+        return Model(loaded) if isinstance(loaded, Arms) else loaded
+
+
+@contextlib.contextmanager
+def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
+    """A path to the source and its first bytes. A pipe can be read only once, so it is copied."""
+    name = "standard input" if source == "-" else source
+    try:
+        with click.open_file(source, "rb") as file:
+            piped = source == "-" or not file.seekable()
+            content = file.read(-1 if piped else _HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+    if not piped:
+        yield source, content
+        return
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, Path(name).name)
+        copy.write_bytes(content)
+        try:
+            yield str(copy), content[:_HEAD_BYTES]
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), name)) from None
