@@ -167,6 +167,7 @@ def test_the_terminal_gets_a_short_table_of_plain_text(monkeypatch):
     ("arguments", "cause"),
     [
         (["plan", "absent\x1b.csv"], r"absent\x1b.csv cannot be read"),
+        (["plan", ""], "nothing to read"),
         (["plan", "."], "cannot be read"),
         (["plan", LOG], "reward"),
         (["plan", LOG, *REWARDS, "--state", "mood"], "mood"),
@@ -205,6 +206,11 @@ def test_an_input_is_never_overwritten(command):
 
 def test_a_hopeless_output_is_refused_before_the_work():
     assert "Create its folder" in run("plan", "absent.csv", "-o", "no/week.csv", status=2).stderr
+
+
+def test_csv_is_not_written_under_another_formats_name():
+    assert ".csv or .json" in run("plan", MACHINES, "-o", "week.XLSX", status=2).stderr
+    assert not list(Path().iterdir())
 
 
 def test_the_librarys_progress_goes_to_standard_error(monkeypatch):

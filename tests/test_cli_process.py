@@ -70,3 +70,19 @@ def test_ctrl_c_is_quiet(tmp_path):
         process.send_signal(signal.SIGINT)
     _, stderr = process.communicate(timeout=60)
     assert (process.returncode, stderr) == (130, b"")
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_from_compiled_code():
+    script = """
+import ctypes
+from restive._cli import commands, main
+
+@ctypes.CFUNCTYPE(None)
+def callback():
+    raise KeyboardInterrupt
+
+commands.index.callback = lambda **options: callback()
+main(["index", "log.csv"])
+"""
+    result = run(sys.executable, "-c", script)
+    assert (result.returncode, result.stderr) == (130, "")

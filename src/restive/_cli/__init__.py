@@ -3,7 +3,9 @@
 Numba, Polars and Rich are imported only once a command runs, so that help appears at once.
 """
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Any
@@ -23,6 +25,15 @@ _PIPE_CLOSED = 141
 
 class _Commands(click.Group):
     """Ends each foreseeable failure with its exit status, at most one message, and no traceback."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the process's own program, which may set the interpreter up as it likes."""
+        # Importing Numba makes a heap of objects that live to the end. Searching them for
+        # garbage, again and again and once more at exit, takes a third of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        sys.unraisablehook = _stop_if_interrupted
+        return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -44,6 +55,13 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             say(f"Error: {place}{error.strerror or error}.")
             ctx.exit(_FAILED)
+
+
+def _stop_if_interrupted(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C often lands in a callback from the compiler, where Python would print it and go on."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        os._exit(_INTERRUPTED)
+    sys.__unraisablehook__(unraisable)
 
 
 def _drop_unwritten_output() -> None:

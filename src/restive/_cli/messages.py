@@ -3,6 +3,9 @@
 import contextlib
 import logging
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 
 import click
@@ -17,7 +20,13 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    click.echo(printable(message), err=True)
+    message = printable(message)
+    if sys.stderr is not None and sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns
+        message = textwrap.fill(
+            message, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    click.echo(message, err=True)
 
 
 def say_notes(notes: Iterable[str]) -> None:

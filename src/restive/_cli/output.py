@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_TERMINAL_ROWS = 200
 _RUNNERS_UP = 5
+_OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,13 @@ class Output:
         """Give out a table. In JSON it is called `name`, and `facts` go with it."""
         from restive._cli import formats
 
-        if self.json or (self.path or "").lower().endswith(".json"):
+        suffix = Path(self.path or "").suffix.lower()
+        if suffix in _OTHER_FORMATS:
+            raise InputError(
+                f"-o {self.path}: results are written as CSV or JSON, not as {suffix}. "
+                "End the name with .csv or .json."
+            )
+        if self.json or suffix == ".json":
             self.write(formats.as_json(facts, name, table))
         elif self.path is not None or not on_terminal():
             self.write(formats.as_csv(table))

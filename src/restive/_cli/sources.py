@@ -1,6 +1,7 @@
 """From a command's argument, a log or a model file, to a model."""
 
 import contextlib
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,8 @@ def open_model(
 def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
     """A path to the source and its first bytes. A pipe can be read only once, so it is copied."""
     name = "standard input" if source == "-" else source
+    if not source or (source == "-" and sys.stdin is None):
+        raise InputError("There is nothing to read. Name a log or a model file.")
     try:
         with click.open_file(source, "rb") as file:
             piped = source == "-" or not file.seekable()
