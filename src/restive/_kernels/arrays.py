@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Bytes = NDArray[np.int8]
 Bools = NDArray[np.bool_]
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)

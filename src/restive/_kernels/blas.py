@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
+from restive._kernels.arrays import Floats
 from restive._kernels.lowering import call_llvm, lowers
-from restive._kernels.numbers import Numbers
 
 _SYMBOL = "restive_dgemm"
 llvmlite.binding.add_symbol(
@@ -21,17 +21,7 @@ llvmlite.binding.add_symbol(
 )
 
 
-def uses_blas(array: Numbers) -> bool:
-    """Whether `subtract_product` serves this kind of number. It serves plain floats."""
-    return False
-
-
-@lowers(uses_blas, lambda array: types.boolean)
-def _uses_blas(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return ir.IntType(1)(signature.args[0].dtype == types.float64)
-
-
-def subtract_product(target: Numbers, left: Numbers, right: Numbers) -> None:
+def subtract_product(target: Floats, left: Floats, right: Floats) -> None:
     """`target -= left @ right`. Each is part of a matrix, and the factors may be transposed."""
     target -= left @ right
 
@@ -56,18 +46,17 @@ def _subtract_product(context: Any, builder: Any, signature: Any, values: Any) -
         letters = (ir.IntType(8)(ord(letter)) for letter in "TN")
         return by_reference(builder.select(is_transpose(array), *letters))
 
-    if signature.args[0].dtype == types.float64:
-        target, left, right = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, values, strict=True)
-        )
-        rows, columns = map(integer, cgutils.unpack_tuple(builder, target.shape))
-        inner = integer(builder.extract_value(left.shape, 1))
-        minus_one, one = (by_reference(ir.DoubleType()(factor)) for factor in (-1, 1))
-        # BLAS is column-major, so it computes the transposed product.
-        sizes = (order(right), order(left), columns, rows, inner)
-        operands = (minus_one, *matrix(right), *matrix(left), one, *matrix(target))
-        call_llvm(builder, _SYMBOL, ir.VoidType(), *sizes, *operands)
+    target, left, right = (
+        context.make_array(kind)(context, builder, value)
+        for kind, value in zip(signature.args, values, strict=True)
+    )
+    rows, columns = map(integer, cgutils.unpack_tuple(builder, target.shape))
+    inner = integer(builder.extract_value(left.shape, 1))
+    minus_one, one = (by_reference(ir.DoubleType()(factor)) for factor in (-1, 1))
+    # BLAS is column-major, so it computes the transposed product.
+    sizes = (order(right), order(left), columns, rows, inner)
+    operands = (minus_one, *matrix(right), *matrix(left), one, *matrix(target))
+    call_llvm(builder, _SYMBOL, ir.VoidType(), *sizes, *operands)
     return context.get_dummy_value()
 
 

@@ -10,12 +10,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Kernels work in arrays that their caller owns, so they need no reference counting (`_nrt`).
-OPTIONS: dict[str, Any] = {
+_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
@@ -28,31 +29,30 @@ _SOURCES_DIGEST = zlib.crc32(
 )
 
 
-def kernel(*, reorder_sums: bool = False) -> Callable[[_Function], _Function]:
-    """Compile a function that Python calls. It releases the GIL and cannot allocate.
-
-    `reorder_sums` lets sums vectorise, at the price of a machine-dependent last bit.
-    """
-    options = OPTIONS | {"fastmath": {"contract", "reassoc"}} if reorder_sums else OPTIONS
-
-    def decorate(function: _Function) -> _Function:
-        function.__qualname__ += f"_{_SOURCES_DIGEST:08x}"
-        dispatcher = numba.njit(nogil=True, **options)(function)
-        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile each time
-            dispatcher.enable_caching()
-        return cast(_Function, dispatcher)
-
-    return decorate
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It releases the GIL and cannot allocate."""
+    function.__qualname__ += f"_{_SOURCES_DIGEST:08x}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
+        dispatcher.enable_caching()
+    return cast(_Function, dispatcher)
 
 
 def step(function: _Function) -> _Function:
-    """Let kernels call a function. It stays an ordinary function when Python calls it."""
-    return cast(_Function, register_jitable(**OPTIONS)(function))
+    """Let kernels call a function, inlined. It stays an ordinary function when Python calls it."""
+    register = register_jitable(forceinline=True, pipeline_class=_StepCompiler, **_OPTIONS)
+    return cast(_Function, register(function))
 
 
-def small_step(function: _Function) -> _Function:
-    """Like `step`, for a function short or hot enough to be inlined."""
-    return cast(_Function, register_jitable(forceinline=True, **OPTIONS)(function))
+class _StepCompiler(Compiler):  # type: ignore[misc]
+    """Leaves optimising to the kernel: doing it at each level of calls triples LLVM's time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__name__)
+        library.enable_object_caching()
+        library._optimize_final_module = lambda: None
+        self.state.library = library
+        return super().compile_extra(function)
 
 
 @cache

@@ -3,20 +3,23 @@
 A tableau stores one column in each row of its array: `tableau[column, row]`.
 """
 
-from restive._kernels.blas import subtract_product, uses_blas
-from restive._kernels.compiling import small_step, step
+from restive._kernels.blas import subtract_product
+from restive._kernels.compiling import step
 from restive._kernels.numbers import Number, Numbers, anywhere, larger, like
 
 _LEAST_BLAS_COLUMNS = 8
 
 
 @step
-def divide_by_top(tableau: Numbers, size: int, height: int, least_pivot: Number) -> Number:
+def divide_by_top(
+    tableau: Numbers, size: int, height: int, least_pivot: Number, block: int | None
+) -> Number:
     """Turn the stack [A; B], where A is `size` square, into [scratch; B A⁻¹].
 
     There is no pivoting, so A's leading minors must be positive. Returns the largest reciprocal
     of a pivot. Finished columns merge into blocks as the bits of a counter carry, which is the
     recursive algorithm unrolled: nearly all of the work falls into a few large products.
+    They go to BLAS unless `block` is None, as it must be for anything but plain floats.
     """
     growth = like(tableau, 1)
     for done in range(1, size + 1):
@@ -32,19 +35,19 @@ def divide_by_top(tableau: Numbers, size: int, height: int, least_pivot: Number)
                 left, right = first - span, first
             else:
                 left, right = done, min(2 * done - first, size)
-            _clear_rows(tableau, left, right, first, done, height)
+            _clear_rows(tableau, left, right, first, done, height, block)
             if left == done:
                 break
             first = left
     return growth
 
 
-@small_step
+@step
 def _clear_rows(
-    tableau: Numbers, left: int, right: int, first: int, last: int, height: int
+    tableau: Numbers, left: int, right: int, first: int, last: int, height: int, block: int | None
 ) -> None:
     """Zero rows `first:last` of columns `left:right`, using the finished columns `first:last`."""
-    if uses_blas(tableau) and last - first >= _LEAST_BLAS_COLUMNS:
+    if block is not None and last - first >= _LEAST_BLAS_COLUMNS:
         targets = tableau[left:right]
         subtract_product(
             targets[:, last:height], targets[:, first:last], tableau[first:last, last:height]
@@ -66,7 +69,7 @@ def _clear_rows(
             subtract_multiple(column, weights[rest], tableau[rest, last:height])
 
 
-@small_step
+@step
 def subtract_multiple(target: Numbers, factor: Number, source: Numbers) -> None:
     if anywhere(abs(factor) > 0):
         for row in range(len(target)):

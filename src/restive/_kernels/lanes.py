@@ -1,4 +1,4 @@
-"""Eight floats in one SIMD register, so that scalar-looking code solves eight arms at once."""
+"""Sixteen floats in SIMD registers, so that scalar-looking code solves sixteen arms at once."""
 
 import operator
 from typing import Any
@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from restive._kernels.lowering import COMPARISONS, NumberType, call_llvm
 
-WIDTH = 8
+WIDTH = 16
 _INT32 = ir.IntType(32)
 
 

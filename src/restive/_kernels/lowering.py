@@ -31,6 +31,8 @@ COMPARISONS = {
 }
 _CACHE_LINE = 64
 
+Emitter = Callable[[Any, Any, Any, Any], Any]
+
 
 class NumberType(types.Type):  # type: ignore[misc]
     """A type held in one LLVM value. Ordinary numbers mix with it through `promote`."""
@@ -104,7 +106,8 @@ def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def lowers(function: Any, result_type: Any) -> Any:
+def lowers(function: Any, result_type: Any) -> Callable[[Emitter], Emitter]:
     """Register the decorated `emit(context, builder, signature, values)` for `function`."""
     type_callable(function)(lambda _: result_type)
-    return lower_builtin(function, types.VarArg(types.Any))
+    register: Callable[[Emitter], Emitter] = lower_builtin(function, types.VarArg(types.Any))
+    return register

@@ -1,6 +1,6 @@
 """What a kernel needs, beyond arithmetic, to run unchanged on any kind of number.
 
-A `Number` is a float, eight floats in `lanes`, a `wide` double-double or, when a step runs
+A `Number` is a float, sixteen floats in `lanes`, a `wide` double-double or, when a step runs
 uncompiled, a `Decimal`. Code over Numbers chooses with `where` instead of `if`, and mixes them
 only with integer constants. Each function's Python body is its meaning for one number; the
 lowering below it covers the compiled kinds.
@@ -48,7 +48,7 @@ def _like(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def where(condition: Any, chosen: Number, otherwise: Number) -> Number:
-    return chosen if condition else otherwise
+    return Decimal(chosen if condition else otherwise)
 
 
 @lowers(where, lambda condition, chosen, otherwise: _common(condition, chosen, otherwise))
@@ -59,12 +59,12 @@ def _where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def larger(new: Number, old: Number) -> Number:
-    """The maximum, or `old` if either is NaN."""
+    """The maximum of two numbers that are not NaN."""
     return new if new > old else old
 
 
 def smaller(new: Number, old: Number) -> Number:
-    """The minimum, or `old` if either is NaN."""
+    """The minimum of two numbers that are not NaN."""
     return new if new < old else old
 
 
@@ -75,7 +75,11 @@ def _extreme(symbol: str) -> Any:
         new, old = (_converted(context, builder, *pair, kind) for pair in pairs)
         if kind == wide:
             return builder.select(compare_wide(builder, new, old, symbol), new, old)
-        return builder.select(builder.fcmp_ordered(symbol, new, old), new, old)
+        # These flags let a running maximum of floats vectorise.
+        flags = ("nnan", "nsz") if kind == types.float64 else ()
+        return builder.select(
+            builder.fcmp_ordered(symbol, new, old, flags=flags), new, old, flags=flags
+        )
 
     return emit
 
@@ -148,7 +152,9 @@ def _pick(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array = context.make_array(array_type)(context, builder, values[0])
     if position_type != lanes:
         position = _scalar(context, builder, values[1], position_type, types.int64)
-        return builder.load(cgutils.get_item_pointer(context, builder, array_type, array, [position]))
+        return builder.load(
+            cgutils.get_item_pointer(context, builder, array_type, array, [position])
+        )
 
     # The byte offsets are summed apart from the base, so that loops compute them only once.
     (stride,) = cgutils.unpack_tuple(builder, array.strides)

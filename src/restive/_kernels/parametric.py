@@ -11,9 +11,9 @@ are a tableau [I − βP1; X; probe], one column to a row, and the rest are vect
 
 from typing import NamedTuple
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.blas import subtract_product, uses_blas
-from restive._kernels.compiling import kernel, small_step, step
+from restive._kernels.arrays import Bytes, Floats, Ints
+from restive._kernels.blas import subtract_product
+from restive._kernels.compiling import kernel, step
 from restive._kernels.elimination import divide_by_top, subtract_multiple
 from restive._kernels.numbers import (
     Number,
@@ -30,7 +30,8 @@ from restive._kernels.numbers import (
 )
 
 INDEXABLE, NOT_INDEXABLE, DOUBTFUL = 0, 1, 2
-_GAIN, _WORK, _INDEX, _IS_ACTIVE, _COLUMN_OF, _PIVOTS, _VECTORS = -1, -2, -3, -4, -5, -6, 6
+_GAIN, _WORK, _INDEX, _IS_ACTIVE, _COLUMN_OF, _PIVOTS, _CROSSING = range(-7, 0)
+_VECTORS = 7
 
 
 class Settings(NamedTuple):
@@ -57,7 +58,7 @@ def space_shape(size: int) -> tuple[int, int]:
     return size + _VECTORS, (height if size < 32 else (-(-height // 8) | 1) * 8)
 
 
-@kernel()
+@kernel
 def solve_types(
     transitions: Numbers,
     rewards: Numbers,
@@ -65,18 +66,23 @@ def solve_types(
     size: int,
     settings: Settings,
     space: Numbers,
+    block: int | None,
     values: Floats,
-    verdicts: Ints,
+    verdicts: Bytes,
 ) -> None:
-    """Fill `values [K,S]` and `verdicts [K]` for the types `members`, each of `size` states."""
+    """Fill `values [K,S]` and `verdicts [K]` for the types `members`, each of `size` states.
+
+    The arrays of rested arms may leave out the idle action. Plain floats may apply their updates
+    through BLAS, `block` at a time; other numbers pass None.
+    """
     for start in range(0, len(members), lane_count(space)):
         arm = pick(members, smaller(lane_numbers(space) + start, len(members) - 1))
         shift, scale = _load_rewards(rewards, arm, size, settings.rested, space)
         if settings.rested:
             error = _start_rested(transitions, arm, size, settings, space)
         else:
-            error = _start_restless(transitions, arm, size, settings, space)
-        verdict = _raise_charge(space, size, settings, error)
+            error = _start_restless(transitions, arm, size, settings, space, block)
+        verdict = _raise_charge(space, size, settings, error, block)
 
         # Rounding must not turn an index of zero into a reason to act.
         negligible = (scale + abs(shift)) / 2**44
@@ -101,8 +107,10 @@ def _load_rewards(
     """
     active, passive = space[_GAIN, :size], space[_WORK, :size]
     for state in range(size):
-        active[state] = like(space, pick(rewards[:, 1, state], arm))
-        passive[state] = like(space, pick(rewards[:, 0, state], arm))
+        active[state] = like(space, pick(rewards[:, -1, state], arm))
+        passive[state] = like(space, 0)
+        if not rested:
+            passive[state] += pick(rewards[:, 0, state], arm)
     least_active, least_passive = active[0], passive[0]
     for state in range(size):
         least_active = smaller(active[state], least_active)
@@ -128,7 +136,7 @@ def _start_rested(
     for state in range(size):
         leaving = like(space, 0)
         for target in range(size):
-            chance = discount * pick(transitions[:, 1, state, target], arm)
+            chance = discount * pick(transitions[:, -1, state, target], arm)
             space[target, size + state] = -chance
             if target != state:
                 leaving += chance
@@ -139,7 +147,12 @@ def _start_rested(
 
 @step
 def _start_restless(
-    transitions: Numbers, arm: Number, size: int, settings: Settings, space: Numbers
+    transitions: Numbers,
+    arm: Number,
+    size: int,
+    settings: Settings,
+    space: Numbers,
+    block: int | None,
 ) -> Number:
     """Compute X and the gains with every state active, and estimate their relative error.
 
@@ -164,7 +177,9 @@ def _start_restless(
         # An erratic extra row comes out as large as the matrix is ill-conditioned.
         space[state, 2 * size] = like(space, ((state + 1) * 40503 & 65535) - 32768) / 32768
 
-    condition = divide_by_top(space, size, 2 * size + 1, like(space, settings.rounding))
+    condition = growth = divide_by_top(
+        space, size, 2 * size + 1, like(space, settings.rounding), block
+    )
 
     gain, reward, passive = space[_GAIN, :size], space[_INDEX, :size], space[_WORK, :size]
     for state in range(size):
@@ -173,29 +188,31 @@ def _start_restless(
     for state in range(size):
         subtract_multiple(gain, -reward[state], space[state, size : 2 * size])
         condition = larger(abs(space[state, 2 * size]), condition)
-    return condition * settings.rounding
+    return condition * growth * settings.rounding
 
 
 @step
-def _raise_charge(space: Numbers, size: int, settings: Settings, start_error: Number) -> Number:
+def _raise_charge(
+    space: Numbers, size: int, settings: Settings, start_error: Number, block: int | None
+) -> Number:
     """Turn the states passive one by one, record each one's index, and return the verdict.
 
     Updates of X are delayed: a step needs only one column, which it brings up to date from the
     `delayed` columns before it. These take the place of I − βP1 in the tableau.
     """
     gain, work, index = space[_GAIN, :size], space[_WORK, :size], space[_INDEX, :size]
-    is_active, column_of, pivots = space[_IS_ACTIVE], space[_COLUMN_OF], space[_PIVOTS]
+    is_active, column_of = space[_IS_ACTIVE, :size], space[_COLUMN_OF, :size]
+    pivots = space[_PIVOTS, :size]
     charge, growth, verdict = like(space, -settings.never), like(space, 1), like(space, INDEXABLE)
     for state in range(size):
-        work[state], is_active[state] = like(space, 1), like(space, 1)
+        work[state] = is_active[state] = index[state] = like(space, 1)
         column_of[state] = like(space, state)
-    delayed, most_delayed = 0, (_block_length(size) if uses_blas(space) else size)
+    delayed = 0
 
     for remaining in range(size - 1, -1, -1):
         error = start_error if settings.rested else larger(start_error, growth * settings.rounding)
         error = error * growth + settings.noise
-        charge, chosen = _next_breakpoint(space, size, settings, charge, error)
-        finding = _check_breakpoint(space, size, settings, charge, error)
+        charge, chosen, finding = _next_breakpoint(space, size, settings, charge, error)
         verdict = where(verdict == INDEXABLE, finding, verdict)
         for state in range(size):
             index[state] = where(chosen == state, charge, index[state])
@@ -221,65 +238,60 @@ def _raise_charge(space: Numbers, size: int, settings: Settings, start_error: Nu
 
         pivots[delayed] = chosen
         delayed += 1
-        if delayed == most_delayed:
+        if block is not None and delayed == block:
             _apply_delayed(space, size, delayed, remaining)
             delayed = 0
     return verdict
 
 
-@small_step
+@step
 def _next_breakpoint(
     space: Numbers, size: int, settings: Settings, charge: Number, error: Number
-) -> tuple[Number, Number]:
-    """The least charge, from `charge` on, at which an active state ties, and that state."""
-    gain, work, is_active = space[_GAIN], space[_WORK], space[_IS_ACTIVE]
+) -> tuple[Number, Number, Number]:
+    """The next charge at which an active state ties, that state, and a verdict on the step."""
+    gain, work, crossings = space[_GAIN, :size], space[_WORK, :size], space[_CROSSING, :size]
+    is_active = space[_IS_ACTIVE, :size]
     flat, tie = error / settings.accuracy, error * (1 + abs(charge))
-    never = like(space, settings.never)
-    best, to_beat, chosen = never, never, like(space, 0)
+    best = least_work = never = like(space, settings.never)
     for state in range(size):
         crossing = larger(gain[state] / larger(work[state], error), charge)
         crossing = where(work[state] > error, crossing, never)
-        if settings.settles_ties:
-            touches = (work[state] < flat) & (gain[state] - charge * work[state] <= tie)
-            crossing = where(touches, charge, crossing)
-        crossing = where(is_active[state] > 0, crossing, never)
-        # Ties within rounding go to the first state. In a chain that ends in a cap, such as age
-        # of information, that keeps the cap from becoming a second closed class.
-        better = crossing < to_beat
-        best, chosen = where(better, crossing, best), where(better, state, chosen)
-        to_beat = where(better, crossing - settings.rounding * (1 + abs(crossing)), to_beat)
-    return best, chosen
+        touches = (work[state] < flat) & (gain[state] - charge * work[state] <= tie)
+        crossing = where(is_active[state] > 0, where(touches, charge, crossing), never)
+        crossings[state] = crossing
+        best, least_work = smaller(crossing, best), smaller(work[state], least_work)
 
-
-@small_step
-def _check_breakpoint(
-    space: Numbers, size: int, settings: Settings, charge: Number, error: Number
-) -> Number:
-    """Whether the arm is still indexable at `charge`, and whether rounding could have misled us.
-
-    Only a state whose advantage is flat or rising can do harm: by turning active again, or by
-    being so near a tie that its index is anyone's guess.
-    """
-    gain, work, is_active = space[_GAIN], space[_WORK], space[_IS_ACTIVE]
-    flat, tie = error / settings.accuracy, error * (1 + abs(charge))
-    never = like(space, settings.never)
-    nearest_tie, best_passive = never * never, -never
+    # Ties within rounding go to the first state. In a chain that ends in a cap, such as age of
+    # information, that keeps the cap from becoming a second closed class.
+    chosen, tied = like(space, size - 1), best + settings.rounding * (1 + abs(best))
     for state in range(size):
-        advantage = where(work[state] < flat, gain[state] - charge * work[state], -never * never)
+        chosen = smaller(where(crossings[state] <= tied, like(space, state), never), chosen)
+
+    finding = where((best < never) & (flat < 1), like(space, INDEXABLE), DOUBTFUL)
+    if not settings.rested and anywhere(least_work < flat):
+        finding = _check_flat_states(space, size, settings, best, error, finding)
+    return best, chosen, finding
+
+
+@step
+def _check_flat_states(
+    space: Numbers, size: int, settings: Settings, charge: Number, error: Number, finding: Number
+) -> Number:
+    """Revise `finding` for the states whose advantage is flat or rises with the charge.
+
+    Only they can do harm: by turning active again, or by being so near a tie that rounding
+    decides their index.
+    """
+    gain, work, is_active = space[_GAIN, :size], space[_WORK, :size], space[_IS_ACTIVE, :size]
+    flat, tie = error / settings.accuracy, error * (1 + abs(charge))
+    far = like(space, settings.never) * settings.never
+    nearest_tie, best_passive = far, -far
+    for state in range(size):
+        advantage = where(work[state] < flat, gain[state] - charge * work[state], -far)
         nearest_tie = smaller(abs(advantage), nearest_tie)
-        best_passive = larger(where(is_active[state] > 0, -never, advantage), best_passive)
-    finding = where(charge < never, INDEXABLE, like(space, DOUBTFUL))
-    if not settings.rested:
-        finding = where(best_passive > tie, NOT_INDEXABLE, finding)
-    if settings.settles_ties or settings.rested:
-        return where(flat < 1, finding, DOUBTFUL)
-    return where(nearest_tie > tie, finding, DOUBTFUL)
-
-
-@small_step
-def _block_length(size: int) -> int:
-    """How many updates to delay: longer blocks make better products but slower steps."""
-    return 8 if size < 128 else 16 if size < 400 else 32 if size < 1500 else 64
+        best_passive = larger(where(is_active[state] > 0, -far, advantage), best_passive)
+    finding = where((best_passive > tie) & (flat < 1), NOT_INDEXABLE, finding)
+    return finding if settings.settles_ties else where(nearest_tie > tie, finding, DOUBTFUL)
 
 
 @step

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
-from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_stochastic
-from restive._kernels.threads import map_ranges
+from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_checked
 from restive._model.errors import InputError
 from restive._model.stacking import stack_types
 
@@ -33,6 +32,10 @@ class Arms:
         type_labels: K names.
     """
 
+    _moves: Floats
+    _gains: Floats
+    _type_of: Ints | None
+
     def __init__(
         self,
         transitions: Any,
@@ -51,9 +54,7 @@ class Arms:
                 "transitions has one action, but needs idle (action 0) and at least one more. "
                 "For arms that stay put when idle, use Arms.rested."
             )
-        self._transitions, self._rewards = np.empty(moves.shape), gains.copy()
-        self._set_names(sizes, type_of, state_labels, action_labels, type_labels)
-        self._validate_and_freeze(moves, first_action=0)
+        self._adopt(moves, gains, sizes, type_of, (type_labels, action_labels, state_labels))
 
     @classmethod
     def rested(
@@ -73,26 +74,25 @@ class Arms:
         moves, sizes = stack_types("transitions", transitions, ("states", "states"), 2)
         gains, reward_sizes = stack_types("rewards", rewards, ("states",), 1)
         _check_shapes_agree(moves, sizes, gains, reward_sizes)
-        types, states = gains.shape
         arms = cls.__new__(cls)
-        arms._transitions = np.zeros((types, 2, states, states))
-        arms._transitions.reshape(types, 2, -1)[:, 0, :: states + 1] = 1
-        arms._rewards = np.zeros((types, 2, states))
-        arms._rewards[:, 1] = gains
-        arms._set_names(sizes, type_of, state_labels, action_labels, type_labels)
-        arms._validate_and_freeze(moves[:, np.newaxis], first_action=1)
-        arms.is_rested = True
+        labels = (type_labels, action_labels, state_labels)
+        arms._adopt(moves[:, np.newaxis], gains[:, np.newaxis], sizes, type_of, labels)
         return arms
+
+    @property
+    def stored(self) -> tuple[Floats, Floats]:
+        """The transitions and rewards as kept: `Arms.rested` leaves out the idle action."""
+        return self._moves, self._gains
 
     @property
     def transitions(self) -> Floats:
         """[K,A,S,S]. States past a type's own are unreachable and stay put."""
-        return self._transitions
+        return self._with_idle[0]
 
     @property
     def rewards(self) -> Floats:
         """[K,A,S]. States past a type's own earn nothing."""
-        return self._rewards
+        return self._with_idle[1]
 
     @property
     def type_of(self) -> Ints:
@@ -104,20 +104,20 @@ class Arms:
     @property
     def sizes(self) -> Ints:
         """[K], each type's own number of states."""
-        return self._sizes
+        return np.broadcast_to(self.n_states, self.n_types) if self._sizes is None else self._sizes
 
     @property
     def n_types(self) -> int:
-        return int(self._rewards.shape[0])
+        return int(self._gains.shape[0])
 
     @property
     def n_actions(self) -> int:
-        return int(self._rewards.shape[1])
+        return max(int(self._gains.shape[1]), 2)
 
     @property
     def n_states(self) -> int:
         """The most states that any type has."""
-        return int(self._rewards.shape[2])
+        return int(self._gains.shape[2])
 
     @property
     def n_arms(self) -> int:
@@ -138,10 +138,12 @@ class Arms:
     @cached_property
     def is_rested(self) -> bool:
         """Whether every idle arm stays put and earns nothing."""
-        idle = self._transitions[:, 0]
+        if self._gains.shape[1] == 1:
+            return True
+        idle = self._moves[:, 0]
         return bool(
             idle[0, 0, 0] == 1
-            and not self._rewards[:, 0].any()
+            and not self._gains[:, 0].any()
             and (idle.diagonal(axis1=1, axis2=2) == 1).all()
             and np.count_nonzero(idle) == self.n_types * self.n_states
         )
@@ -149,7 +151,7 @@ class Arms:
     @cached_property
     def types_by_size(self) -> tuple[tuple[int, Ints], ...]:
         """Each number of states that occurs, with the types that have it."""
-        if self._sizes.min() == self.n_states:
+        if self._sizes is None:
             return ((self.n_states, frozen(np.arange(self.n_types))),)
         sizes = np.flatnonzero(np.bincount(self._sizes)).tolist()
         return tuple((size, frozen(np.flatnonzero(self._sizes == size))) for size in sizes)
@@ -162,8 +164,8 @@ class Arms:
                 f"{name} has shape {array.shape}, but there are {self.n_arms} arms. "
                 "Give one state for each arm along the last axis."
             )
-        if array.size and (array.min() < 0 or array.max() >= self._sizes.min()):
-            sizes = self._sizes[self.type_of]
+        if array.size and (array.min() < 0 or array.max() >= self.types_by_size[0][0]):
+            sizes = self.sizes[self.type_of]
             wrong = np.argwhere((array < 0) | (array >= sizes))
             if len(wrong):
                 arm = wrong[0, -1]
@@ -192,45 +194,45 @@ class Arms:
             f"n_actions={self.n_actions}, n_states={self.n_states})"
         )
 
-    def _set_names(
+    @cached_property
+    def _with_idle(self) -> tuple[Floats, Floats]:
+        if self._gains.shape[1] > 1:
+            return self.stored
+        stay = np.broadcast_to(np.eye(self.n_states), self._moves.shape)
+        moves = np.concatenate([stay, self._moves], axis=1)
+        return frozen(moves), frozen(
+            np.concatenate([np.zeros_like(self._gains), self._gains], axis=1)
+        )
+
+    def _adopt(
         self,
+        moves: Floats,
+        gains: Floats,
         sizes: Ints | None,
         type_of: ArrayLike | None,
-        state_labels: Iterable[object] | None,
-        action_labels: Iterable[object] | None,
-        type_labels: Iterable[object] | None,
+        labels: tuple[Iterable[object] | None, ...],
     ) -> None:
-        self._sizes = frozen(np.full(self.n_types, self.n_states) if sizes is None else sizes)
+        self._moves, self._gains = np.empty(moves.shape), np.empty(gains.shape)
+        self._sizes = None if sizes is None else frozen(sizes)
         self._type_of = None if type_of is None else _checked_type_of(type_of, self.n_types)
-        self._state_labels = _checked_labels("state", state_labels, self.n_states)
-        self._action_labels = _checked_labels("action", action_labels, self.n_actions)
-        self._type_labels = _checked_labels("type", type_labels, self.n_types)
+        self._type_labels = _checked_labels("type", labels[0], self.n_types)
+        self._action_labels = _checked_labels("action", labels[1], self.n_actions)
+        self._state_labels = _checked_labels("state", labels[2], self.n_states)
+        if sizes is not None:  # padded, so `moves` is ours to write
+            padded_type, pad = np.nonzero(np.arange(self.n_states) >= sizes[:, np.newaxis])
+            moves[padded_type, :, pad, pad] = 1
 
-    def _validate_and_freeze(self, moves: Floats, first_action: int) -> None:
-        if self._sizes.min() < self.n_states:  # padded, so `moves` is ours to write
-            arm_type, pad = np.nonzero(np.arange(self.n_states) >= self._sizes[:, np.newaxis])
-            moves[arm_type, :, pad, pad] = 1
-        source = frozen(moves.view())
-        bad_rows = map_ranges(
-            lambda start, stop: copy_stochastic(
-                source, self._transitions, first_action, start, stop
-            ),
-            moves.size // self.n_states,
-            work_each=4 + self.n_states,
-        )
-        for row in bad_rows:
-            if row >= 0:
-                arm, action, state = map(int, np.unravel_index(row, moves.shape[:3]))
-                place = self.describe(arm, first_action + action, state)
-                raise InputError(f"transitions, {place}: {_row_fault(moves[arm, action, state])}")
-        if not np.isfinite(self._rewards).all():
-            where = tuple(np.argwhere(~np.isfinite(self._rewards))[0].tolist())
-            raise InputError(
-                f"rewards, {self.describe(*where)}: the reward is {self._rewards[where]}. "
-                "Give a finite number."
-            )
-        frozen(self._transitions)
-        frozen(self._rewards)
+        row = copy_checked(moves, gains, self._moves, self._gains)
+        if row >= 0:
+            arm_type, action, state = where = np.unravel_index(row, gains.shape)
+            place = self.describe(int(arm_type), int(action) + (gains.shape[1] == 1), int(state))
+            if not np.isfinite(gains[where]):
+                raise InputError(
+                    f"rewards, {place}: the reward is {gains[where]}. Give a finite number."
+                )
+            raise InputError(f"transitions, {place}: {_row_fault(moves[where])}")
+        frozen(self._moves)
+        frozen(self._gains)
 
 
 def _row_fault(row: Floats) -> str:

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Collection
 from numbers import Real
+from typing import cast
 
 from restive._model.errors import InputError
 
 
 def is_number(value: object) -> bool:
     """Whether `value` is a finite real number. True and False are not."""
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and abs(cast(float, value)) < math.inf
+    )
 
 
 def checked_discount(discount: float) -> float:

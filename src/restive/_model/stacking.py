@@ -46,7 +46,7 @@ def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tup
                 f"{name}[{index}] has shape {part.shape}. Give {name} the shape {layout}. "
                 "Types may differ in their number of states only."
             )
-        stack[(index, ..., *[slice(size)] * state_axes)] = part
+        stack[index][tuple(map(slice, part.shape))] = part
     return stack, sizes
 
 

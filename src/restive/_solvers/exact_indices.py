@@ -65,13 +65,15 @@ def _limit(transitions: Floats, rewards: Floats, rested: bool) -> tuple[int, Flo
     return verdict, np.where(finite, closer, np.copysign(np.inf, closer))
 
 
-def _solve(transitions: Floats, rewards: Floats, rested: bool, leak: Fraction) -> tuple[int, Floats]:
+def _solve(
+    transitions: Floats, rewards: Floats, rested: bool, leak: Fraction
+) -> tuple[int, Floats]:
     """Run the index kernel on Decimals, at the discount 1 − `leak`."""
     size = rewards.shape[1]
     horizon_digits = len(str(int(1 / leak)))
     digits = 6 * horizon_digits + 60
     least, spread = rewards.min(axis=1, keepdims=True), np.ptp(rewards, axis=1).max() or 1.0
-    values, verdicts = np.empty((1, size)), np.empty(1, np.int64)
+    values, verdicts = np.empty((1, size)), np.empty(1, np.int8)
     with decimal.localcontext(decimal.Context(prec=digits)):
         settings = Settings(
             discount=1 - _decimal(leak),
@@ -88,7 +90,7 @@ def _solve(transitions: Floats, rewards: Floats, rested: bool, leak: Fraction) -
         gains = typed((rewards - least)[np.newaxis] / spread) * Decimal(spread) + typed(least)
         space = np.empty(space_shape(size), object)
         only = np.zeros(1, np.int64)
-        uncompiled(solve_types)(moves, gains, only, size, settings, space, values, verdicts)
+        uncompiled(solve_types)(moves, gains, only, size, settings, space, None, values, verdicts)
     return int(verdicts[0]), values[0]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restive._kernels.arrays import Bools, Floats, Ints, frozen
+from restive._kernels.arrays import Bools, Bytes, Floats, Ints, frozen
 from restive._kernels.blas import one_blas_thread
 from restive._kernels.lanes import WIDTH, lanes
 from restive._kernels.parametric import (
@@ -89,7 +89,7 @@ def gittins(arms: Arms, discount: float = 0.95) -> Indices:
 
 
 def _solve_to_accuracy(
-    arms: Arms, members: Ints, size: int, discount: float, values: Floats, verdicts: Ints
+    arms: Arms, members: Ints, size: int, discount: float, values: Floats, verdicts: Bytes
 ) -> None:
     """Solve in floats, then take each type whose result is doubtful to more digits."""
     in_floats = Settings(
@@ -120,17 +120,20 @@ def _solve_compiled(
     size: int,
     settings: Settings,
     values: Floats,
-    verdicts: Ints,
+    verdicts: Bytes,
     *,
     in_wide: bool,
 ) -> None:
     in_lanes = not in_wide and size <= _MOST_LANE_STATES
+    block = None if in_wide or in_lanes else _block_length(size)
 
     def solve(start: int, stop: int) -> None:
         shape = space_shape(size)
-        space = wide.empty(*shape) if in_wide else lanes.empty(*shape) if in_lanes else np.empty(shape)
+        space = (
+            wide.empty(*shape) if in_wide else lanes.empty(*shape) if in_lanes else np.empty(shape)
+        )
         part = members[start:stop]
-        solve_types(arms.transitions, arms.rewards, part, size, settings, space, values, verdicts)
+        solve_types(*arms.stored, part, size, settings, space, block, values, verdicts)
 
     work = (size + 3) ** 3 * (3 if in_wide else 0.15)
     if in_wide or in_lanes:
@@ -140,3 +143,8 @@ def _solve_compiled(
     else:
         with one_blas_thread():
             map_ranges(solve, len(members), work_each=work)
+
+
+def _block_length(size: int) -> int:
+    """How many updates to delay: longer blocks make better products but slower steps."""
+    return 8 if size < 128 else 16 if size < 400 else 32 if size < 1500 else 64

@@ -1,0 +1,209 @@
+import json
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import oracles
+import pytest
+from awkward_arms import KINDS, awkward_arm
+from numpy.testing import assert_allclose, assert_array_equal
+
+import restive as rs
+
+REFERENCE = json.loads((Path(__file__).parent / "reference" / "whittle.json").read_text())["cases"]
+
+
+def assert_indices(result, expected, rewards, tolerance=1e-8):
+    assert result.indexable[0] == (expected is not None)
+    if expected is None:
+        assert np.isnan(result.values).all()
+    else:
+        assert_allclose(
+            result.values[0], expected, rtol=tolerance, atol=tolerance * np.ptp(rewards)
+        )
+
+
+def dense_arms(rng, types, size):
+    return rng.dirichlet(np.ones(size), (types, 2, size)), rng.random((types, 2, size))
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["name"])
+def test_exact_reference(case):
+    transitions, rewards = np.array(case["transitions"]), np.array(case["rewards"])
+    result = rs.whittle(rs.Arms(transitions, rewards), case["discount"])
+    assert_indices(result, case["indices"], rewards)
+    if case["kind"] == "gittins":
+        result = rs.gittins(rs.Arms.rested(transitions[1], rewards[1]), case["discount"])
+        assert_indices(result, case["indices"], rewards)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 1 - 2**-10, 1 - 2**-20, 1])
+@pytest.mark.parametrize("kind", KINDS)
+def test_brute_force_at_every_reward_scale(kind, discount):
+    rng = np.random.default_rng([KINDS.index(kind), int(discount * 2**20)])
+    for _ in range(12):
+        transitions, rewards = awkward_arm(rng, kind, rng.integers(1, 5))
+        expected = oracles.whittle(transitions, rewards, discount)
+        for scale in (1e-12, 1e-6, 1, 1e5, 1e9):
+            result = rs.whittle(rs.Arms(transitions, rewards * scale), discount)
+            assert_indices(result, None if expected is None else expected * scale, rewards * scale)
+        result = rs.whittle(rs.Arms(transitions, rewards + 1e9), discount)
+        assert_indices(result, expected, rewards)
+
+
+def test_a_state_that_only_touches_zero_is_not_indexable():
+    transitions = np.eye(4)[[[0, 3, 3, 0], [0, 1, 1, 2]]]
+    rewards = np.array([[0, 0, 1, 1], [1, 1, 1, 1]], float)
+    assert oracles.whittle(transitions, rewards, 0.9) is None
+    assert not rs.whittle(rs.Arms(transitions, rewards), 0.9).indexable[0]
+
+
+def test_a_nearly_split_arm_keeps_its_digits():
+    transitions = np.eye(3)[[[2, 1, 0], [0, 1, 0]]]
+    rewards = np.array([[0, 1, 0], [0.5, 0, 0.5]])
+    expected = oracles.whittle(transitions, rewards, 0.999999)
+    assert_indices(rs.whittle(rs.Arms(transitions, rewards), 0.999999), expected, rewards)
+
+
+@pytest.mark.parametrize("size", [7, 16, 33, 40, 41, 63, 64, 65, 129, 450])
+@pytest.mark.parametrize("rested", [False, True])
+def test_acting_and_idling_tie_at_the_index(size, rested):
+    rng = np.random.default_rng(size)
+    transitions, rewards = rng.dirichlet(np.full(size, 0.2), (3, 2, size)), rng.random((3, 2, size))
+    arms = (
+        rs.Arms.rested(transitions[:, 1], rewards[:, 1])
+        if rested
+        else rs.Arms(transitions, rewards)
+    )
+    result = rs.whittle(arms, 0.9)
+    assert result.indexable.all()
+    for arm_type, state in enumerate(rng.integers(size, size=3)):
+        index = result.values[arm_type]
+        found = oracles.advantage(
+            arms.transitions[arm_type], arms.rewards[arm_type], 0.9, index[state]
+        )
+        assert abs(found[state]) < 1e-9
+        assert_array_equal(found > 1e-9, index > index[state])
+
+
+def test_a_large_arm_is_found_not_indexable():
+    case = next(case for case in REFERENCE if case["name"] == "nonindexable_sparse_1_S5_0.9")
+    transitions, rewards = (array[0] for array in dense_arms(np.random.default_rng(0), 1, 90))
+    transitions[:, :5] = np.pad(case["transitions"], ((0, 0), (0, 0), (0, 85)))
+    rewards[:, :5] = case["rewards"]
+    assert not rs.whittle(rs.Arms(transitions, rewards), 0.9).indexable[0]
+
+
+def age_of_information(size, success):
+    ages = np.arange(size)
+    older = np.eye(size)[np.minimum(ages + 1, size - 1)]
+    return rs.Arms([older, (1 - success) * older + success * np.eye(size)[[0] * size]], [-ages] * 2)
+
+
+@pytest.mark.parametrize(("success", "size"), [(0.3, 120), (0.8, 40), (1, 12), (1, 700)])
+def test_age_of_information_closed_form(success, size):
+    age = np.arange(1, 11 if success < 1 else size)
+    expected = success * age * (age + (2 - success) / success) / 2
+    assert_allclose(rs.whittle(age_of_information(size, success), 1).values[0, age - 1], expected)
+
+
+def test_reliable_channel_in_any_order_of_states():
+    arms, order = age_of_information(9, 1), np.arange(9)[::-1]
+    turned = rs.Arms(arms.transitions[0][:, order][:, :, order], arms.rewards[0][:, order])
+    assert_allclose(rs.whittle(turned, 1).values[0], [36, 36, 28, 21, 15, 10, 6, 3, 1])
+
+
+def test_gilbert_elliott_closed_form():
+    depth = 60
+    beliefs = 0.5 + np.outer([-0.3, 0.3], 0.6 ** np.arange(depth)).ravel()
+    later = np.minimum(np.arange(depth) + 1, depth - 1)
+    probed = np.zeros((2 * depth, 2 * depth))
+    probed[:, 0], probed[:, depth] = 1 - beliefs, beliefs
+    arms = rs.Arms([np.eye(2 * depth)[np.r_[later, depth + later]], probed], [0 * beliefs, beliefs])
+    values = rs.whittle(arms, 1).values[0]
+    assert_allclose(beliefs[[1, 2, depth + 1]], [0.32, 0.392, 0.68])
+    assert_allclose(values[[1, 2, depth + 1]], [0.392857, 0.518987, 0.772727], atol=1e-6)
+
+
+def test_bernoulli_gittins_textbook_values():
+    depth = 50
+    counts = [(a, total - a) for total in range(2, depth + 1) for a in range(1, total)]
+    position = {pair: state for state, pair in enumerate(counts)}
+    means = np.array([a / (a + b) for a, b in counts])
+    transitions = np.zeros((len(counts), len(counts)))
+    for state, (a, b) in enumerate(counts):
+        transitions[state, position.get((a + 1, b), state)] += means[state]
+        transitions[state, position.get((a, b + 1), state)] += 1 - means[state]
+    values = rs.gittins(rs.Arms.rested(transitions, means), 0.9).values[0]
+    states = [position[pair] for pair in [(1, 1), (2, 1), (3, 1), (1, 2), (2, 2), (1, 3)]]
+    assert_allclose(values[states], [0.7029, 0.8001, 0.8452, 0.5001, 0.6346, 0.3796], atol=1e-4)
+
+
+def test_an_infinite_limit_is_infinite():
+    # Acting once moves the arm for good to a state that earns more.
+    arms = rs.Arms([np.eye(2), [[0, 1], [0, 1]]], [[0, 1], [0, 1]])
+    assert_array_equal(rs.whittle(arms, 1).values, [[np.inf, 0]])
+
+
+def test_a_limit_out_of_reach_names_the_arm():
+    size = 600
+    rewards = [np.zeros(size), np.arange(size)]
+    arms = rs.Arms([np.eye(size)[::-1], np.eye(size)], rewards, type_labels=["mirror"])
+    with pytest.raises(rs.InputError, match=r"arm type 'mirror' cannot be settled.*lower discount"):
+        rs.whittle(arms, 1)
+
+
+def test_a_useless_action_has_an_index_of_exactly_zero():
+    transitions, rewards = dense_arms(np.random.default_rng(1), 50, 5)
+    transitions[:, 1, 2], rewards[:, 1, 2] = transitions[:, 0, 2], rewards[:, 0, 2]
+    assert not rs.whittle(rs.Arms(transitions, rewards)).values[:, 2].any()
+
+
+@pytest.mark.parametrize("discount", [0.95, 1])
+def test_company_padding_and_threads_change_no_bit(discount, monkeypatch):
+    rng = np.random.default_rng(2)
+    pairs = [awkward_arm(rng, rng.choice(KINDS[:-1]), rng.integers(1, 7)) for _ in range(60)]
+    pairs += [tuple(part[0] for part in dense_arms(rng, 1, size)) for size in [30] * 90 + [50] * 9]
+    arms = rs.Arms(*zip(*pairs, strict=True))
+    monkeypatch.setenv("RESTIVE_THREADS", "3")
+    together = rs.whittle(arms, discount)
+    monkeypatch.setenv("RESTIVE_THREADS", "1")
+    for arm_type, pair in enumerate(pairs):
+        alone, size = rs.whittle(rs.Arms(*pair), discount), arms.sizes[arm_type]
+        assert together.indexable[arm_type] == alone.indexable[0]
+        assert_array_equal(together.values[arm_type, :size], alone.values[0])
+        assert np.isnan(together.values[arm_type, size:]).all()
+
+
+def test_working_memory_is_under_three_matrices():
+    size = 400
+    arms = rs.Arms(*dense_arms(np.random.default_rng(3), 1, size))
+    rs.whittle(arms)
+    tracemalloc.start()
+    rs.whittle(arms)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size**2 * 8 < peak < 3 * size**2 * 8
+
+
+def test_gittins_with_idle_rewards_is_the_whittle_index():
+    transitions, rewards = awkward_arm(np.random.default_rng(4), "rested", 4)
+    rewards[0] = [0.5, -1, 0, 0.25]
+    expected = oracles.whittle(transitions, rewards, 0.75)
+    assert_indices(rs.gittins(rs.Arms(transitions, rewards), 0.75), expected, rewards)
+
+
+def test_gittins_refuses_a_restless_arm():
+    with pytest.raises(rs.InputError, match="arm type 0, state 0 moves while idle"):
+        rs.gittins(rs.Arms(*dense_arms(np.random.default_rng(5), 2, 3)))
+
+
+@pytest.mark.parametrize("discount", [-0.1, 1.01, np.nan, np.inf, "0.9", None, True])
+def test_bad_discounts(discount):
+    with pytest.raises(rs.InputError, match=r"discount is .* from 0 to 1"):
+        rs.whittle(age_of_information(3, 1), discount)
+
+
+def test_three_actions_have_no_index():
+    with pytest.raises(rs.InputError, match="3 actions"):
+        rs.whittle(rs.Arms([np.eye(2)] * 3, np.zeros((3, 2))))
