@@ -43,12 +43,12 @@ def estimate_rewards(log: Log, reward: Floats) -> tuple[Floats, list[str]]:
     # What sets a group apart in a state is taken to hold for all its actions, unless seen not to.
     group_counts = counts.sum(axis=1, keepdims=True)
     excess = (counts * (means - pooled)).sum(axis=1, keepdims=True) / np.maximum(group_counts, 1)
-    expected = pooled + _shrunk(excess, group_counts, np.zeros(excess.shape), noise)
-    return _shrunk(means, counts, expected, noise), notes
+    by_state = _shrunk(excess, group_counts, noise)
+    return pooled + by_state + _shrunk(means - pooled - excess, counts, noise), notes
 
 
 def _by_action(means: Floats, counts: Floats, state_means: Floats, noise: float) -> Floats:
-    """[A,S]. An action earns the idle reward plus a constant, or a constant, if that fits better."""
+    """[A,S]. An action earns the idle reward plus a constant, or if that fits badly a constant."""
     weights = counts * counts[0] / np.maximum(counts + counts[0], 1)
     total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
 
@@ -60,14 +60,15 @@ def _by_action(means: Floats, counts: Floats, state_means: Floats, noise: float)
     seen = counts.sum(axis=0)
     implied_idle = (counts * (means - shift)).sum(axis=0) / np.maximum(seen, 1)
     idle = np.where(counts[0] > 0, means[0], np.where(seen > 0, implied_idle, state_means))
-    expected = np.where(flat_error < shift_error / 2, flat, idle + shift)
-    acting = [_shrunk(means[at], counts[at], expected[at], noise) for at in range(1, len(means))]
-    return np.array([idle, *acting])
+    is_flat = (flat_error < shift_error / 2) & ((weights > 0).sum(axis=1, keepdims=True) > 1)
+    expected = np.where(is_flat, flat, idle + shift)
+    acting = expected[1:] + _shrunk((means - expected)[1:], counts[1:], noise)
+    return np.vstack([idle, acting])
 
 
-def _shrunk(means: Floats, counts: Floats, expected: Floats, noise: float) -> Floats:
-    """Random-effects estimates. Cells keep the part of their difference that noise cannot explain."""
-    excess = np.sum(counts * (means - expected) ** 2) - noise * np.count_nonzero(counts)
+def _shrunk(differences: Floats, counts: Floats, noise: float) -> Floats:
+    """Random effects: cells keep the part of their difference that noise cannot explain."""
+    excess = np.sum(counts * differences**2) - noise * np.count_nonzero(counts)
     signal = counts * max(float(excess), 0) / max(float(counts.sum()), 1)
     kept = signal / (signal + noise) if noise > 0 else counts > 0
-    return np.asarray(kept * means + (1 - kept) * expected)
+    return np.asarray(kept * differences)

@@ -79,13 +79,21 @@ def learn_blend(counts: Floats, guesses: Sequence[Guess]) -> Blend:
             prior_counts = weight[seen.row_of] * mean
             draws = prior_counts * (_digamma(prior_counts + seen.counts) - _digamma(prior_counts))
             credit = shares * (chances @ (draws / mean))
-            # Trust fades as evidence grows, so a guess that always fails gets next to nothing.
-            credit += trust / (1 + credit.sum() / 10)
+            credit += trust * fading(credit.sum())
             shares = credit / credit.sum()
         weights = _weight(_STRENGTHS[:, None], shares @ supports)
         fit = np.logaddexp(*seen.log_evidence(shares @ chances, weights)).sum(axis=-1)
         strength = float(_STRENGTHS[np.argmax(fit + _STRENGTH_LOG_PRIOR)])
     return Blend(shares, strength)
+
+
+def fading(evidence: Floats) -> Floats:
+    """The weight left to a prior opinion after so many steps.
+
+    It fades fast because an index is sensitive to stray mass: a repair that has worked a hundred
+    times out of a hundred must not be given a chance of failing that varies with the state.
+    """
+    return np.asarray(1 / (1 + (evidence / 10) ** 2))
 
 
 def _weight(strength: Floats | float, support: Floats) -> Floats:
@@ -120,7 +128,7 @@ class _Seen:
         return np.maximum(rows.ravel()[self.cells], _TINY)
 
     def log_evidence(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
-        """Each row's log chance of being usual and showing its counts, and of being an exception."""
+        """The log chance of each row's counts together with its being usual, or an exception."""
         weak = np.full(len(self.rows), _EXCEPTION_STRENGTH)
         return (
             np.log1p(-_EXCEPTION_CHANCE) + self._log_likelihood(mean, weight),
@@ -140,7 +148,7 @@ class _Seen:
         return np.asarray(np.add.reduceat(cells, self.starts, axis=-1) - rows)
 
 
-# Stirling's series, three places up the recurrence. Importing scipy.special takes longer than a fit.
+# Stirling's series, three places up the recurrence. scipy.special is slower to import than a fit.
 def _log_gamma(x: Floats) -> Floats:
     z = x + 3
     series = (z - 0.5) * np.log(z) - z + (1 / 12 - 1 / (360 * z * z)) / z + 0.5 * np.log(2 * np.pi)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._tasks.estimation.shrinkage import Guess, learn_blend
+from restive._tasks.estimation.shrinkage import Guess, fading, learn_blend
 
-# Every guess includes this many steps of a default, so that nothing unseen is impossible.
-_DEFAULT_STEPS = 0.25
 # Groups are worked on in blocks of about this many cells.
 _BLOCK_CELLS = 250_000
 
@@ -48,13 +46,18 @@ class _Moves:
         # A move past either end stops there, and one into a hole goes to the nearest state.
         borders = (scale[:-1] + scale[1:]) // 2 + 1 - scale[:, None] + span
         self._borders = np.pad(borders, ((0, 0), (1, 1)), constant_values=(0, self._width))
+        distance = np.abs(scale - scale[:, None])
+        self._nearness = np.exp(-distance / max(span / 10, 1)) * (distance > 0)
 
-    def from_other_states(self, counts: Floats) -> Floats:
-        """[..., S, S]: where the other rows' steps would land if each began in this row's state."""
+    def from_other_states(self, counts: Floats, *, nearby: bool = False) -> Floats:
+        """[..., S, S]: where the other rows' steps would land if each began in this row's state.
+
+        With `nearby`, a row counts for less the further away it is.
+        """
         states = np.arange(counts.shape[-1])[:, None]
         by_move = np.zeros((*counts.shape[:-1], self._width + 1))
         by_move[..., states, self._displacement + 1] = counts
-        below = _others(by_move).cumsum(axis=-1)
+        below = (self._nearness @ by_move if nearby else _others(by_move)).cumsum(axis=-1)
         return np.diff(below[..., states, self._borders], axis=-1)
 
 
@@ -81,11 +84,13 @@ def _fit_population(
     others = _capped(counts)
     guesses = [
         _guess(_others(others), default, trust=0.5),
-        Guess(anywhere, plenty, trust=0.1),
+        Guess(anywhere, plenty, trust=0.5 if idle is None else 0.1),
         Guess(stay, plenty, trust=0.5 if idle is None else 0.1),
     ]
     if moves:
-        guesses.append(_guess(moves.from_other_states(others), default))
+        displaced = _guess(moves.from_other_states(others), default)
+        near = moves.from_other_states(others, nearby=True)
+        guesses += [displaced._replace(trust=0.5), _guess(near, displaced.rows, 2, trust=0.5)]
     if idle:
         guesses.append(Guess(idle.rows, idle.support))
     blend = learn_blend(counts, guesses)
@@ -134,10 +139,15 @@ def _fit_groups(
 def _guess(
     steps: Floats,
     default: Floats,
-    default_steps: Floats | float = _DEFAULT_STEPS,
+    default_steps: Floats | float | None = None,
     *,
     trust: float = 1.0,
 ) -> Guess:
+    """Steps with some of a default added, so that nothing unseen is impossible."""
+    if default_steps is None:
+        # As in Good-Turing smoothing, outcomes seen just once show that others remain unseen.
+        singles = np.count_nonzero((steps > 0.5) & (steps < 1.5), axis=-1, keepdims=True)
+        default_steps = 0.5 * (singles + fading(steps.sum(axis=-1, keepdims=True)))
     steps = steps + default_steps * default
     support = steps.sum(axis=-1)
     return Guess(steps / support[..., None], support, trust)
@@ -145,7 +155,7 @@ def _guess(
 
 def _others(counts: Floats) -> Floats:
     """For each row of [..., S, N], the sum of the other rows."""
-    return np.maximum(counts.sum(axis=-2, keepdims=True) - counts, 0)
+    return np.asarray(np.maximum(counts.sum(axis=-2, keepdims=True) - counts, 0))
 
 
 def _capped(counts: Floats) -> Floats:

@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
+from restive._model.errors import InputError
 from restive._tasks.logs.table import Column, Table
 from restive._tasks.logs.wording import quoted
 
 Style = Literal["number", "day", "week", "month", "quarter"]
+Measure = Literal["number", "day", "month"]
 
 EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = (
@@ -64,8 +66,9 @@ class _Reading(NamedTuple):
     numbered: Style  # what 2024-05 counts
 
 
-def read_moments(table: Table, day_first: bool | None, counts_weeks: bool) -> Moments:
-    """Read the period column. `counts_weeks` says that 2024-05 is a week, not a month."""
+def read_moments(table: Table, day_first: bool | None, measure: Measure | None) -> Moments:
+    """Read the period column. The `measure` of a given step settles what 202405 counts."""
+    counts_weeks = measure == "day"
     column = table.column("period").without_missing()
     table.refuse(column.codes < 0, "the period is blank. Fill it in, or remove the row.")
     texts = column.texts.str.normalize("NFKC")
@@ -77,7 +80,7 @@ def read_moments(table: Table, day_first: bool | None, counts_weeks: bool) -> Mo
     is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).fill_null(False)
     if is_whole.all():
         whole = numbers.cast(pl.Int64)
-        style = _compact_style(whole.to_numpy(), counts_weeks)
+        style = "number" if measure == "number" else _compact_style(whole.to_numpy(), counts_weeks)
         if style == "number":
             return Moments(whole.to_numpy().take(column.codes), style)
         column = column.rewritten(whole.cast(pl.String).str.replace(r"^(\d{4})(\d\d?)$", "$1-$2"))
@@ -198,7 +201,7 @@ def _number(token: str) -> int:
     return next(months, 0)
 
 
-def _unreadable(table: Table, column: Column, position: int) -> Exception:
+def _unreadable(table: Table, column: Column, position: int) -> InputError:
     return table.error(
         column.first_row(position),
         f"period {quoted(column.texts[position])} is not a whole number or a date written like "

@@ -13,7 +13,7 @@ import polars as pl
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
 from restive._tasks.logs.header import Wanted, locate, name_key
-from restive._tasks.logs.table import Table
+from restive._tasks.logs.table import Table, own_categories
 from restive._tasks.logs.wording import quoted
 
 _SEPARATORS = ",;\t|"
@@ -29,8 +29,11 @@ def read_delimited(path: Path, wanted: Mapping[str, Wanted]) -> Table:
     line, header, separator = _find_header(name, content, wanted)
     positions = locate(f"{name}, line {line}", header, wanted)
     lines: range | Ints
+    # Labels repeat, and encoding them as they are parsed saves both time and memory.
+    labelled = {index for role, index in positions.items() if role != "reward"}
+    types = [own_categories() if at in labelled else pl.String() for at in range(len(header))]
     try:
-        cells, lines = _parse_regular(content, separator, line, len(header))
+        cells, lines = _parse_regular(content, separator, line, types)
     except pl.exceptions.PolarsError:
         cells, lines = _parse_irregular(name, content, separator, line, len(header))
     guess = f"{name} was read as Windows-1252. If its names look wrong, save it as UTF-8."
@@ -52,9 +55,10 @@ def _read_as_utf8(path: Path, name: str) -> tuple[bytes, str]:
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{name} cannot be read: {reason}. Check the path.") from None
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False
-    ).best()
+    )
+    match = min(matches, key=_implausibility, default=None)
     if match is None or path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{name} is not a table in plain text. Save it as CSV, in UTF-8.")
     if match.encoding != "utf_8":
@@ -64,16 +68,24 @@ def _read_as_utf8(path: Path, name: str) -> tuple[bytes, str]:
     return content, match.encoding
 
 
+def _implausibility(match: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool]:
+    """The library ranks by likeness to prose, which puts mojibake above valid UTF-8 in tables."""
+    opening = match.raw[:4].decode(match.encoding, "ignore")
+    return "\0" in opening, match.encoding != "utf_8", match.encoding != "cp1252"
+
+
 def _find_header(
     name: str, content: bytes, wanted: Mapping[str, Wanted]
 ) -> tuple[int, list[str], str]:
     """The number, names and separator of the early line that names most of the wanted columns."""
     keys = {name_key(name) for column in wanted.values() for name in column.names}
-    lines = content[:_HEADER_BYTES].decode("utf-8-sig", "ignore").split("\n")[:_HEADER_LINES]
+    lines = content[:_HEADER_BYTES].decode("utf-8-sig", "ignore").split("\n", _HEADER_LINES)
+    lines = lines[:_HEADER_LINES]
     if not any(line.strip() for line in lines):
         raise InputError(f"{name} is empty. Give a table with a header line and rows below it.")
     pieces = [re.split(f"([{_SEPARATORS}])", line) for line in lines]
-    hits = [[at for at, piece in enumerate(line) if name_key(piece) in keys] for line in pieces]
+    named = {piece for piece in set().union(*pieces) if name_key(piece) in keys}
+    hits = [[at for at, piece in enumerate(line) if piece in named] for line in pieces]
     best = max(range(len(lines)), key=lambda at: (len(hits[at]), len(pieces[at]) > 1))
     # Other columns' names may hold commas, so the sniffer sees only the stretch with ours.
     ours = pieces[best][hits[best][0] : hits[best][-1] + 1] if len(hits[best]) > 1 else pieces[best]
@@ -89,7 +101,7 @@ def _find_header(
 
 
 def _parse_regular(
-    content: bytes, separator: str, header_line: int, width: int
+    content: bytes, separator: str, header_line: int, types: list[pl.DataType]
 ) -> tuple[pl.DataFrame, "range | Ints"]:
     """Parse the rows of standard CSV at full speed, and number them by line."""
     # Every column is read, since Polars otherwise overlooks rows with too many cells.
@@ -98,13 +110,13 @@ def _parse_regular(
         separator=separator,
         skip_lines=header_line - 1,
         has_header=False,
-        schema={str(index): pl.String for index in range(width)},
+        schema={str(index): dtype for index, dtype in enumerate(types)},
     ).slice(1)
     lines = range(header_line + 1, header_line + 1 + cells.height)
     if b'"' not in content or content.count(b"\n", 0, -1) + 2 == lines.stop:
         return cells, lines
-    breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)))
-    extra = breaks.to_series().to_numpy().astype(np.int64)
+    breaks = pl.all().cast(pl.String).str.count_matches("\n", literal=True)
+    extra = cells.select(pl.sum_horizontal(breaks)).to_series().to_numpy().astype(np.int64)
     return cells, np.arange(lines.start, lines.stop) + extra.cumsum() - extra
 
 

@@ -95,14 +95,12 @@ def read_actions(table: Table, column: Column, idle: str | None, priced: Sequenc
     if idle_key not in spellings:
         raise _no_idle(place, list(spellings.values()), idle, bool((column.codes < 0).any()))
     if len(spellings) == 1:
+        other = "0" if idle_key == "1" else "1"
         named = {key(text): text for text in priced if key(text) != idle_key}
-        spellings |= _sorted(named) or {"0" if idle_key == "1" else "1": ""}
-    names = {
-        value: value
-        if not text or is_numeric(text) or _value_key(text) in _FLAGS and is_flag
-        else text
-        for value, text in ({idle_key: ""} | spellings).items()
-    }
+        spellings |= _sorted(named) or {other: other}
+    names = {idle_key: ""} | spellings
+    if is_flag:
+        names |= {value: value for value in ("0", "1") if value in names}
     actions = _labels(names, key)
     if len(names) == 2 and not any(map(is_numeric, names.values())):  # 0 and 1 may stand for them
         return Labels(actions.names, {"0": 0, "1": 1} | actions.positions, key)
@@ -189,10 +187,9 @@ def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:
     order: Iterable[int] = range(len(texts))
     if len(set(keys)) < len(keys):
         order = np.argsort(np.bincount(column.codes + 1, minlength=len(texts) + 1)[1:], stable=True)
-    return {
-        keys[at]: keys[at] if is_numeric(keys[at]) and is_numeric(texts[at]) else texts[at]
-        for at in order
-    }
+    # A number is shown in its plain form, 1 for 1.0.
+    shown = [plain if is_numeric(text) else text for plain, text in zip(keys, texts, strict=True)]
+    return {keys[at]: shown[at] for at in order}
 
 
 def _sorted(spellings: dict[str, str]) -> dict[str, str]:

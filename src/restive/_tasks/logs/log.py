@@ -73,7 +73,8 @@ class Log:
     def cells(self) -> Ints:
         """Each row's flat position in an array of `shape`, where its state and action are known."""
         _, actions, states = self.shape
-        return (self.group.astype(np.int64) * actions + self.action) * states + self.state
+        cells = (self.group.astype(np.int64) * actions + self.action) * states + self.state
+        return np.asarray(cells, dtype=np.int64)
 
 
 def read_log(source: Any, layout: Layout) -> Log:
@@ -82,8 +83,7 @@ def read_log(source: Any, layout: Layout) -> Log:
     )
     units = table.column("unit")
     table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
-    counts_weeks = layout.step is not None and layout.step.measure == "day"
-    moments = read_moments(table, layout.day_first, counts_weeks)
+    moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
 
     column = table.column("state").without_missing()
     states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)

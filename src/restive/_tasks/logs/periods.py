@@ -2,16 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
-from restive._tasks.logs.dates import Moments
+from restive._tasks.logs.dates import Measure, Moments
 from restive._tasks.logs.wording import counted, quoted
-
-Measure = Literal["number", "day", "month"]
 
 _LENGTHS: dict[str, tuple[int, Measure]] = {
     "year": (12, "month"),
@@ -109,7 +106,7 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
 
 
 def _aligned(length: int, measure: Measure, days: Ints, earlier: Ints, later: Ints) -> Step:
-    """Start periods where most neighbouring rows fall one apart: at best on a Monday or in January."""
+    """Start periods where most neighbouring rows fall one apart, by default Monday or January."""
     stride = len(earlier) // _MOST_PAIRS + 1
     earlier, later = earlier[::stride], later[::stride]
     usual = _MONDAY if measure == "day" else 0
@@ -142,7 +139,7 @@ def _months(days: Ints) -> Ints:
         return days
     first = days.min()  # converting each day of the span once is quicker than each row
     span = np.arange(first, days.max() + 1).astype("datetime64[D]")
-    return span.astype("datetime64[M]").astype(np.int64).take(days - first)
+    return np.asarray(span.astype("datetime64[M]").astype(np.int64)[days - first])
 
 
 def _first_days(months: Ints) -> Ints:

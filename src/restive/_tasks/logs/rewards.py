@@ -105,7 +105,7 @@ def _axes(log: Log) -> dict[str, Labels | None]:
 
 
 def _spread(amounts: Amounts, log: Log) -> Floats:
-    """[K,A,S], with length 1 along axes that the amounts do not name, and NaN where none is given."""
+    """[K,A,S], of length 1 along axes that the amounts do not name. NaN where none is given."""
     table = amounts.table
     positions, shape = np.zeros((3, len(amounts.values)), dtype=np.int64), [1, 1, 1]
     for axis, (role, labels) in enumerate(_axes(log).items()):
@@ -153,8 +153,9 @@ def _refuse_gaps(amounts: Amounts, array: Floats, log: Log) -> None:
             for (role, labels), at in zip(_axes(log).items(), gaps[0], strict=True)
             if labels and role in amounts.keys
         ]
+        where = ", ".join(reversed(named))
         more = f" (or for {len(gaps) - 1:,} more)" * (len(gaps) > 1)
         raise InputError(
-            f"{amounts.table.name}: there is no {amounts.noun} for {', '.join(reversed(named))}{more}. "
+            f"{amounts.table.name}: there is no {amounts.noun} for {where}{more}. "
             f"Give one for every {' and '.join(amounts.keys)} in {log.name}, even if it is 0."
         )

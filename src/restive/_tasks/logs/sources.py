@@ -12,13 +12,13 @@ import polars as pl
 from restive._model.errors import InputError
 from restive._tasks.logs.delimited import read_delimited
 from restive._tasks.logs.header import Wanted, locate
-from restive._tasks.logs.table import Table, trimmed
+from restive._tasks.logs.table import Table, blank_cells
 from restive._tasks.logs.wording import quoted
 
 
 def is_table(source: object) -> bool:
     # pandas is recognised without importing it.
-    kinds = str | os.PathLike | pl.DataFrame | pl.LazyFrame
+    kinds = (str, os.PathLike, pl.DataFrame, pl.LazyFrame)
     return isinstance(source, kinds) or (hasattr(source, "iloc") and hasattr(source, "columns"))
 
 
@@ -80,16 +80,14 @@ def as_text(value: object) -> str:
 
 
 def _without_empty_rows(table: Table) -> Table:
-    # Each column is looked at only in the rows that the columns before it left blank.
-    empty = None
+    empty = None  # each column is looked at only in the rows that the ones before it left blank
     for cells in table.cells:
-        cells = cells if empty is None else cells.gather(empty)
-        blank = (trimmed(cells) if cells.dtype == pl.String else cells).is_null().arg_true()
-        empty = blank if empty is None else empty.gather(blank)
-    if empty is None or empty.is_empty():
-        return table
+        blank = blank_cells(cells if empty is None else cells.gather(empty))
+        empty = np.flatnonzero(blank) if empty is None else empty[blank]
+        if not len(empty):
+            return table
     keep = np.ones(table.cells.height, dtype=bool)
-    keep[empty.to_numpy()] = False
+    keep[empty] = False
     numbers = table.row_numbers
     numbers = (
         np.arange(numbers.start, numbers.stop)

@@ -31,7 +31,8 @@ def read_units(log: Log) -> tuple[Units, list[str]]:
 
     acted = np.flatnonzero(log.action > 0)
     acted = acted[acted >= last_row[log.unit[acted]]]
-    actions = np.column_stack((log.unit[acted], planned - log.period[acted], log.action[acted]))
+    taken = (log.unit[acted], planned - log.period[acted], log.action[acted])
+    actions = np.stack(taken, axis=1, dtype=np.int64)
     units = Units(
         log.ids,
         frozen(last_state),

@@ -13,6 +13,7 @@ from restive._model.errors import InputError
 
 Codes = NDArray[np.int32]
 
+_SPACES = " \t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 # What exports write for a missing value. "None" is not here: it is a common state and action.
 MISSING = (
     *("na", "n/a", "n.a.", "<na>", "null", "\\n", "-", "--", "\u2013", "\u2014", "?", "."),
@@ -33,12 +34,15 @@ class Column:
     def recoded(self, new_codes: "Ints | Codes | list[int]") -> Codes:
         """Each row's new code, given one for each text. Blank rows stay -1."""
         lookup = np.append(np.asarray(new_codes, dtype=np.int32), np.int32(-1))
-        return lookup.take(self.codes)
+        is_unchanged = (lookup[:-1] == np.arange(len(lookup) - 1)).all()
+        return self.codes if is_unchanged else lookup[self.codes]
 
     def rewritten(self, texts: pl.Series) -> Self:
         """The column with each text replaced. Equal ones merge, and null ones become blank."""
-        positions = texts.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
-        return type(self)(texts.drop_nulls().unique().sort(), self.recoded(positions))
+        ranks = texts.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        holders = np.zeros(ranks.max(initial=0) + 1, dtype=np.int64)
+        holders[ranks] = np.arange(len(ranks))
+        return type(self)(texts.gather(holders[1:]), self.recoded(ranks - 1))
 
     def without_missing(self) -> Self:
         """The column with markers such as NA read as blanks."""
@@ -93,18 +97,33 @@ class Table:
             if not cells.dtype.is_temporal():
                 texts = texts.str.replace(r"\.0+$", "")
         else:
-            categories = pl.Categories.random()
-            encoding = pl.col(role).cast(pl.String).cast(pl.Categorical(categories))
-            encoded = self.cells.lazy().select(encoding).collect().to_series()
-            codes, texts = encoded.to_physical(), categories.to_series().head(0)
-            if (last := codes.max()) is not None:
-                texts = categories.to_series().head(int(last) + 1)  # type: ignore[arg-type]
+            dtype = cells.dtype if isinstance(cells.dtype, pl.Categorical) else own_categories()
+            cells = cells.cast(dtype)  # the categories last only as long as this series
+            codes, texts = cells.to_physical(), dtype.categories.to_series()
         column = Column(texts, codes.cast(pl.Int32).fill_null(-1).to_numpy())
-        return column.rewritten(trimmed(texts).str.normalize("NFC"))
+        # Categories outlast their rows: the header's name is among them.
+        is_unused = np.ones(len(texts) + 1, dtype=bool)
+        is_unused[column.codes] = False
+        texts = texts.set(pl.Series(is_unused[:-1]), None)
+        return column.rewritten(trimmed(texts))
+
+
+def own_categories() -> pl.Categorical:
+    """A type that encodes one column's texts, apart from every other's."""
+    return pl.Categorical(pl.Categories.random())
+
+
+def blank_cells(cells: pl.Series) -> Bools:
+    is_blank, dtype = cells.is_null(), cells.dtype
+    if isinstance(dtype, pl.String | pl.Categorical):
+        texts = cells.unique() if isinstance(dtype, pl.String) else dtype.categories.to_series()
+        if spaces := texts.filter(trimmed(texts).is_null()).drop_nulls().to_list():
+            is_blank |= cells.is_in(spaces)
+    return np.asarray(is_blank.to_numpy(), dtype=np.bool_)
 
 
 def trimmed(texts: pl.Series) -> pl.Series:
     """Texts without the spaces around them, or the quotes that a space hid from the parser."""
-    bare = texts.str.strip_chars().str.strip_chars("\ufeff\u200b")
-    bare = bare.str.replace(r'^"\s*([^"]*?)\s*"$', "$1") if bare.str.ends_with('"').any() else bare
-    return bare.set(bare == "", None)
+    bare = pl.first().str.strip_chars(_SPACES).str.replace(r'^"\s*([^"]*?)\s*"$', "$1")
+    tidy = texts.to_frame().lazy().select(bare.str.normalize("NFC").replace("", None))
+    return tidy.collect(engine="in-memory").to_series()

@@ -1,0 +1,53 @@
+"""The accuracy and speed of `fit`: python benchmarks/fitting.py [ROWS]"""
+
+import sys
+import tempfile
+import time
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import restive as rs
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import fit_worlds as worlds
+
+WEEKS = 50
+
+
+def report_accuracy() -> None:
+    print("| Model | Steps | `fit` | Raw counts | Laplace |\n|---|--:|--:|--:|--:|")
+    for world in (worlds.wear, worlds.nudge, worlds.regions, worlds.dense, worlds.spiky):
+        for units in (40, 4000):
+            errors = " | ".join(f"{error:.3f}" for error in worlds.errors(world, units, seeds=20))
+            print(f"| {world.__name__} | {7 * units:,} | {errors} |")
+
+
+def best_time(task) -> float:
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        task()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def report_speed(rows: int, groups: int, path: Path) -> None:
+    rng = np.random.default_rng(0)
+    log = worlds.simulate(rng, worlds.regions(rng, groups=groups), rows // WEEKS, WEEKS)
+    mondays = pl.Series([date(2024, 1, 1) + timedelta(weeks=week) for week in range(WEEKS)])
+    log.with_columns(unit=pl.format("U{}", "unit"), period=mondays[log["period"]]).write_csv(path)
+    bare = best_time(lambda: pl.read_csv(path, infer_schema=False))
+    ours = best_time(lambda: rs.fit(path, rewards={0: 0, 1: 1, 2: 2}, group="group"))
+    print(f"| {rows:,} | {groups:,} | {ours:.2f} s | {bare:.2f} s |")
+
+
+if __name__ == "__main__":
+    report_accuracy()
+    print("\n| Rows | Groups | `fit` | Polars, reading as text |\n|--:|--:|--:|--:|")
+    most = int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000
+    with tempfile.TemporaryDirectory() as folder:
+        for rows, groups in ((most // 10, 10), (most, 10), (most, most // 1000)):
+            report_speed(rows, groups, Path(folder) / "log.csv")
