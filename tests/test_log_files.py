@@ -88,6 +88,11 @@ def test_variant_gives_the_clean_model(fit_file, name):
     assert_is_the_clean_model(fit_file(VARIANTS[name]))
 
 
+def test_valid_utf8_is_never_read_as_windows_text(fit_file):
+    model = fit_file(f"{HEADER}\na,1,x,0,−10.25\na,2,x,0,−10.25\n")
+    assert model.arms.rewards[0, 0, 0] == -10.25
+
+
 def test_frames_give_the_clean_model(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text(CLEAN, encoding="utf-8")
@@ -143,6 +148,7 @@ FAULTS = [
     (CLEAN + "007,2,bad,0,-0.5", "line 11: .* different actions"),
     (CLEAN + "007,2,bad,1,9", "line 11: .* different rewards"),
     (CLEAN.replace("-0.5", "inf"), 'line 3: the reward "inf" is not a finite number'),
+    (CLEAN.replace("-0.5", "1e308"), 'line 3: the reward "1e308" is not a finite number'),
     (CLEAN.replace("-0.5", "NaN"), 'line 3: the reward "NaN" is not a finite number'),
     (f'{HEADER}\na,1,x,0,"1,234"\na,2,x,0,7', "line 2: .* could mean 1.234 or 1234"),
     ("just some words", "is not a row of column names"),

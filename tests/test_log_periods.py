@@ -90,6 +90,10 @@ def test_weeks_start_where_the_rows_do_not_straddle_them():
     assert fit_periods(["2024-03-04", "2024-03-10", "2024-03-18", "2024-03-24"]).counts.sum() == 3
 
 
+def test_a_short_daily_log_with_a_long_gap_is_not_weekly():
+    assert fit_periods(["2024-01-01", "2024-01-02", "2024-01-12"]).counts.sum() == 1
+
+
 def test_a_weekend_is_a_gap_in_a_daily_log():
     days = [f"2024-03-{day:02}" for day in (4, 5, 6, 7, 8, 11, 12)]
     assert fit_periods(days).counts.sum() == 5

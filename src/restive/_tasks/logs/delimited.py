@@ -13,7 +13,7 @@ import polars as pl
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
 from restive._tasks.logs.header import Wanted, locate, name_key
-from restive._tasks.logs.table import Table, own_categories
+from restive._tasks.logs.table import Table
 from restive._tasks.logs.wording import quoted
 
 _SEPARATORS = ",;\t|"
@@ -29,11 +29,8 @@ def read_delimited(path: Path, wanted: Mapping[str, Wanted]) -> Table:
     line, header, separator = _find_header(name, content, wanted)
     positions = locate(f"{name}, line {line}", header, wanted)
     lines: range | Ints
-    # Labels repeat, and encoding them as they are parsed saves both time and memory.
-    labelled = {index for role, index in positions.items() if role != "reward"}
-    types = [own_categories() if at in labelled else pl.String() for at in range(len(header))]
     try:
-        cells, lines = _parse_regular(content, separator, line, types)
+        cells, lines = _parse_regular(content, separator, line, len(header))
     except pl.exceptions.PolarsError:
         cells, lines = _parse_irregular(name, content, separator, line, len(header))
     guess = f"{name} was read as Windows-1252. If its names look wrong, save it as UTF-8."
@@ -101,7 +98,7 @@ def _find_header(
 
 
 def _parse_regular(
-    content: bytes, separator: str, header_line: int, types: list[pl.DataType]
+    content: bytes, separator: str, header_line: int, width: int
 ) -> tuple[pl.DataFrame, "range | Ints"]:
     """Parse the rows of standard CSV at full speed, and number them by line."""
     # Every column is read, since Polars otherwise overlooks rows with too many cells.
@@ -110,12 +107,12 @@ def _parse_regular(
         separator=separator,
         skip_lines=header_line - 1,
         has_header=False,
-        schema={str(index): dtype for index, dtype in enumerate(types)},
+        schema={str(index): pl.String for index in range(width)},
     ).slice(1)
     lines = range(header_line + 1, header_line + 1 + cells.height)
     if b'"' not in content or content.count(b"\n", 0, -1) + 2 == lines.stop:
         return cells, lines
-    breaks = pl.all().cast(pl.String).str.count_matches("\n", literal=True)
+    breaks = pl.all().str.count_matches("\n", literal=True)
     extra = cells.select(pl.sum_horizontal(breaks)).to_series().to_numpy().astype(np.int64)
     return cells, np.arange(lines.start, lines.stop) + extra.cumsum() - extra
 

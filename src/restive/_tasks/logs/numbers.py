@@ -7,6 +7,8 @@ from restive._kernels.arrays import Bools, Floats
 from restive._tasks.logs.table import MISSING, Table, trimmed
 from restive._tasks.logs.wording import quoted
 
+_LARGEST = 1e100  # sums of squares must not overflow
+
 
 def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats:
     """A column of finite numbers, NaN where a cell is blank. Only `needed` rows are looked at."""
@@ -22,7 +24,8 @@ def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats
             cells = trimmed(cells).str.to_lowercase().replace({"true": "1", "false": "0"})
             cells = cells.set(cells.is_in(MISSING), None)
             numbers = _in_one_convention(table, role, cells)
-    for row in (cells.is_not_null() & ~numbers.is_finite().fill_null(False)).arg_true().head(1):
+    is_finite = (numbers.abs() < _LARGEST).fill_null(False)
+    for row in (cells.is_not_null() & ~is_finite).arg_true().head(1):
         raise table.error(
             row,
             f"{_cell(table, role, row)} is not a finite number written like the others. "

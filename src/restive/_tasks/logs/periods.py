@@ -98,7 +98,8 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     # Otherwise the longest calendar period in which a unit is seldom seen twice.
     typical_gap = np.median(gaps)
     for length, measure in _LENGTHS.values():
-        if typical_gap >= 0.7 * length * (30 if measure == "month" else 1):
+        span = length * (30 if measure == "month" else 1)
+        if typical_gap >= 0.7 * span and np.mean(gaps < span / 3) < 0.1:
             step = _aligned(length, measure, days, earlier, later)
             if np.mean(step.periods(earlier) == step.periods(later)) < 0.1:
                 return step

@@ -12,7 +12,7 @@ import polars as pl
 from restive._model.errors import InputError
 from restive._tasks.logs.delimited import read_delimited
 from restive._tasks.logs.header import Wanted, locate
-from restive._tasks.logs.table import Table, blank_cells
+from restive._tasks.logs.table import Table, blank_cells, own_categories
 from restive._tasks.logs.wording import quoted
 
 
@@ -32,7 +32,7 @@ def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
         table = read_delimited(Path(os.fsdecode(source)), wanted)
     else:
         table = _read_frame(source, wanted, name)
-    table = _without_empty_rows(table)
+    table = _without_empty_rows(_with_labels_encoded(table))
     if table.cells.is_empty():
         raise InputError(f"{table.name} has column names but no rows. Check how it was exported.")
     return table
@@ -77,6 +77,14 @@ def as_text(value: object) -> str:
     """A value as a file would hold it."""
     text = str(value).encode(errors="replace").decode()
     return text.removesuffix(".0") if isinstance(value, float) else text
+
+
+def _with_labels_encoded(table: Table) -> Table:
+    """Encode the columns of repeating text all at once, which Polars does in parallel."""
+    roles = [cells.name for cells in table.cells if cells.dtype == pl.String]
+    casts = [pl.col(role).cast(own_categories()) for role in roles if role != "reward"]
+    cells = table.cells.lazy().with_columns(casts).collect(engine="in-memory")
+    return dataclasses.replace(table, cells=cells)
 
 
 def _without_empty_rows(table: Table) -> Table:
