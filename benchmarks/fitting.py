@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def report_accuracy() -> None:
             print(f"| {world.__name__} | {7 * units:,} | {errors} |")
 
 
-def best_time(task) -> float:
+def best_time(task: Callable[[], object]) -> float:
     times = []
     for _ in range(3):
         start = time.perf_counter()
