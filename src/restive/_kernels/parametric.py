@@ -203,15 +203,17 @@ def _raise_charge(
     gain, work, index = space[_GAIN, :size], space[_WORK, :size], space[_INDEX, :size]
     is_active, column_of = space[_IS_ACTIVE, :size], space[_COLUMN_OF, :size]
     pivots = space[_PIVOTS, :size]
-    charge, growth, verdict = like(space, -settings.never), like(space, 1), like(space, INDEXABLE)
+    charge, verdict = like(space, -settings.never), like(space, INDEXABLE)
+    growth = most_work = like(space, 1)
     for state in range(size):
         work[state] = is_active[state] = index[state] = like(space, 1)
         column_of[state] = like(space, state)
     delayed = 0
 
     for remaining in range(size - 1, -1, -1):
+        # An estimate, not a proof: rounding is magnified once by X and once by what X acts on.
         error = start_error if settings.rested else larger(start_error, growth * settings.rounding)
-        error = error * growth + settings.noise
+        error = error * larger(growth, most_work) + settings.noise
         charge, chosen, finding = _next_breakpoint(space, size, settings, charge, error)
         verdict = where(verdict == INDEXABLE, finding, verdict)
         for state in range(size):
@@ -233,8 +235,8 @@ def _raise_charge(
             column[state] = entry * reciprocal
             gain[state] -= column[state] * chosen_gain
             work[state] -= column[state] * chosen_work
-            largest = larger(larger(abs(entry), abs(column[state])), abs(work[state]))
-            growth = larger(largest, growth)
+            growth = larger(larger(abs(entry), abs(column[state])), growth)
+            most_work = larger(abs(work[state]), most_work)
 
         pivots[delayed] = chosen
         delayed += 1

@@ -98,7 +98,7 @@ def _solve_to_accuracy(
         deflation=1.0,
         rounding=2.0**-50,
         noise=2.0**-52,
-        accuracy=1e-8,
+        accuracy=1e-7,
         settles_ties=False,
         never=1e30,
     )
