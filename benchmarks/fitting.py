@@ -2,13 +2,12 @@
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import best_time
 
 import restive as rs
 
@@ -24,15 +23,6 @@ def report_accuracy() -> None:
         for units in (40, 4000):
             errors = " | ".join(f"{error:.3f}" for error in worlds.errors(world, units, seeds=20))
             print(f"| {world.__name__} | {7 * units:,} | {errors} |")
-
-
-def best_time(task: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        task()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def report_speed(rows: int, groups: int, path: Path) -> None:

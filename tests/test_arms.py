@@ -86,7 +86,7 @@ def test_arms_survive_pickling():
 def test_a_bad_row_is_named(row, message, arm_type):
     transitions, rewards = np.full((40_000, 2, 3, 3), 1 / 3), np.zeros((40_000, 2, 3))
     transitions[arm_type, 1, 2] = row
-    place = f"transitions, arm type {arm_type}, action 1, state 'c'"
+    place = f"transitions, arm type {arm_type}, action 1, state .c."
     with pytest.raises(rs.InputError, match=f"{place}: .*{message}"):
         rs.Arms(transitions, rewards, state_labels=list("abc"))
     with pytest.raises(rs.InputError, match=f"{place}: .*{message}"):
@@ -96,7 +96,7 @@ def test_a_bad_row_is_named(row, message, arm_type):
 @pytest.mark.parametrize("reward", [np.nan, -np.inf, None])
 def test_a_bad_reward_is_named(reward):
     with pytest.raises(
-        rs.InputError, match=r"rewards, arm type 0, action 'call', state 0: .*finite"
+        rs.InputError, match=r"rewards, arm type 0, action .call., state 0: .*finite"
     ):
         rs.Arms([np.eye(2)] * 2, [[0, 0], [reward, 0]], action_labels=["wait", "call"])
 
@@ -123,7 +123,7 @@ EYE = np.eye(2)
         ([EYE, EYE], EYE, {"type_of": [0.5]}, "whole numbers"),
         ([EYE, EYE], EYE, {"type_of": []}, "one type per arm"),
         ([EYE, EYE], EYE, {"state_labels": ["a"]}, "list of 2 names"),
-        ([EYE, EYE], EYE, {"state_labels": ["a", "a"]}, "repeats 'a'"),
+        ([EYE, EYE], EYE, {"state_labels": ["a", "a"]}, "repeats .a."),
     ],
 )
 def test_malformed_arms(transitions, rewards, options, message):

@@ -11,6 +11,7 @@ from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_checked
 from restive._model.errors import InputError
 from restive._model.stacking import stack_types
+from restive._model.wording import quoted
 
 Labels = tuple[str, ...]
 
@@ -183,7 +184,7 @@ class Arms:
             ("state", state, self._state_labels),
         )
         return ", ".join(
-            f"{kind} {labels[index]!r}" if labels else f"{kind} {index}"
+            f"{kind} {quoted(labels[index])}" if labels else f"{kind} {index}"
             for kind, index, labels in parts
             if index is not None
         )
@@ -300,7 +301,9 @@ def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> La
     seen: set[str] = set()
     for label in labels:
         if label in seen:
-            raise InputError(f"{kind}_labels repeats {label!r}. Give each {kind} its own name.")
+            raise InputError(
+                f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name."
+            )
         seen.add(label)
     return tuple(labels)
 

@@ -8,6 +8,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.errors import InputError
+from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.rewards import estimate_rewards
 from restive._tasks.estimation.transitions import estimate_transitions
 from restive._tasks.logs.log import Layout, Log, read_log
@@ -15,7 +16,6 @@ from restive._tasks.logs.periods import Step, parse_step
 from restive._tasks.logs.rewards import Amounts, cost_array, read_costs, read_rewards, reward_array
 from restive._tasks.logs.sources import as_text
 from restive._tasks.logs.standing import last_of_each, read_units
-from restive._tasks.logs.wording import counted, listed, quoted
 from restive._tasks.model import Model
 
 _MOST_PROBABILITIES = 100_000_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from restive._model.errors import InputError
-from restive._tasks.logs.wording import listed, quoted, suggestion
+from restive._model.wording import listed, quoted, suggestion
 
 _MOST_QUOTED = 40
 

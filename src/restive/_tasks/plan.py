@@ -11,11 +11,11 @@ from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
+from restive._model.wording import counted
 from restive._policies.selection import select
 from restive._solvers.indices import whittle
 from restive._tasks.consistency import check_consistent
 from restive._tasks.expectation import expected_scores
-from restive._tasks.logs.wording import counted
 from restive._tasks.model import Model, Units
 from restive._tasks.tables import group_column, labelled, name_types
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from restive._kernels.arrays import Ints
 from restive._model.arms import Arms
+from restive._model.wording import listed
 from restive._solvers.indices import whittle
-from restive._tasks.logs.wording import listed
 from restive._tasks.model import Model
 
 # What the one type is called in bare arms, and in a pooled fit.

@@ -4,8 +4,8 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 from restive._model.errors import InputError
+from restive._model.wording import counted, listed
 from restive._tasks.logs.log import Log
-from restive._tasks.logs.wording import counted, listed
 
 
 def estimate_rewards(log: Log, reward: Floats) -> tuple[Floats, list[str]]:

@@ -11,8 +11,8 @@ import polars as pl
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
+from restive._model.wording import quoted
 from restive._tasks.logs.table import Column, Table
-from restive._tasks.logs.wording import quoted
 
 Style = Literal["number", "day", "week", "month", "quarter"]
 Measure = Literal["number", "day", "month"]

@@ -12,9 +12,9 @@ import polars as pl
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
+from restive._model.wording import quoted
 from restive._tasks.logs.header import Wanted, locate, name_key
 from restive._tasks.logs.table import Table
-from restive._tasks.logs.wording import quoted
 
 _SEPARATORS = ",;\t|"
 # Short tables give too little evidence to tell one legacy code page from another.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from restive._model.errors import InputError
-from restive._tasks.logs.wording import listed, quoted, suggestion
+from restive._model.wording import listed, quoted, suggestion
 
 
 class Wanted(NamedTuple):

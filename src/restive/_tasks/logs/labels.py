@@ -10,8 +10,8 @@ import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
+from restive._model.wording import listed, quoted, suggestion
 from restive._tasks.logs.table import Codes, Column, Table
-from restive._tasks.logs.wording import listed, quoted, suggestion
 
 MOST_STATES = 2000
 MOST_ACTIONS = 100

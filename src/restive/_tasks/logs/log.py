@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.errors import InputError
+from restive._model.wording import counted, quoted
 from restive._tasks.logs.dates import Moments, read_moments
 from restive._tasks.logs.header import Wanted
 from restive._tasks.logs.labels import NO_GROUP, Labels, read_actions, read_groups, read_states
@@ -17,7 +18,6 @@ from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.periods import Step, choose_step
 from restive._tasks.logs.sources import read_table
 from restive._tasks.logs.table import Codes, Column, Table
-from restive._tasks.logs.wording import counted, quoted
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Bools, Floats
+from restive._model.wording import quoted
 from restive._tasks.logs.table import MISSING, Table, trimmed
-from restive._tasks.logs.wording import quoted
 
 _LARGEST = 1e100  # sums of squares must not overflow
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
+from restive._model.wording import counted, quoted
 from restive._tasks.logs.dates import Measure, Moments
-from restive._tasks.logs.wording import counted, quoted
 
 _LENGTHS: dict[str, tuple[int, Measure]] = {
     "year": (12, "month"),

@@ -9,13 +9,13 @@ import polars as pl
 from restive._kernels.arrays import Floats
 from restive._model.checks import is_number
 from restive._model.errors import InputError
+from restive._model.wording import listed, quoted, suggestion
 from restive._tasks.logs.header import Wanted
 from restive._tasks.logs.labels import Labels, is_numeric
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.sources import as_text, is_table, read_table
 from restive._tasks.logs.table import Column, Table
-from restive._tasks.logs.wording import listed, quoted, suggestion
 
 _AXES = ("group", "action", "state")
 

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from restive._model.errors import InputError
+from restive._model.wording import quoted
 from restive._tasks.logs.delimited import read_delimited
 from restive._tasks.logs.header import Wanted, locate
 from restive._tasks.logs.table import Table, blank_cells, own_categories
-from restive._tasks.logs.wording import quoted
 
 
 def is_table(source: object) -> bool:

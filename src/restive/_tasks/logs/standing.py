@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints, frozen
+from restive._model.wording import counted
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.table import Codes
-from restive._tasks.logs.wording import counted
 from restive._tasks.model import Units
 
 
