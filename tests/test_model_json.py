@@ -86,7 +86,7 @@ def test_json_is_recognised_by_its_content_in_any_utf(encoding):
         ({"rewards": [1, np.nan]}, "rewards[1]: found NaN. Give a finite number"),
         ({"rewards": [1, 10**400]}, "Give a finite number"),
         ({"transitions": [MOVES[0], [[1, 0], [1]]]}, "transitions[1][1]: the list has length 1"),
-        ({"transitions": [MOVES[0], [[1, 0], [0.5, 0.4]]]}, "action 'call', state 'lapsed'"),
+        ({"transitions": [MOVES[0], [[1, 0], [0.5, 0.4]]]}, 'action "call", state "lapsed"'),
         ({"transitions": {"wait": MOVES[0], "cal": MOVES[1]}}, 'Did you mean "call"?'),
         ({"states": ["a", "a"]}, 'states: the state "a" is given 2 times'),
         ({"actions": ["wait"]}, "actions: there is only one action"),
