@@ -1,13 +1,17 @@
 """Arms together with the budget and the objective."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
+
+import numpy as np
 
 from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_choice, checked_count, checked_discount
 from restive._model.errors import InputError
 
 Spend = Literal["at-most", "exactly"]
+MOST_COST = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,9 +20,11 @@ class Problem:
 
     Args:
         arms: The arms.
-        budget: How many arms can be acted on in one period.
+        budget: How much can be spent in one period. By default, how many arms can be acted on.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" may leave some of the budget unused; "exactly" must use it all.
+        costs: [A] whole numbers, the budget that each action uses. Idle uses 0, and by default
+            every other action uses 1.
     """
 
     arms: Arms
@@ -26,14 +32,47 @@ class Problem:
     _: KW_ONLY
     discount: float = 0.95
     spend: Spend = "at-most"
+    costs: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         check_type("arms", self.arms, Arms, "For a fitted model, pass model.arms.")
         object.__setattr__(self, "budget", checked_count("budget", self.budget))
         object.__setattr__(self, "discount", checked_discount(self.discount))
         checked_choice("spend", self.spend, ("at-most", "exactly"))
-        if self.spend == "exactly" and self.budget > self.arms.n_arms:
+        object.__setattr__(self, "costs", _checked_costs(self.costs, self.arms.n_actions))
+        if self.spend == "exactly" and _fewest_actions(self.budget, self.costs) > self.arms.n_arms:
+            priced = "" if max(self.costs) == 1 else f" with actions that cost {self.costs[1:]}"
             raise InputError(
-                f"A budget of exactly {self.budget} cannot be spent on {self.arms.n_arms} arms. "
-                'Lower the budget, or spend "at-most".'
+                f"A budget of exactly {self.budget} cannot be spent on {self.arms.n_arms} arms"
+                f'{priced}. Change the budget, or spend "at-most".'
             )
+
+
+def _checked_costs(given: Iterable[int] | None, actions: int) -> tuple[int, ...]:
+    costs = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+    if not costs:
+        return (0,) + (1,) * (actions - 1)
+    if len(costs) != actions or costs[0] != 0:
+        raise InputError(f"costs must list all {actions} actions, starting with 0 for idle.")
+    whole = [checked_count(f"costs[{a}]", costs[a], least=1) for a in range(1, actions)]
+    if max(whole) > MOST_COST:
+        raise InputError(
+            f"An action costs {max(whole):,}, and the limit is {MOST_COST:,}. "
+            "Count the costs and the budget in larger units."
+        )
+    return (0, *whole)
+
+
+def _fewest_actions(budget: int, costs: Sequence[int]) -> float:
+    """The fewest actions whose costs sum to `budget`, or infinity if none do."""
+    dearest = max(costs)
+    # Among any `dearest` cheaper actions some can be swapped for fewer of the dearest.
+    bulk = max(budget // dearest - dearest, 0)
+    rest = budget - bulk * dearest
+    fewest = np.full(rest + 1, np.inf)
+    fewest[0] = 0
+    for cost in set(costs[1:]):
+        for doubling in range((rest // cost).bit_length()):
+            amount = cost << doubling
+            fewest[amount:] = np.minimum(fewest[amount:], fewest[:-amount] + (1 << doubling))
+    return bulk + float(fewest[rest])
