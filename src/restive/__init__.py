@@ -7,9 +7,13 @@ if TYPE_CHECKING:
     from restive._model.arms import Arms as Arms
     from restive._model.errors import InputError as InputError
     from restive._model.problem import Problem as Problem
+    from restive._solvers.bound import Bound as Bound
+    from restive._solvers.bound import bound as bound
     from restive._solvers.indices import Indices as Indices
     from restive._solvers.indices import gittins as gittins
     from restive._solvers.indices import whittle as whittle
+    from restive._solvers.optimum import Optimum as Optimum
+    from restive._solvers.optimum import optimum as optimum
     from restive._tasks.files import load as load
     from restive._tasks.files import save as save
     from restive._tasks.fit import fit as fit
@@ -20,14 +24,18 @@ if TYPE_CHECKING:
 # Names load on first use, so that `restive --help` pays for neither Numba nor Polars.
 _HOMES = {
     "Arms": "_model.arms",
+    "Bound": "_solvers.bound",
     "Indices": "_solvers.indices",
     "InputError": "_model.errors",
     "Model": "_tasks.model",
+    "Optimum": "_solvers.optimum",
     "Plan": "_tasks.plan",
     "Problem": "_model.problem",
+    "bound": "_solvers.bound",
     "fit": "_tasks.fit",
     "gittins": "_solvers.indices",
     "load": "_tasks.files",
+    "optimum": "_solvers.optimum",
     "plan": "_tasks.plan",
     "save": "_tasks.files",
     "whittle": "_solvers.indices",

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from restive._kernels.arrays import Bools, Bytes, Floats, Ints, frozen
-from restive._kernels.blas import one_blas_thread
-from restive._kernels.lanes import WIDTH, lanes
+from restive._kernels.numbers import Numbers
 from restive._kernels.parametric import (
     DOUBTFUL,
     INDEXABLE,
@@ -15,14 +14,11 @@ from restive._kernels.parametric import (
     solve_types,
     space_shape,
 )
-from restive._kernels.threads import map_ranges, thread_count
-from restive._kernels.wide import wide
 from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_discount
 from restive._model.errors import InputError
 from restive._solvers.exact_indices import MOST_EXACT_STATES, solve_exactly
-
-_MOST_LANE_STATES = 40
+from restive._solvers.per_type import solve_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,27 +120,7 @@ def _solve_compiled(
     *,
     in_wide: bool,
 ) -> None:
-    in_lanes = not in_wide and size <= _MOST_LANE_STATES
-    block = None if in_wide or in_lanes else _block_length(size)
-
-    def solve(start: int, stop: int) -> None:
-        shape = space_shape(size)
-        space = (
-            wide.empty(*shape) if in_wide else lanes.empty(*shape) if in_lanes else np.empty(shape)
-        )
-        part = members[start:stop]
+    def solve(part: Ints, space: Numbers, block: int | None) -> None:
         solve_types(*arms.stored, part, size, settings, space, block, values, verdicts)
 
-    work = (size + 3) ** 3 * (3 if in_wide else 0.15)
-    if in_wide or in_lanes:
-        map_ranges(solve, len(members), work_each=work, multiple=WIDTH if in_lanes else 1)
-    elif len(members) < thread_count():
-        solve(0, len(members))  # too few types to go round, so BLAS shares out each one
-    else:
-        with one_blas_thread():
-            map_ranges(solve, len(members), work_each=work)
-
-
-def _block_length(size: int) -> int:
-    """How many updates to delay: longer blocks make better products but slower steps."""
-    return 8 if size < 128 else 16 if size < 400 else 32 if size < 1500 else 64
+    solve_each(solve, members, size, space_shape(size), in_wide=in_wide)

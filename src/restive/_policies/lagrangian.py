@@ -1,0 +1,34 @@
+"""Ranking arms by their advantage at the price that balances the budget."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from restive._kernels.arrays import Floats
+from restive._model.problem import Problem
+from restive._policies.base import TablePolicy
+from restive._solvers.bound import state_counts
+from restive._solvers.relaxation import Relaxation, Scaled, own_states
+
+# Closer to 1, the values of multichain arms would grow until they drown the rewards.
+MOST_RELAXED_DISCOUNT = 1 - 1e-6
+
+
+def lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> TablePolicy:
+    """The price is set for arms that begin in `start [N]`, by default spread over their states."""
+    return lagrangian_from_counts(problem, seed, start_counts(problem, start))
+
+
+def lagrangian_from_counts(problem: Problem, seed: int, start: Floats) -> TablePolicy:
+    scaled, discount = Scaled.of(problem), min(problem.discount, MOST_RELAXED_DISCOUNT)
+    values = Relaxation(scaled, start, discount).values()
+    return TablePolicy(problem, "lagrangian", seed, scaled.advantages(values, discount))
+
+
+def start_counts(problem: Problem, start: ArrayLike | None) -> Floats:
+    """[K,S], the arms in each state of `start`, or spread evenly if it is None."""
+    arms = problem.arms
+    if start is not None:
+        return state_counts(arms, start)
+    each = np.bincount(arms.type_of, minlength=arms.n_types) / arms.sizes
+    spread: Floats = own_states(arms) * each[:, np.newaxis]
+    return spread

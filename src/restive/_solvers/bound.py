@@ -1,0 +1,83 @@
+"""An upper bound on what any policy can earn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from restive._kernels.arrays import Floats
+from restive._model.arms import Arms
+from restive._model.checks import check_type, checked_count
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._solvers.fluid import Fluid, pass_seconds
+from restive._solvers.fluid_program import program_entries
+from restive._solvers.relaxation import Relaxation, Scaled
+
+_MOST_PROGRAM_ENTRIES = 150_000
+_MOST_STAGED_PERIODS = 1000
+_MOST_DESCENT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Bound:
+    """No policy earns more than `value` in expectation, over all arms.
+
+    Attributes:
+        value: The discounted total. At discount 1 it is the plain total over a finite horizon,
+            or else the long-run reward per period.
+        price: The budget's shadow price: what one more unit of it adds in each period.
+    """
+
+    value: float
+    price: float
+
+
+def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bound:
+    """The Lagrangian bound, which relaxes the budget to hold only in expectation.
+
+    Without a horizon the budget need only hold on average over time. With one it must hold in
+    each period, and `price` is the periods' discounted mean.
+
+    Args:
+        problem: The arms, the budget and the discount.
+        start: [N], each arm's state. For [B,N], the result bounds the mean over those starts.
+        horizon: The number of periods that count, or None for all time.
+    """
+    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")
+    if horizon is not None:
+        horizon = checked_count("horizon", horizon, least=1)
+    return bound_from_counts(problem, state_counts(problem.arms, start), horizon)
+
+
+def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
+    """[K,S], the mean number of arms in each state over the rows of `states [..., N]`."""
+    checked = arms.checked_states(states, name)
+    if checked.size == 0:
+        raise InputError(f"{name} is empty. Give each arm's state.")
+    cells = (arms.type_of * arms.n_states + checked).ravel()
+    counts = np.bincount(cells, minlength=arms.n_types * arms.n_states)
+    return counts.reshape(arms.n_types, arms.n_states) / (checked.size // arms.n_arms)
+
+
+def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = None) -> Bound:
+    """Like `bound`, from the expected number of arms in each state, [K,S]."""
+    scaled, discount = Scaled.of(problem), problem.discount
+    offset = float(start.sum(axis=1) @ scaled.offsets)
+    if horizon is None:
+        relaxed = Relaxation(scaled, start, discount)
+        periods = 1 / (1 - discount) if discount < 1 else 1
+        return Bound((offset + scaled.scale * relaxed.rate) * periods, scaled.scale * relaxed.price)
+
+    weights = discount ** np.arange(horizon, dtype=np.float64)
+    price = Relaxation(scaled, start, min(discount, 1 - 1 / horizon)).price
+    passes = min(200 + 80 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
+    solved = Fluid(
+        scaled,
+        np.zeros(start.shape),
+        np.full(horizon, price),
+        whole=program_entries(problem, horizon) <= _MOST_PROGRAM_ENTRIES,
+        passes=max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0,
+    ).solve(start)
+    value = offset * weights.sum() + scaled.scale * solved.value
+    return Bound(float(value), scaled.scale * float(np.average(solved.prices, weights=weights)))

@@ -1,0 +1,143 @@
+"""The relaxed problem, in which the budget need only hold on average over time.
+
+Its value is the least, over prices λ, of Σᵢ Vᵢ(sᵢ; λ) + λ·budget/(1 − β), where Vᵢ is arm i's own
+optimum when spending costs λ. That function is convex and piecewise linear, and splits by type.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from restive._kernels import priced
+from restive._kernels.arrays import Bools, Floats, Ints, frozen
+from restive._kernels.numbers import Numbers
+from restive._model.arms import Arms
+from restive._model.problem import Problem
+from restive._solvers.per_type import solve_each
+
+# Average reward is solved as this close to it. That also settles multichain arms.
+_LEAST_LEAK = 1e-13
+_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """A problem's rewards brought into [−1, 1]: the true ones are `offsets + scale * rewards`."""
+
+    problem: Problem
+    rewards: Floats
+    offsets: Floats
+    scale: float
+    costs: Floats
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Scaled":
+        arms = problem.arms
+        offsets = arms.rewards[:, 0, 0]
+        rewards = arms.rewards - offsets[:, np.newaxis, np.newaxis]
+        if arms.types_by_size[0][0] < arms.n_states:
+            rewards *= own_states(arms)[:, np.newaxis]
+        scale = float(max(rewards.max(), -rewards.min())) or 1.0
+        rewards /= scale
+        return cls(problem, frozen(rewards), offsets, scale, np.array(problem.costs, float))
+
+    def advantages(self, next_values: Floats, discount: float) -> Floats:
+        """[K,A,S] in true units: each action's worth over idling, before paying for the budget."""
+        transitions = self.problem.arms.transitions
+        worth = self.rewards + discount * np.einsum("kaij,kj->kai", transitions, next_values)
+        gain: Floats = worth - worth[:, :1]
+        # Rounding must not become a reason to act.
+        noise = 2.0**-44 * (1 + abs(next_values).max(axis=1))
+        gain[abs(gain) <= noise[:, np.newaxis, np.newaxis]] = 0
+        return gain * self.scale
+
+
+def own_states(arms: Arms) -> Floats:
+    """[K,S], 1 for the states that each type has and 0 for padding."""
+    return (np.arange(arms.n_states) < arms.sizes[:, np.newaxis]).astype(np.float64)
+
+
+class _Line(NamedTuple):
+    """Policies that are best at `price`. At any price λ they are worth reward − λ·spending."""
+
+    price: float
+    rates: Floats
+    reward: float
+    spending: float
+
+
+class Relaxation:
+    """The relaxed problem from `start [K,S]`, the number of arms in each state.
+
+    Attributes:
+        price: The price at which the budget holds on average, in scaled units.
+        rate: The relaxed value times 1 − discount, in scaled units.
+    """
+
+    def __init__(self, scaled: Scaled, start: Floats, discount: float) -> None:
+        self._scaled, self._start, self._leak = (
+            scaled,
+            frozen(start),
+            max(1 - discount, _LEAST_LEAK),
+        )
+        types, states = start.shape
+        self._response = priced.Response(
+            policy=np.zeros((types, states), np.int64),
+            values=np.zeros((types, states)),
+            rates=np.zeros((types, 2)),
+            doubtful=np.zeros(types, np.int8),
+        )
+        best = self._minimise()
+        self.price = best.price
+        self.rate = best.reward + best.price * (scaled.problem.budget - best.spending)
+
+    def values(self) -> Floats:
+        """[K,S] at the price, in scaled units and up to a constant for each type."""
+        self._line_at(self.price)
+        return self._response.values
+
+    def _minimise(self) -> _Line:
+        """Bracket the price, then cut at the crossing of the two ends' lines until it is exact."""
+        problem = self._scaled.problem
+        arms = problem.arms.n_arms
+        slack = _TOLERANCE * arms * max(problem.costs)
+        low = high = self._line_at(0.0)
+        while high.spending > problem.budget + slack:
+            low, high = high, self._line_at(max(4 * high.price, 1))
+        while problem.spend == "exactly" and low.spending < problem.budget - slack:
+            low, high = self._line_at(min(4 * low.price, -1)), low
+        while low.spending > problem.budget + slack and high.spending < problem.budget - slack:
+            price = (low.reward - high.reward) / (low.spending - high.spending)
+            price = min(max(price, low.price), high.price)
+            # A type that spends the same at both ends keeps its policy in between.
+            changing = low.rates[:, 1] != high.rates[:, 1]
+            self._response.rates[:] = high.rates
+            line = self._line_at(price, changing)
+            rise = line.reward - low.reward - price * (line.spending - low.spending)
+            if rise <= 1e-3 * _TOLERANCE * arms * (1 + abs(price)) or price in (
+                low.price,
+                high.price,
+            ):
+                return line
+            low, high = (line, high) if line.spending > problem.budget else (low, line)
+        return low if low.spending <= problem.budget + slack else high
+
+    def _line_at(self, price: float, wanted: Bools | None = None) -> _Line:
+        for size, members in self._scaled.problem.arms.types_by_size:
+            members = members if wanted is None else members[wanted[members]]
+            self._respond(price, members, size, in_wide=False)
+            self._respond(price, members[self._response.doubtful[members] > 0], size, in_wide=True)
+        rates = self._response.rates.copy()
+        return _Line(price, rates, float(rates[:, 0].sum()), float(rates[:, 1].sum()))
+
+    def _respond(self, price: float, members: Ints, size: int, *, in_wide: bool) -> None:
+        scaled = self._scaled
+        model = scaled.problem.arms.transitions, scaled.rewards, scaled.costs, self._start
+        deflation, rounding = (0.0, 2.0**-102) if in_wide else (1.0, 2.0**-52)
+        terms = priced.Terms(float(price), self._leak, deflation, rounding)
+
+        def solve(part: Ints, space: Numbers, block: int | None) -> None:
+            priced.respond(*model, terms, self._response, part, size, space, block)
+
+        solve_each(solve, frozen(members), size, priced.space_shape(size), in_wide=in_wide)
