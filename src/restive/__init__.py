@@ -7,6 +7,10 @@ if TYPE_CHECKING:
     from restive._model.arms import Arms as Arms
     from restive._model.errors import InputError as InputError
     from restive._model.problem import Problem as Problem
+    from restive._policies.base import Policy as Policy
+    from restive._policies.registry import policy as policy
+    from restive._simulation.simulate import Runs as Runs
+    from restive._simulation.simulate import simulate as simulate
     from restive._solvers.bound import Bound as Bound
     from restive._solvers.bound import bound as bound
     from restive._solvers.indices import Indices as Indices
@@ -30,14 +34,18 @@ _HOMES = {
     "Model": "_tasks.model",
     "Optimum": "_solvers.optimum",
     "Plan": "_tasks.plan",
+    "Policy": "_policies.base",
     "Problem": "_model.problem",
+    "Runs": "_simulation.simulate",
     "bound": "_solvers.bound",
     "fit": "_tasks.fit",
     "gittins": "_solvers.indices",
     "load": "_tasks.files",
     "optimum": "_solvers.optimum",
     "plan": "_tasks.plan",
+    "policy": "_policies.registry",
     "save": "_tasks.files",
+    "simulate": "_simulation.simulate",
     "whittle": "_solvers.indices",
 }
 

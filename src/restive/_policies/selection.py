@@ -1,15 +1,106 @@
 """From scores to actions. Budget and ties are settled here and nowhere else."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
-from restive._kernels.arrays import Floats, Ints
-from restive._model.problem import Spend
+from restive._kernels.arrays import Floats, Ints, frozen
+from restive._kernels.knapsack import Knapsack, new_space, pack
+from restive._kernels.ranking import Ranking
+from restive._kernels.threads import map_ranges
+from restive._model.errors import InputError
+from restive._model.problem import Problem, Spend
+
+Keys = NDArray[np.uint64]
+
+_MOST_KNAPSACK_CELLS = 1_000_000
+_MOST_ARMS_AT_ONCE = 65_536
 
 
-def select(
-    scores: Floats, budget: int, spend: Spend, tie_keys: NDArray[np.uint64]
-) -> tuple[Ints, int]:
+def choose(problem: Problem, advantages: Floats, tie_keys: Keys) -> Ints:
+    """The actions [B,N] with the greatest total advantage that the budget allows.
+
+    Args:
+        problem: Gives the budget, the costs and the rule for spending.
+        advantages: [B,N,A], each action's gain over idling. They may be infinite. An at-most
+            budget goes only to positive ones.
+        tie_keys: [N]. Equal scores go to the arm with the lower key.
+
+    Where costs differ this is a knapsack problem. It is solved exactly if the costs are small or
+    the arms times the budget are, and otherwise greedily with the leftover filled.
+    """
+    if np.isnan(advantages).any():
+        raise InputError("An advantage is NaN, so the arms cannot be ranked. Give numbers.")
+    runs, arms, width = advantages.shape
+    actions = np.empty((runs, arms), np.int64)
+    if has_one_cost(problem):
+
+        def fill(start: int, stop: int) -> None:
+            together = max(_MOST_ARMS_AT_ONCE // arms, 1)  # so that temporaries stay in cache
+            for first in range(start, stop, together):
+                part = slice(first, min(first + together, stop))
+                scores, best = _best_actions(advantages[part])
+                np.multiply(_among_best(problem, scores, tie_keys), best, out=actions[part])
+
+        map_ranges(fill, runs, work_each=5 * arms)
+        return actions
+
+    knapsack = new_knapsack(problem, tie_keys)
+
+    def fill_packed(start: int, stop: int) -> None:
+        table = frozen(np.ascontiguousarray(advantages[start:stop], float).reshape(-1, width))
+        cells = np.arange(len(table), dtype=np.int32).reshape(-1, arms)
+        pack(knapsack, new_space(knapsack), table, cells, cells)
+        actions[start:stop] = cells
+
+    map_ranges(fill_packed, runs, work_each=packing_work(knapsack))
+    return actions
+
+
+def has_one_cost(problem: Problem) -> bool:
+    """Whether the budget is simply a number of arms."""
+    return len(set(problem.costs[1:])) == 1
+
+
+def new_ranking(problem: Problem, table: Floats, tie_keys: Keys) -> Ranking:
+    """Rank the rows of `table [cells,A]`, so that the compiled loop acts as `choose` would."""
+    scores, best = _best_actions(table)
+    wanted = _worth_acting(problem, scores)
+    distinct, ranks = np.unique(scores[wanted], return_inverse=True)
+    all_ranks = np.zeros(len(scores), np.int32)
+    all_ranks[wanted] = ranks + 1
+    tie_ranks = np.empty(len(tie_keys), np.int32)
+    tie_ranks[_tie_order(tie_keys)] = np.arange(len(tie_keys), 0, -1)
+    actions = np.array([] if isinstance(best, int) else best, np.int32)
+    return Ranking(all_ranks, actions, len(distinct), tie_ranks, _quota(problem))
+
+
+def new_knapsack(problem: Problem, tie_keys: Keys) -> Knapsack:
+    """The budget in its largest whole unit, with as large a core as is useful and affordable."""
+    unit, arms, exactly = math.gcd(*problem.costs), len(tie_keys), problem.spend == "exactly"
+    costs = tuple(cost // unit for cost in problem.costs)
+    dearest, changes = max(costs), len(costs) * (len(costs) - 1)
+    budget = min(problem.budget // unit, arms * dearest)
+    affordable = max(
+        _MOST_KNAPSACK_CELLS // (budget + 1), math.isqrt(_MOST_KNAPSACK_CELLS // dearest)
+    )
+    core_size = min(arms, 2 * dearest * changes, affordable)
+    depth = 0 if core_size == arms else -(-core_size // changes)
+    fewest = _fewest_actions(costs, min(budget, dearest * (dearest + 1)) if exactly else 0)
+    return Knapsack(
+        np.array(costs), budget, exactly, _tie_order(tie_keys), depth, core_size, fewest
+    )
+
+
+def packing_work(knapsack: Knapsack) -> float:
+    """Rough nanoseconds for one choice."""
+    amounts = min(knapsack.budget, knapsack.core_size * int(knapsack.costs.max()))
+    return len(knapsack.costs) * (20 * len(knapsack.order) + knapsack.core_size * amounts / 2)
+
+
+def select(scores: Floats, budget: int, spend: Spend, tie_keys: Keys) -> tuple[Ints, int]:
     """Rank arms, best first, and say how many at the top to act on.
 
     Equal scores go to the lower key. An at-most budget goes only to positive scores.
@@ -17,3 +108,54 @@ def select(
     order = np.lexsort((tie_keys, -scores))
     wanted = len(scores) if spend == "exactly" else int(np.count_nonzero(scores > 0))
     return order, min(budget, wanted)
+
+
+def _quota(problem: Problem) -> int:
+    return min(problem.budget // problem.costs[1], problem.arms.n_arms)
+
+
+def _tie_order(tie_keys: Keys) -> Ints:
+    return np.argsort(tie_keys, kind="stable")
+
+
+def _worth_acting(problem: Problem, scores: Floats) -> NDArray[np.bool_]:
+    return np.ones(scores.shape, bool) if problem.spend == "exactly" else scores > 0
+
+
+def _best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
+    """The best advantage among actions other than idle, and the first action that has it."""
+    scores: Floats = np.ascontiguousarray(advantages[..., 1])
+    best: Ints | int = 1
+    for action in range(2, advantages.shape[-1]):
+        best = np.where(advantages[..., action] > scores, action, best)
+        scores = np.maximum(scores, advantages[..., action])
+    return scores, best
+
+
+def _among_best(problem: Problem, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
+    """Which arms to act on, in each row of `scores [B,N]`."""
+    quota = _quota(problem)
+    if quota == 0:
+        return np.zeros(scores.shape, bool)
+    edge = np.partition(scores, -quota, axis=1)[:, -quota, np.newaxis]
+    chosen = (scores >= edge) & _worth_acting(problem, scores)
+    surplus = np.count_nonzero(chosen, axis=1) - quota
+    if len(crowded := np.flatnonzero(surplus > 0)):
+        last_first = _tie_order(tie_keys)[::-1]
+        tied = (scores[crowded] == edge[crowded])[:, last_first]
+        dropped = np.empty_like(tied)
+        dropped[:, last_first] = tied & (tied.cumsum(axis=1) <= surplus[crowded, np.newaxis])
+        chosen[crowded] &= ~dropped
+    return chosen
+
+
+@lru_cache(maxsize=4)
+def _fewest_actions(costs: tuple[int, ...], most: int) -> Floats:
+    """The fewest actions whose costs sum to each amount up to `most`, or infinity if none do."""
+    fewest = np.full(most + 1, np.inf)
+    fewest[0] = 0
+    for cost in set(costs[1:]):
+        grid = np.pad(fewest, (0, -len(fewest) % cost)).reshape(-1, cost)
+        uses = np.arange(len(grid))[:, np.newaxis]
+        fewest = (np.minimum.accumulate(grid - uses) + uses).ravel()[: most + 1]
+    return frozen(fewest)

@@ -1,0 +1,95 @@
+"""What every policy has in common."""
+
+from collections.abc import Iterable
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from restive._kernels.arrays import Floats, Ints, frozen
+from restive._model.checks import check_type, checked_count
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._policies.selection import Keys, choose
+
+
+class Actor(Protocol):
+    """Anything that turns states [B,N] into actions [B,N]."""
+
+    def act(self, states: Ints, /) -> ArrayLike: ...
+
+
+class Policy:
+    """A rule that turns the arms' states into actions within the budget.
+
+    Attributes:
+        problem: The problem that it was made for.
+        name: The method.
+        seed: Settles ties, and any other chance in the method.
+        notes: What the user should know about it, one sentence each.
+        tie_keys: [N]. Of two arms with equal scores, the one with the lower key goes first.
+    """
+
+    def __init__(self, problem: Problem, name: str, seed: int, notes: Iterable[str] = ()) -> None:
+        check_problem(problem)
+        self.problem = problem
+        self.name = name
+        self.seed = checked_count("seed", seed)
+        self.notes = tuple(notes)
+        self.tie_keys: Keys = frozen(np.random.PCG64(self.seed).random_raw(problem.arms.n_arms))
+
+    def act(self, states: ArrayLike) -> Ints:
+        """The actions [B,N] for `states [B,N]`, or [N] for [N]. Action 0 is idle."""
+        checked = self.problem.arms.checked_states(states)
+        if checked.ndim > 2:
+            raise InputError(
+                f"states has shape {checked.shape}. Give one state for each arm, or rows of them."
+            )
+        if checked.size == 0:
+            return np.zeros_like(checked)
+        return self._decide(np.atleast_2d(checked)).reshape(checked.shape)
+
+    def fresh(self) -> Self:
+        """This policy as it was before it first acted. One that remembers returns a copy."""
+        return self
+
+    def _decide(self, states: Ints) -> Ints:
+        """The actions [B,N] for valid `states [B,N]`, which must be left unchanged."""
+        raise NotImplementedError(f"{type(self).__name__} must define act or _decide.")
+
+    def __repr__(self) -> str:
+        return f"Policy({self.name!r}, seed={self.seed})"
+
+
+class TablePolicy(Policy):
+    """Ranks by a fixed table, which lets `simulate` run it without returning to Python.
+
+    Attributes:
+        advantages: [K,A,S], each action's gain over idling. Zero in states that a type lacks.
+    """
+
+    def __init__(
+        self, problem: Problem, name: str, seed: int, advantages: Floats, notes: Iterable[str] = ()
+    ) -> None:
+        super().__init__(problem, name, seed, notes)
+        arms = problem.arms
+        shape = (arms.n_types, arms.n_actions, arms.n_states)
+        if advantages.shape != shape:
+            raise InputError(f"advantages has shape {advantages.shape}. Give it the shape {shape}.")
+        by_state = np.array(advantages.transpose(0, 2, 1), float, order="C")
+        by_state[np.arange(arms.n_states) >= arms.sizes[:, np.newaxis]] = 0
+        for arm_type, state, action in np.argwhere(np.isnan(by_state))[:1].tolist():
+            place = arms.describe(arm_type, action, state)
+            raise InputError(f"advantages, {place}: the advantage is NaN. Give a number.")
+        self.advantages = frozen(by_state).transpose(0, 2, 1)
+        self.cells = by_state.reshape(-1, arms.n_actions)
+        """[K*S,A]. An arm's row is its entry in `first_cells` plus its state."""
+        self.first_cells = frozen((arms.type_of * arms.n_states).astype(np.int32))
+
+    def _decide(self, states: Ints) -> Ints:
+        advantages = self.cells.take(self.first_cells + states, axis=0)
+        return choose(self.problem, advantages, self.tie_keys)
+
+
+def check_problem(problem: Problem) -> None:
+    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")

@@ -1,0 +1,128 @@
+"""The baselines and the index policies."""
+
+from typing import Self
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, Ints
+from restive._kernels.streams import Purpose, fill_uniform, stream
+from restive._kernels.threads import map_ranges
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._model.wording import counted
+from restive._policies.base import Policy, TablePolicy
+from restive._policies.selection import choose
+from restive._solvers import indices
+
+
+class Idle(TablePolicy):
+    """Never acts. As the baseline for the others, it alone may ignore an exact budget."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        arms, notes = problem.arms, []
+        if problem.spend == "exactly" and problem.budget:
+            notes.append("Doing nothing does not spend the exact budget, so it is only a baseline.")
+        nothing = np.zeros((arms.n_types, arms.n_actions, arms.n_states))
+        super().__init__(problem, "idle", seed, nothing, notes)
+
+    def _decide(self, states: Ints) -> Ints:
+        return np.zeros_like(states)
+
+
+class Random(Policy):
+    """Spends the budget at random. Each call is a new period, and each row a run of its own."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        super().__init__(problem, "random", seed)
+        self._key, self._period = stream(self.seed, Purpose.POLICY), 0
+
+    def fresh(self) -> Self:
+        return type(self)(self.problem, self.seed)
+
+    def _decide(self, states: Ints) -> Ints:
+        draws = np.empty((len(states), states.shape[1] * (len(self.problem.costs) - 1)))
+        map_ranges(
+            lambda start, stop: fill_uniform(self._key, start, self._period, draws[start:stop]),
+            len(draws),
+            work_each=draws.shape[1],
+        )
+        self._period += 1
+        return _spend_all(self, draws.reshape(*states.shape, -1))
+
+
+class RoundRobin(Policy):
+    """Takes the arms in turn from arm 0. Each call carries on where the last one stopped."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        super().__init__(problem, "round-robin", seed)
+        self._next_arm = 0
+
+    def fresh(self) -> Self:
+        return type(self)(self.problem, self.seed)
+
+    def _decide(self, states: Ints) -> Ints:
+        runs, arms = states.shape
+        turns = np.roll(np.arange(arms - 1, -1, -1) / arms, self._next_arm)
+        actions = _spend_all(self, turns.reshape(1, arms, 1))
+        self._next_arm = (self._next_arm + int(np.count_nonzero(actions))) % arms
+        return actions.repeat(runs, axis=0)
+
+
+def myopic(problem: Problem, seed: int) -> TablePolicy:
+    """Ranks by what an action adds to this period's reward."""
+    rewards = problem.arms.rewards
+    with np.errstate(over="ignore"):
+        return TablePolicy(problem, "myopic", seed, rewards - rewards[:, :1])
+
+
+def whittle(problem: Problem, seed: int) -> TablePolicy:
+    """Ranks by Whittle index.
+
+    A type that has none is ranked by its advantage of acting at the budget's price, before paying
+    that price. Like an index, this exceeds the price just where acting is worth it.
+    """
+    _check_two_actions("whittle", problem)
+    arms, found = problem.arms, indices.whittle(problem.arms, problem.discount)
+    scores, notes = np.where(found.indexable[:, np.newaxis], found.values, 0), []
+    if len(unranked := np.unique(arms.type_of[~found.indexable[arms.type_of]])):
+        from restive._policies.lagrangian import lagrangian
+
+        scores[unranked] = lagrangian(problem, seed).advantages[unranked, 1]
+        others = f" and {counted(len(unranked) - 1, 'other')}" * (len(unranked) > 1)
+        notes.append(
+            f"There is no Whittle index for {arms.describe(int(unranked[0]))}{others} (not "
+            f"indexable at discount {problem.discount}), so the score there is the advantage of "
+            "acting at the budget's price."
+        )
+    return _index_policy(problem, "whittle", seed, scores, notes)
+
+
+def gittins(problem: Problem, seed: int) -> TablePolicy:
+    """Ranks rested arms by Gittins index."""
+    _check_two_actions("gittins", problem)
+    scores = indices.gittins(problem.arms, problem.discount).values
+    return _index_policy(problem, "gittins", seed, scores, [])
+
+
+def _index_policy(
+    problem: Problem, name: str, seed: int, scores: Floats, notes: list[str]
+) -> TablePolicy:
+    return TablePolicy(problem, name, seed, np.stack([np.zeros_like(scores), scores], 1), notes)
+
+
+def _check_two_actions(name: str, problem: Problem) -> None:
+    if problem.arms.n_actions != 2:
+        raise InputError(
+            f'The policy "{name}" weighs one action against idling, but these arms have '
+            f'{problem.arms.n_actions} actions. Use "auto", "lagrangian" or "lp-update".'
+        )
+
+
+def _spend_all(policy: Policy, preferences: Floats) -> Ints:
+    """Spend as much as the budget allows. `preferences [B,N,A-1]`, below 1, say on what."""
+    problem, (runs, arms, _) = policy.problem, preferences.shape
+    most = min(problem.budget, arms * max(problem.costs))
+    # An action is worth its cost, and all preferences together less than one unit more.
+    advantages = np.zeros((runs, arms, len(problem.costs)))
+    advantages[..., 1:] = (preferences + most + 1) * problem.costs[1:]
+    return choose(problem, advantages, policy.tie_keys)

@@ -1,0 +1,1 @@
+"""Stepping arms through time under a policy."""

@@ -1,0 +1,102 @@
+"""Runs in progress: their states and records, and the threads that step them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._kernels.arrays import Ints
+from restive._kernels.knapsack import new_space
+from restive._kernels.masks import Shorts
+from restive._kernels.ranking import new_ranks
+from restive._kernels.sampling import new_sampler
+from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advance
+from restive._kernels.streams import Purpose, stream
+from restive._kernels.threads import map_ranges
+from restive._model.arms import Arms
+from restive._model.problem import Problem
+from restive._policies.base import TablePolicy
+from restive._policies.selection import has_one_cost, new_knapsack, new_ranking, packing_work
+
+_RUNS_TOGETHER = 16
+# Rough nanoseconds.
+_ARM_WORK, _PERIOD_WORK = 3, 30
+_MOST_RUN_WORK = 50_000_000
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A policy in the form that the compiled loop takes."""
+
+    for_thread: Callable[[], tuple[Ranked | None, Packed | None]]
+    work: float
+
+
+def compiled_rule(problem: Problem, policy: TablePolicy) -> Rule:
+    """Follow a policy's table within `problem`'s budget."""
+    cells, first_cells, arms = policy.cells, policy.first_cells, problem.arms.n_arms
+    if has_one_cost(problem):
+        ranking = new_ranking(problem, cells, policy.tie_keys)
+        return Rule(lambda: (Ranked(ranking, first_cells, new_ranks(arms)), None), arms)
+    knapsack = new_knapsack(problem, policy.tie_keys)
+    return Rule(
+        lambda: (None, Packed(knapsack, first_cells, cells, new_space(knapsack))),
+        packing_work(knapsack),
+    )
+
+
+class Simulator:
+    """Holds `states [runs,N]`, and fills in the rewards and logs as it steps them."""
+
+    def __init__(
+        self, arms: Arms, start: Ints, runs: int, horizon: int, seed: int, trajectories: bool
+    ) -> None:
+        self._world = World(
+            sampler=new_sampler(arms.transitions),
+            rewards=arms.rewards.reshape(-1),
+            first_rows=arms.type_of * (arms.n_actions * arms.n_states),
+            key=stream(seed, Purpose.ENVIRONMENT),
+        )
+        self._work = _PERIOD_WORK + _ARM_WORK * arms.n_arms
+        self.states = np.empty((runs, arms.n_arms), np.int32)
+        self.states[:] = start
+        self.rewards = np.zeros((runs, horizon))
+        self.state_log = np.empty((runs, horizon + 1 if trajectories else 0, arms.n_arms), np.int32)
+        self.action_log = np.empty((runs, horizon if trajectories else 0, arms.n_arms), np.int32)
+        self.state_log[:, :1] = self.states[:, np.newaxis]
+
+    def step(self, period: int, actions: Shorts) -> None:
+        """Take checked `actions [runs,N]` for one period."""
+
+        def task(start: int, stop: int) -> None:
+            batch = self._batch(start, stop, actions[start:stop])
+            advance(self._world, batch, None, None, period, period + 1)
+
+        map_ranges(task, len(self.states), work_each=self._work)
+
+    def follow(self, rule: Rule) -> None:
+        """Follow a rule to the horizon, in spans short enough that Ctrl-C is noticed."""
+        horizon = self.rewards.shape[1]
+        span = max(int(_MOST_RUN_WORK / (self._work + rule.work)), 1)
+        for period in range(0, horizon, span):
+            self._follow_span(rule, period, min(period + span, horizon))
+
+    def _follow_span(self, rule: Rule, first: int, last: int) -> None:
+        runs, arms = self.states.shape
+
+        def task(start: int, stop: int) -> None:
+            actions = np.empty((min(stop - start, _RUNS_TOGETHER), arms), np.int32)
+            advance(self._world, self._batch(start, stop, actions), *rule.for_thread(), first, last)
+
+        map_ranges(task, runs, work_each=(self._work + rule.work) * (last - first))
+
+    def _batch(self, start: int, stop: int, actions: Shorts) -> Batch:
+        return Batch(
+            first_run=start,
+            states=self.states[start:stop],
+            rewards=self.rewards[start:stop],
+            state_log=self.state_log[start:stop],
+            action_log=self.action_log[start:stop],
+            actions=actions,
+            draws=np.empty(TILE, np.int32),
+        )
