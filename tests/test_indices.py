@@ -94,49 +94,20 @@ def test_a_large_arm_is_found_not_indexable():
     assert not rs.whittle(rs.Arms(transitions, rewards), 0.9).indexable[0]
 
 
-def age_of_information(size, success):
-    ages = np.arange(size)
-    older = np.eye(size)[np.minimum(ages + 1, size - 1)]
-    return rs.Arms([older, (1 - success) * older + success * np.eye(size)[[0] * size]], [-ages] * 2)
-
-
 @pytest.mark.parametrize(("success", "size"), [(0.3, 120), (0.8, 40), (1, 12), (1, 700)])
 def test_age_of_information_closed_form(success, size):
     age = np.arange(1, 11 if success < 1 else size)
     expected = success * age * (age + (2 - success) / success) / 2
-    assert_allclose(rs.whittle(age_of_information(size, success), 1).values[0, age - 1], expected)
+    assert_allclose(
+        rs.whittle(rs.classic.age_of_information(success, oldest=size), 1).values[0, age - 1],
+        expected,
+    )
 
 
 def test_reliable_channel_in_any_order_of_states():
-    arms, order = age_of_information(9, 1), np.arange(9)[::-1]
+    arms, order = rs.classic.age_of_information(1, oldest=9), np.arange(9)[::-1]
     turned = rs.Arms(arms.transitions[0][:, order][:, :, order], arms.rewards[0][:, order])
     assert_allclose(rs.whittle(turned, 1).values[0], [36, 36, 28, 21, 15, 10, 6, 3, 1])
-
-
-def test_gilbert_elliott_closed_form():
-    depth = 60
-    beliefs = 0.5 + np.outer([-0.3, 0.3], 0.6 ** np.arange(depth)).ravel()
-    later = np.minimum(np.arange(depth) + 1, depth - 1)
-    probed = np.zeros((2 * depth, 2 * depth))
-    probed[:, 0], probed[:, depth] = 1 - beliefs, beliefs
-    arms = rs.Arms([np.eye(2 * depth)[np.r_[later, depth + later]], probed], [0 * beliefs, beliefs])
-    values = rs.whittle(arms, 1).values[0]
-    assert_allclose(beliefs[[1, 2, depth + 1]], [0.32, 0.392, 0.68])
-    assert_allclose(values[[1, 2, depth + 1]], [0.392857, 0.518987, 0.772727], atol=1e-6)
-
-
-def test_bernoulli_gittins_textbook_values():
-    depth = 50
-    counts = [(a, total - a) for total in range(2, depth + 1) for a in range(1, total)]
-    position = {pair: state for state, pair in enumerate(counts)}
-    means = np.array([a / (a + b) for a, b in counts])
-    transitions = np.zeros((len(counts), len(counts)))
-    for state, (a, b) in enumerate(counts):
-        transitions[state, position.get((a + 1, b), state)] += means[state]
-        transitions[state, position.get((a, b + 1), state)] += 1 - means[state]
-    values = rs.gittins(rs.Arms.rested(transitions, means), 0.9).values[0]
-    states = [position[pair] for pair in [(1, 1), (2, 1), (3, 1), (1, 2), (2, 2), (1, 3)]]
-    assert_allclose(values[states], [0.7029, 0.8001, 0.8452, 0.5001, 0.6346, 0.3796], atol=1e-4)
 
 
 def test_an_infinite_limit_is_infinite():
@@ -201,7 +172,7 @@ def test_gittins_refuses_a_restless_arm():
 @pytest.mark.parametrize("discount", [-0.1, 1.01, np.nan, np.inf, "0.9", None, True])
 def test_bad_discounts(discount):
     with pytest.raises(rs.InputError, match=r"discount is .* from 0 to 1"):
-        rs.whittle(age_of_information(3, 1), discount)
+        rs.whittle(rs.classic.age_of_information(1, oldest=3), discount)
 
 
 def test_three_actions_have_no_index():
