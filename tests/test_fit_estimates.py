@@ -82,6 +82,36 @@ def test_an_unseen_row_is_no_windfall():
     assert fit(steps(pairs, 10), range(6)).arms.transitions[0, 1, 0, 0] > 0.95
 
 
+@pytest.mark.parametrize("names", [["well", "mild", "ill", "gone"], ["0", "1", "2", "3"]])
+@pytest.mark.parametrize("groups", [1, 3])
+def test_units_in_a_dead_end_are_not_chosen(names, groups):
+    idle = [[0.8, 0.2, 0, 0], [0.1, 0.6, 0.3, 0], [0, 0.1, 0.7, 0.2], [0, 0, 0, 1]]
+    call = [[0.95, 0.05, 0, 0], [0.6, 0.35, 0.05, 0], [0.4, 0.3, 0.25, 0.05], [0, 0, 0, 1]]
+    log = simulate(np.random.default_rng(0), np.array([[idle, call]] * groups), 150, 15)
+    log = log.with_columns(
+        pl.col("action") * (pl.col("state") < 3), state=pl.Series(names).gather(log["state"])
+    )
+    model = rs.fit(log, rewards=dict(zip(names, [1, 0.6, 0.3, 0], strict=True)), group="group")
+    chosen = rs.plan(model, budget=150).table.filter(action="1")
+    assert set(chosen["state"]) >= set(names[1:3])
+    assert names[3] not in chosen["state"]
+    assert any(f'leave state "{names[3]}"' in note for note in model.notes)
+
+
+WEARING = [(s, 0, min(s + jump, 9)) for s in range(10) for jump in (0, 0, 1)]
+
+
+def test_a_reset_opens_the_last_state_of_wear():
+    model = fit(steps(WEARING + [(s, 1, 0) for s in (4, 5, 6)], 20), range(10))
+    assert model.arms.transitions[0, 1, 9, 0] > 0.95
+
+
+def test_repairs_seen_only_after_failure_rank_worn_units_by_wear():
+    log = steps([*WEARING, (9, 1, 0)], 60)
+    model = rs.fit(log, rewards={state: -state for state in range(10)})
+    assert (np.diff(rs.whittle(model.arms).values[0]) > 0).all()
+
+
 def test_a_row_that_breaks_the_pattern_keeps_its_own_data():
     pairs = [(s, 0, s + 1) for s in range(30) if s != 12] + [(12, 0, 0)]
     assert fit(steps(pairs, 20), range(31)).arms.transitions[0, 0, 12, 0] > 0.9

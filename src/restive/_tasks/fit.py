@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, frozen
+from restive._kernels.arrays import Bools, Floats, frozen
 from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted
@@ -89,9 +89,11 @@ def _fit_log(log: Log, stated: Amounts | None, costs: Amounts | float) -> Model:
     rewards, reward_notes = _rewards(log, stated)
     counts, step_notes = _count_steps(log)
     step_notes += _evidence_notes(log, counts)
+    transitions, closed = estimate_transitions(counts, log.scale)
+    step_notes += _dead_end_notes(log, closed)
     units, unit_notes = read_units(log)
     arms = Arms(
-        estimate_transitions(counts, log.scale),
+        transitions,
         rewards - cost_array(costs, log),
         type_of=log.group[last_of_each(log.unit)],
         state_labels=log.states.names,
@@ -195,3 +197,12 @@ def _evidence_notes(log: Log, counts: Floats) -> list[str]:
             "counts for the group it began in, and a unit is planned in its latest group."
         )
     return notes
+
+
+def _dead_end_notes(log: Log, closed: Bools) -> list[str]:
+    return [
+        f"No unit was seen to leave state {listed([log.states.names[at] for at in states])}, "
+        f"so action {quoted(action)} is given no effect there."
+        for action, states in zip(log.actions.names, map(np.flatnonzero, closed), strict=True)
+        if len(states)
+    ]

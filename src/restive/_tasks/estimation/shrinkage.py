@@ -87,6 +87,14 @@ def learn_blend(counts: Floats, guesses: Sequence[Guess]) -> Blend:
     return Blend(shares, strength)
 
 
+def log_fit(counts: Floats, guess: Guess, strength: float) -> float:
+    """The log chance of all the rows if they scatter around `guess`, up to a constant."""
+    seen = _Seen.of(counts)
+    weight = _weight(strength, guess.support.ravel()[seen.rows])
+    usual, _ = seen.log_evidence(seen.pick(guess.rows), weight)
+    return float(usual.sum())
+
+
 def fading(evidence: Floats) -> Floats:
     """The weight left to a prior opinion after so many steps.
 

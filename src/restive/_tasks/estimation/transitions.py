@@ -4,20 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._tasks.estimation.shrinkage import Guess, fading, learn_blend
+from restive._kernels.arrays import Bools, Floats, Ints
+from restive._tasks.estimation.shrinkage import Guess, fading, learn_blend, log_fit
 
 # Groups are worked on in blocks of about this many cells.
 _BLOCK_CELLS = 250_000
+# Evidence, as a log of odds, that settles a question: about 20 to 1.
+_CONVINCING = 3.0
+# How many of a row's own steps a guess is worth if it is a rule, or a mere tendency.
+_RULE, _TENDENCY = 256.0, 4.0
 
 
-def estimate_transitions(counts: Floats, scale: Ints | None) -> Floats:
+def estimate_transitions(counts: Floats, scale: Ints | None) -> tuple[Floats, Bools]:
     """[K,A,S,S] probabilities from as many counts. `scale` [S] places ordered states on a line.
 
-    An action that was never taken moves units just as idling does.
+    An action moves units just as idling does if it was never taken, and in the dead ends that it
+    is not known to open. Those are returned too, as [A,S].
     """
     transitions = np.empty(counts.shape)
     pooled = counts.sum(axis=0)
+    closed = np.zeros(pooled.shape[:2], dtype=bool)
     visits = pooled.sum(axis=(0, 1)) + pooled.sum(axis=(0, 2))
     anywhere = np.broadcast_to(visits / visits.sum(), pooled.shape[1:])
     moves = None if scale is None else _Moves(scale)
@@ -32,8 +38,23 @@ def estimate_transitions(counts: Floats, scale: Ints | None) -> Floats:
         else:
             idle_rows = None if idle is None else transitions[:, 0]
             _fit_groups(counts[:, action], population, moves, idle_rows, transitions[:, action])
+        if idle is not None and not population.has_rule:
+            closed[action] = _dead_ends(pooled[0], steps)
+            transitions[:, action, closed[action]] = transitions[:, 0, closed[action]]
         idle = idle or population
-    return transitions
+    # A borrowed trickle out of a dead end would make its units worth acting on a period later.
+    sealed = closed.any(axis=0) & closed[1:][pooled[1:].any(axis=(1, 2))].all(axis=0)
+    transitions[:, :, sealed] = np.eye(len(sealed))[sealed]
+    return transitions, closed
+
+
+def _dead_ends(idle: Floats, acting: Floats) -> Bools:
+    """[S], the states that no unit left, though several would have at the other states' rate."""
+    steps = idle.sum(axis=-1)
+    exits = steps - idle.diagonal()
+    expected_exits = steps * exits.sum() / np.maximum(steps.sum() - steps, 1)
+    never_left = (exits == 0) & (acting.sum(axis=-1) == acting.diagonal())
+    return np.asarray(never_left & (expected_exits > _CONVINCING))
 
 
 class _Moves:
@@ -63,12 +84,16 @@ class _Moves:
 
 @dataclass(frozen=True, eq=False)
 class _Population:
-    """One action over all groups: its counts and estimate [S,S], and the estimate's prior."""
+    """One action over all groups: its counts and estimate [S,S], and the estimate's prior.
+
+    `has_rule` says that the action has one destination or displacement wherever it was seen.
+    """
 
     counts: Floats
     rows: Floats
     prior_mean: Floats
     prior_weight: Floats
+    has_rule: bool
 
     @property
     def support(self) -> Floats:
@@ -82,19 +107,25 @@ def _fit_population(
     default = 0.8 * (stay if idle is None else idle.rows) + 0.2 * anywhere
     plenty = np.full(len(counts), counts.sum() + 1)
     others = _capped(counts)
-    guesses = [
-        _guess(_others(others), default, trust=0.5),
-        Guess(anywhere, plenty, trust=0.5 if idle is None else 0.1),
-        Guess(stay, plenty, trust=0.5 if idle is None else 0.1),
-    ]
+    patterns = [_guess(_others(others), default, trust=0.5)]
     if moves:
-        displaced = _guess(moves.from_other_states(others), default)
+        displaced = _guess(moves.from_other_states(others), default, trust=0.5)
         near = moves.from_other_states(others, nearby=True)
-        guesses += [displaced._replace(trust=0.5), _guess(near, displaced.rows, 2, trust=0.5)]
+        patterns += [displaced, _guess(near, displaced.rows, 2, trust=0.5)]
+    plain = [Guess(anywhere, plenty, trust=0.5), Guess(stay, plenty, trust=0.5)]
     if idle:
-        guesses.append(Guess(idle.rows, idle.support))
+        # Occupancy is near a uniform guess, which would make an untried action a windfall. It is
+        # only the yardstick that shows an action, such as a repair, to be nothing like idling.
+        no_effect = Guess(idle.rows, idle.support)
+        against = log_fit(counts, plain[0], _TENDENCY) - log_fit(counts, no_effect, _TENDENCY)
+        plain = [no_effect._replace(trust=0.02 if against > _CONVINCING else 1.0)]
+    guesses = patterns + plain
     blend = learn_blend(counts, guesses)
-    return _Population(counts, blend.posterior(counts, guesses), *blend.prior(guesses))
+    as_rule = max(log_fit(counts, pattern, _RULE) for pattern in patterns)
+    has_rule = as_rule - log_fit(counts, Guess(default, plenty), _TENDENCY) > _CONVINCING
+    # With neither an order nor a second row, nothing can show where else a destination holds.
+    has_rule &= moves is not None or int(counts.any(axis=-1).sum()) > 1
+    return _Population(counts, blend.posterior(counts, guesses), *blend.prior(guesses), has_rule)
 
 
 def _fit_groups(
