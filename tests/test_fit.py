@@ -33,6 +33,16 @@ def test_states_sort_by_number_or_as_told():
     assert model.arms.state_labels == ("gone", "lapsed", "engaged")
 
 
+@pytest.mark.parametrize("names", [("+", "-"), ("EU", "NA"), ("AA", "Aa"), ("1.1", "1.10")])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_states_that_the_user_names_are_neither_missing_nor_merged(names, ordered):
+    rewards = dict(zip(names, [1, 2], strict=True))
+    model = rs.fit(history(names * 2), rewards=rewards, state_order=names if ordered else None)
+    assert model.arms.state_labels == names
+    assert model.counts[0, 0].tolist() == [[0, 2], [1, 0]]
+    assert model.arms.rewards[0, 0].tolist() == [1, 2]
+
+
 def test_numbered_states_with_a_reward_need_not_have_been_visited():
     model = rs.fit(history([0, 1, 3]), rewards=dict(enumerate([5, 4, 3, 2, 1])))
     assert model.arms.rewards[0, 0].tolist() == [5, 4, 3, 2, 1]
@@ -45,6 +55,11 @@ def test_numbered_states_with_a_reward_need_not_have_been_visited():
         (["keep", "fix", "keep", None], {"idle": "Keep"}, ("keep", "fix")),
         ([0, -1, 0, 2], {}, ("0", "-1", "2")),
         ([2, 1, 2, 1], {"idle": 2}, ("2", "1")),
+        (["none", "rest", "none", None], {}, ("none", "rest")),
+        (["wait", "off", "wait", None], {}, ("wait", "off")),
+        (["skip", "control", "skip", None], {"idle": "skip"}, ("skip", "control")),
+        (["control", "call", "control", None], {}, ("control", "call")),
+        (["-", "call", "-", None], {"idle": "-"}, ("-", "call")),
         (["f", "t", "f", None], {}, ("0", "1")),
     ],
 )

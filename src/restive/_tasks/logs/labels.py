@@ -22,9 +22,11 @@ _FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "off"), "0") | dict.fromke
     ("1", "yes", "y", "true", "t", "on"), "1"
 )
 _IDLE_WORDS = (
-    *("0", "no", "false", "off", "none", "idle", "passive", "nothing", "wait", "rest", "skip"),
-    *("no action", "do nothing", "noop", "untreated", "control"),
+    *("0", "no", "false", "none", "idle", "passive", "nothing", "wait"),
+    *("no action", "do nothing", "noop", "untreated"),
 )
+# Idle in some logs, but in others they are what is done: a player rests, a pest is controlled.
+_MAYBE_IDLE = ("off", "rest", "skip", "control")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,10 @@ def is_numeric(text: str) -> bool:
     return _NUMBER.fullmatch(_folded(text)) is not None and len(text) < 100
 
 
+def is_plainly_idle(action: str) -> bool:
+    return _value_key(action).replace("_", " ").replace("-", " ") in _IDLE_WORDS
+
+
 def read_states(
     table: Table, column: Column, order: Sequence[str] | None, rewarded: Sequence[str]
 ) -> tuple[Labels, Ints | None]:
@@ -54,10 +60,15 @@ def read_states(
 
     Numbered states include any that are `rewarded` but not yet visited.
     """
-    _refuse_continuous(table, column, [*(order or ()), *rewarded])
-    spellings = _spellings(column, _value_key)
+    declared = [*(order or ()), *rewarded]
+    _refuse_continuous(table, column, declared)
+    # Look-alikes, such as Aa and AA or 1.1 and 1.10, are two states if the user names them both.
+    named = set(declared).intersection(column.texts)
+    is_literal = len(named) == len(column.texts) > len(set(map(_value_key, named)))
+    key: Callable[[str], str] = str if is_literal else _value_key
+    spellings = _spellings(column, key)
     if order is not None:
-        states = _labels({_value_key(name): name for name in order}, _value_key)
+        states = _labels({key(name): name for name in order}, key)
         if len(states.names) < len(order):
             raise InputError(f"The state order repeats a state: {listed(order)}. Name each once.")
         for position, text in enumerate(column.texts):
@@ -68,8 +79,8 @@ def read_states(
                     f"{suggestion(text, order)} List every state there.",
                 )
         return states, np.arange(len(order))
-    if not all(map(is_numeric, spellings)):
-        return _labels(_sorted(spellings), _value_key), None
+    if is_literal or not all(map(is_numeric, spellings)):
+        return _labels(_sorted(spellings), key), None
     keys = sorted({*spellings, *map(_value_key, filter(is_numeric, rewarded))}, key=float)
     return _labels({key: key for key in keys}, _value_key), _scale([float(key) for key in keys])
 
@@ -82,13 +93,16 @@ def read_actions(table: Table, column: Column, idle: str | None, priced: Sequenc
             f"{place}: there are {len(column.texts):,} different actions, and the limit is "
             f"{MOST_ACTIONS}. Name the column that says what was done with the action option."
         )
-    is_flag = all(_value_key(text) in _FLAGS for text in column.texts)
+    values = set(map(_value_key, column.texts))
+    is_flag = values <= _FLAGS.keys()
+    claims = {"0" if is_plainly_idle(value) else value for value in values} & {"0", *_MAYBE_IDLE}
 
     def key(text: str) -> str:
         value = _value_key(text)
         if is_flag and value in _FLAGS:
             return _FLAGS[value]
-        return "0" if value.replace("_", " ").replace("-", " ") in _IDLE_WORDS else value
+        is_unrivalled = value in _MAYBE_IDLE and (len(claims) < 2 or value not in claims)
+        return "0" if is_plainly_idle(value) or is_unrivalled else value
 
     spellings = _sorted(_spellings(column, key))
     idle_key = "0" if idle is None else key(idle)

@@ -85,10 +85,12 @@ def read_log(source: Any, layout: Layout) -> Log:
     table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
     moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
 
-    column = table.column("state").without_missing()
+    column = table.column("state").without_missing(
+        [*(layout.state_order or ()), *layout.rewarded_states]
+    )
     states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
     facts: dict[str, NDArray[Any]] = {"state": states.encode(column)}
-    column = table.column("action").without_missing()
+    column = table.column("action").without_missing([layout.idle] if layout.idle else [])
     actions = read_actions(table, column, layout.idle, layout.priced_actions)
     facts["action"] = actions.encode(column)
     groups = None

@@ -44,9 +44,10 @@ class Column:
         holders[ranks] = np.arange(len(ranks))
         return type(self)(texts.gather(holders[1:]), self.recoded(ranks - 1))
 
-    def without_missing(self) -> Self:
-        """The column with markers such as NA read as blanks."""
-        marked = self.texts.str.to_lowercase().is_in([*MISSING, "nan", "nat"])
+    def without_missing(self, named: Sequence[str] = ()) -> Self:
+        """The column with markers such as NA read as blanks, unless the user has `named` them."""
+        markers = {*MISSING, "nan", "nat"} - {name.lower() for name in named}
+        marked = self.texts.str.to_lowercase().is_in(list(markers))
         return self.rewritten(self.texts.set(marked, None)) if marked.any() else self
 
     def first_row(self, position: int) -> int:
