@@ -138,3 +138,11 @@ def test_a_wrong_kind_of_value_anywhere_is_an_input_error():
             holder[key] = wrong
             with pytest.raises(rs.InputError, match=r"^m\.json"):
                 read(changed)
+
+
+@pytest.mark.parametrize("actions", [["call", "idle"], ["replace", "Wait"], [1, 0]])
+def test_an_idle_action_listed_later_is_refused(tmp_path, actions):
+    path = tmp_path / "model.json"
+    path.write_text(json.dumps({"actions": actions, "transitions": [[[1]]] * 2, "rewards": [0]}))
+    with pytest.raises(rs.InputError, match=f'actions: .*"{actions[1]}" comes later. Put it first'):
+        rs.load(path)

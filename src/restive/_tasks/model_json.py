@@ -9,7 +9,9 @@ import polars as pl
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
 from restive._model.errors import InputError
+from restive._model.wording import quoted
 from restive._tasks.json_nodes import Node, parse_json
+from restive._tasks.logs.labels import is_plainly_idle
 from restive._tasks.model import Model, Units
 
 _VERSION = 1
@@ -79,6 +81,12 @@ def _type(node: Node, members: Members) -> _Type:
     if len(actions) < 2:
         raise members.get("actions", moves).error(
             "there is only one action. Give the idle action first, then at least one more."
+        )
+    idle = next(filter(is_plainly_idle, actions), None)
+    if idle is not None and actions[idle] > 0:
+        raise members["actions"].error(
+            f"the first action is the idle one, but {quoted(idle)} comes later. "
+            "Put it first, or rename it if it is not idle."
         )
     matrices = _one_each(moves, "action", actions)
     states = _labels("state", members.get("states"), matrices[0])
