@@ -86,6 +86,20 @@ def test_units_on_weekdays_of_their_own_share_a_week():
     assert model.units.periods_since_seen.tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("spacing", [3, 14, 28, 30, 90])
+def test_units_that_keep_one_spacing_from_days_of_their_own(spacing):
+    start = date(2024, 1, 1)
+    units = [[start + timedelta(unit + spacing * at) for at in range(15)] for unit in range(10)]
+    del units[0][5]
+    assert fit_periods(*units).counts.sum() == 10 * 14 - 2
+
+
+def test_the_hours_of_one_day_are_not_a_month():
+    log = pl.DataFrame({"period": ["2024-03-04 09:00", "2024-03-04 10:00"], "state": [0, 1]})
+    with pytest.raises(rs.InputError, match="one period of 1 day"):
+        rs.fit(log.with_columns(unit=0, action=0), rewards={0: 0, 1: 1})
+
+
 def test_weeks_start_where_the_rows_do_not_straddle_them():
     assert fit_periods(["2024-03-04", "2024-03-10", "2024-03-18", "2024-03-24"]).counts.sum() == 3
 

@@ -84,7 +84,8 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     days = first + np.flatnonzero(np.bincount(values - first))
     if given:
         return _aligned(given.length, given.measure, days, earlier, later)
-    if moments.style != "week" and _share_day_of_month(days):
+    is_one_day = moments.style == "day" and len(days) == 1
+    if moments.style != "week" and not is_one_day and _share_day_of_month(days):
         months = _months(days)
         return Step(_spacing(months), "month", int(months[0]))
 
@@ -93,7 +94,9 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     if moments.style == "week" or not len(gaps) or (spacing > 1 and gaps.min() == spacing):
         return Step(spacing, "day", first)
     own_spacing = int(np.gcd.reduce(gaps))  # each unit may keep to days of its own
-    if own_spacing % 7 and own_spacing > 1 and np.median(gaps) == own_spacing < 28:
+    # Calendar months can be equally long for a while, and units on a weekly grid may skip weeks.
+    is_no_calendar = spacing % 7 and (own_spacing < 28 or days[-1] - first > 4 * own_spacing)
+    if is_no_calendar and np.median(gaps) == own_spacing > 1:
         return _aligned(own_spacing, "day", days, earlier, later)
     # Otherwise the longest calendar period in which a unit is seldom seen twice.
     typical_gap = np.median(gaps)
