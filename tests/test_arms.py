@@ -145,3 +145,9 @@ def test_malformed_arms(transitions, rewards, options, message):
 def test_malformed_problems(options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.Problem(rs.Arms(*random_arrays()), **options)
+
+
+def test_a_masked_row_in_a_list_is_refused():
+    row = np.ma.array([1.0, 9999.0], mask=[False, True])
+    with pytest.raises(rs.InputError, match="rewards has masked entries"):
+        rs.Arms([np.eye(2)] * 2, [row, row])

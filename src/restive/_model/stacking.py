@@ -62,12 +62,19 @@ def _depth(given: Any) -> int:
     return int(np.ndim(given))
 
 
+def _has_masked(given: Any) -> bool:
+    """NumPy drops the masks of the rows in a list."""
+    if _is_nested(given) and _depth(given) > 1:
+        return any(map(_has_masked, given))
+    return bool(np.ma.is_masked(given))
+
+
 def _dense(name: str, given: Any) -> Floats:
     if hasattr(given, "toarray"):  # SciPy sparse, recognised without importing it
         given = given.toarray()
     elif _is_nested(given) and _depth(given) > 1:
         given = [part.toarray() if hasattr(part, "toarray") else part for part in given]
-    if np.ma.is_masked(given):
+    if _has_masked(given):
         raise InputError(f"{name} has masked entries. Fill them with numbers.")
     try:
         array = np.asarray(given)
