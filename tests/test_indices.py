@@ -178,3 +178,11 @@ def test_bad_discounts(discount):
 def test_three_actions_have_no_index():
     with pytest.raises(rs.InputError, match="3 actions"):
         rs.whittle(rs.Arms([np.eye(2)] * 3, np.zeros((3, 2))))
+
+
+@pytest.mark.parametrize("offset", [0, 100, -1e6])
+def test_an_offset_in_the_rewards_leaves_a_finite_limit_finite(offset):
+    moves = np.eye(4)[[[3, 3, 2, 0], [1, 0, 0, 3]]]
+    rewards = np.array([[0.1, 0, 0.2, 0.2], [0.1, 0.1, 0.1, 0.2]]) + offset
+    values = rs.whittle(rs.Arms(moves, rewards), 1).values
+    assert_allclose(values, [[-np.inf, 0.05, 0, 0.05]], atol=1e-9)

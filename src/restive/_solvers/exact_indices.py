@@ -85,9 +85,10 @@ def _solve(
             settles_ties=True,
             never=Decimal(10) ** (2 * horizon_digits + 10),
         )
-        typed = np.frompyfunc(lambda value: _decimal(_as_typed(value)), 1, 1)
-        moves = typed(transitions[np.newaxis])
-        gains = typed((rewards - least)[np.newaxis] / spread) * Decimal(spread) + typed(least)
+        typed = np.frompyfunc(lambda *given: _decimal(_as_typed(*given)), 2, 1)
+        moves = typed(transitions[np.newaxis], 1)
+        scaled = typed((rewards - least)[np.newaxis] / spread, max(abs(rewards).max() / spread, 1))
+        gains = scaled * Decimal(spread) + typed(least, 1)
         space = np.empty(space_shape(size), object)
         only = np.zeros(1, np.int64)
         uncompiled(solve_types)(moves, gains, only, size, settings, space, None, values, verdicts)
@@ -95,11 +96,14 @@ def _solve(
 
 
 @lru_cache(maxsize=4096)
-def _as_typed(value: float) -> Fraction:
-    """The simple fraction that `value` stands for, if any, so that 0.1 + 0.2 ties with 0.3."""
-    exact = Fraction(value)
-    simple = exact.limit_denominator(10**6)
-    return simple if 0 < simple < 1 and abs(float(simple) - value) <= 2.0**-50 else exact
+def _as_typed(value: float, magnitude: float = 1) -> Fraction:
+    """The simple fraction that `value` stands for, if any, so that 0.1 + 0.2 ties with 0.3.
+
+    A difference, such as 100.2 − 100.1, keeps the rounding of the `magnitude` that it came from.
+    """
+    exact, rounding = Fraction(value), magnitude * 2.0**-50
+    simple = exact.limit_denominator(int(np.clip(0.1 / rounding**0.5, 1, 10**6)))
+    return simple if 0 < simple < 1 and abs(float(simple) - value) <= rounding else exact
 
 
 def _decimal(value: Fraction) -> Decimal:
