@@ -106,6 +106,11 @@ def test_a_reset_opens_the_last_state_of_wear():
     assert model.arms.transitions[0, 1, 9, 0] > 0.95
 
 
+def test_so_does_a_reset_that_sometimes_fails():
+    tried = [(s, 1, after) for s in (3, 4, 5, 6) for after in (0, 0, 0, 0, s, s, s + 1)]
+    assert fit(steps(WEARING + tried, 30), range(10)).arms.transitions[0, 1, 9, 0] > 0.3
+
+
 def test_repairs_seen_only_after_failure_rank_worn_units_by_wear():
     log = steps([*WEARING, (9, 1, 0)], 60)
     model = rs.fit(log, rewards={state: -state for state in range(10)})

@@ -112,6 +112,8 @@ def _fit_population(
         displaced = _guess(moves.from_other_states(others), default, trust=0.5)
         near = moves.from_other_states(others, nearby=True)
         patterns += [displaced, _guess(near, displaced.rows, 2, trust=0.5)]
+        if idle:
+            patterns.append(_partial_reset(counts, idle.rows, default))
     plain = [Guess(anywhere, plenty, trust=0.5), Guess(stay, plenty, trust=0.5)]
     if idle:
         # Occupancy is near a uniform guess, which would make an untried action a windfall. It is
@@ -126,6 +128,16 @@ def _fit_population(
     # With neither an order nor a second row, nothing can show where else a destination holds.
     has_rule &= moves is not None or int(counts.any(axis=-1).sum()) > 1
     return _Population(counts, blend.posterior(counts, guesses), *blend.prior(guesses), has_rule)
+
+
+def _partial_reset(counts: Floats, idle_rows: Floats, default: Floats) -> Guess:
+    """An action that has one destination when it works, and is like idling when it does not."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    excess = np.maximum(counts - totals * idle_rows, 0)
+    destination = np.arange(len(counts)) == excess.sum(axis=0).argmax()
+    worked = _others(excess * destination)
+    failed = _others(totals) - worked.sum(axis=-1, keepdims=True)
+    return _guess(worked + failed * idle_rows, default, trust=0.25)
 
 
 def _fit_groups(
