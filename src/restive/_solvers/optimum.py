@@ -55,7 +55,8 @@ class Optimum:
     def _positions(self, states: ArrayLike) -> Ints:
         arms = self.problem.arms
         strides = np.cumprod([1, *arms.sizes[arms.type_of[:-1]]])
-        return arms.checked_states(states) @ strides
+        positions: Ints = arms.checked_states(states) @ strides
+        return positions
 
 
 def optimum(problem: Problem) -> Optimum:
@@ -201,7 +202,8 @@ class _Search:
                 raise _unsettled(self._discount)
             # Constants are left out: they alone make every discount near 1 ill-conditioned.
             expected = expect(change)
-            return (1 + pull) * change - self._discount * (expected - expected.mean())
+            expected -= expected.mean()
+            return (1 + pull) * change - self._discount * expected
 
         return apply
 

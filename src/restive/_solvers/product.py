@@ -117,7 +117,7 @@ class JointStep:
             for arm_type, size in zip(arms.type_of, layout.sizes, strict=True)
         ]
         self.n_states = layout.n_states
-        self._moves = [_combined(axis, moves, np.kron) for axis in layout.axes]
+        self._moves = [_combined(axis, moves, _kronecker) for axis in layout.axes]
         self._rewards = [_combined(axis, rewards, _outer_sum) for axis in layout.axes]
         self._vectors = layout.vectors()
         options = np.array(self._vectors).T
@@ -221,6 +221,10 @@ def _combined(
         reduce(join, [by_arm[arm][a] for arm, a in zip(axis.arms, option, strict=True)][::-1])
         for option in axis.options
     ]
+
+
+def _kronecker(slow: Floats, fast: Floats) -> Floats:
+    return np.asarray(np.kron(slow, fast), np.float64)
 
 
 def _outer_sum(slow: Floats, fast: Floats) -> Floats:
