@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from restive._solvers.indices import whittle as whittle
     from restive._solvers.optimum import Optimum as Optimum
     from restive._solvers.optimum import optimum as optimum
+    from restive._tasks.compare import compare as compare
+    from restive._tasks.comparing.comparison import Comparison as Comparison
     from restive._tasks.files import load as load
     from restive._tasks.files import save as save
     from restive._tasks.fit import fit as fit
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Arms": "_model.arms",
     "Bound": "_solvers.bound",
+    "Comparison": "_tasks.comparing.comparison",
     "Indices": "_solvers.indices",
     "InputError": "_model.errors",
     "Model": "_tasks.model",
@@ -39,6 +42,7 @@ _HOMES = {
     "Problem": "_model.problem",
     "Runs": "_simulation.simulate",
     "bound": "_solvers.bound",
+    "compare": "_tasks.compare",
     "fit": "_tasks.fit",
     "gittins": "_solvers.indices",
     "load": "_tasks.files",

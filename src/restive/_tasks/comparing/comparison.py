@@ -1,0 +1,97 @@
+"""The result of `compare`, and how it reads."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from restive._kernels.arrays import Floats
+from restive._model.problem import Spend
+from restive._model.wording import counted
+from restive._tasks.comparing.intervals import LEVEL
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Policies set against each other, against idling and against the bound.
+
+    Every estimate `x` in a table comes with `x_low` and `x_high`, its 95% interval.
+
+    Attributes:
+        table: A row for each policy, highest return first: policy, return, gain (over idling),
+            behind (the best), gap (to the bound) and share (of the attainable gain).
+        sweep: A row for each of `budgets`, or None: budget, policy, return, gain, extra (over the
+            row above), per_unit (that, for each unit of budget added), share and bound.
+        best: The label of the policy that earned most within the budget.
+        bound: No policy's expected return over the horizon is higher.
+        idle: The exact expected return of never acting.
+        returns: For each label, its [runs] returns, as `simulate` gives them.
+        budget, spend, discount, horizon, runs, seed: What was compared.
+        notes: What the user should know about the figures, one sentence each.
+    """
+
+    table: pl.DataFrame
+    sweep: pl.DataFrame | None
+    best: str
+    bound: float
+    idle: float
+    returns: Mapping[str, Floats]
+    budget: int
+    spend: Spend
+    discount: float
+    horizon: int
+    runs: int
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        """The setting and the yardsticks in one line."""
+        return (
+            f"{counted(self.runs, 'run')} of {counted(self.horizon, 'period')} at a budget of "
+            f"{self.spend.replace('-', ' ')} {self.budget:,} and discount {self.discount}, with "
+            f"{LEVEL:.0%} intervals. Idling earns {self.idle:,.7g}, and the bound is "
+            f"{self.bound:,.7g}"
+        )
+
+    def __repr__(self) -> str:
+        tables = [_lined_up(table) for table in (self.table, self.sweep) if table is not None]
+        notes = (f"Note: {note}" for note in self.notes)
+        return "\n".join((f"{self.summary}.", "\n\n".join(tables), *notes))
+
+
+def readable(table: pl.DataFrame) -> pl.DataFrame:
+    """The table as text, with each estimate and its interval in one column, as in 12.3 ± 0.4."""
+    shown: dict[str, pl.Series] = {}
+    for column in table:
+        name = column.name
+        if f"{name}_high" in table.columns:
+            shown[name] = _with_margins(column, table[f"{name}_high"] - column, name == "share")
+        elif not name.endswith(("_low", "_high")):
+            form = "{:,.7g}" if column.dtype.is_float() else "{}"
+            shown[name] = pl.Series([form.format(value) for value in column])
+    return pl.DataFrame(shown)
+
+
+def _with_margins(values: pl.Series, margins: pl.Series, percent: bool) -> pl.Series:
+    """Rounded to two digits of the widest margin, or to six of the values if that is coarser."""
+    if percent:
+        form = ".1%"
+    else:
+        largest = max(values.drop_nulls().abs(), default=0)
+        step = max(max(margins.drop_nulls(), default=0), largest * 1e-4) or 1
+        places = 1 - math.floor(math.log10(step))
+        form = f",.{max(places, 0)}f" if -9 <= places <= 9 else ".5g"
+    pairs = [
+        None if value is None else (f"{value:z{form}}", f"{margin:z{form}}")
+        for value, margin in zip(values, margins, strict=True)
+    ]
+    left, right = (max((len(pair[side]) for pair in pairs if pair), default=0) for side in (0, 1))
+    return pl.Series([f"{pair[0]:>{left}} ± {pair[1]:>{right}}" if pair else "" for pair in pairs])
+
+
+def _lined_up(table: pl.DataFrame) -> str:
+    columns = [[column.name, *column] for column in readable(table)]
+    padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in columns]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
