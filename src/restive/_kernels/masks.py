@@ -8,7 +8,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from restive._kernels.lanes import WIDTH, broadcast
-from restive._kernels.lowering import call_llvm, lowers
+from restive._kernels.lowering import Emitter, call_llvm, lowers
 
 Shorts = NDArray[np.int32]
 
@@ -20,15 +20,27 @@ def at_least(array: Shorts, start: int, limit: int) -> int:
     return sum(int(array[start + bit] >= limit) << bit for bit in range(WIDTH))
 
 
-@lowers(at_least, lambda array, start, limit: types.int64)
-def _at_least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    start = context.cast(builder, values[1], signature.args[1], types.int64)
-    limit = context.cast(builder, values[2], signature.args[2], types.int32)
-    address = builder.gep(array.data, [start])
-    pointer = builder.bitcast(address, ir.VectorType(_INT32, WIDTH).as_pointer())
-    answers = builder.icmp_signed(">=", builder.load(pointer, align=4), broadcast(builder, limit))
-    return builder.zext(builder.bitcast(answers, ir.IntType(WIDTH)), _INT64)
+def equal_to(array: Shorts, start: int, limit: int) -> int:
+    """Likewise for `array[start + i] == limit`."""
+    return sum(int(array[start + bit] == limit) << bit for bit in range(WIDTH))
+
+
+def _comparison(symbol: str) -> Emitter:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, values[0])
+        start = context.cast(builder, values[1], signature.args[1], types.int64)
+        limit = context.cast(builder, values[2], signature.args[2], types.int32)
+        address = builder.gep(array.data, [start])
+        pointer = builder.bitcast(address, ir.VectorType(_INT32, WIDTH).as_pointer())
+        entries = builder.load(pointer, align=4)
+        answers = builder.icmp_signed(symbol, entries, broadcast(builder, limit))
+        return builder.zext(builder.bitcast(answers, ir.IntType(WIDTH)), _INT64)
+
+    return emit
+
+
+lowers(at_least, lambda array, start, limit: types.int64)(_comparison(">="))
+lowers(equal_to, lambda array, start, limit: types.int64)(_comparison("=="))
 
 
 def count_bits(mask: int) -> int:

@@ -4,13 +4,18 @@ The table's cells are ranked beforehand. The edge of the budget is then a rank, 
 with one count over the arms for each step, and counting takes sixteen arms at a time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from restive._kernels.compiling import step
+from restive._kernels.arrays import Ints
+from restive._kernels.compiling import kernel, step
 from restive._kernels.lanes import WIDTH
 from restive._kernels.masks import Shorts, at_least, count_bits
+from restive._kernels.streams import Word, period_key, word_at
+
+_RANDOM_BITS = 30
+_MOST_SHARED_RANK = 2**31 // WIDTH - 2  # leaves room for a tie rank in the same integer
 
 
 class Ranking(NamedTuple):
@@ -23,29 +28,63 @@ class Ranking(NamedTuple):
     quota: int  # how many arms to act on
 
 
-def new_ranks(arms: int) -> Shorts:
-    """Working space for `act_on_best`."""
-    return np.zeros(-(-arms // WIDTH) * WIDTH, np.int32)
+def new_ranks(runs: int, arms: int) -> Shorts:
+    """Working space, with rows padded to whole groups of sixteen."""
+    return np.zeros((runs if arms <= WIDTH else 1, -(-arms // WIDTH) * WIDTH), np.int32)
 
 
 @step
 def act_on_best(
     ranking: Ranking, first_cells: Shorts, states: Shorts, ranks: Shorts, actions: Shorts
 ) -> None:
-    arms, table, tie_ranks = len(states), ranking.ranks, ranking.tie_ranks
-    for arm in range(arms):
-        ranks[arm] = table[np.uint32(first_cells[arm] + states[arm])]
-    edge, tied = _edge(ranks, ranking.top_rank, ranking.quota)
+    """Fill the first rows of `actions` for `states [B,N]`."""
+    (runs, arms), (table, best_actions, top_rank, tie_ranks, quota) = states.shape, ranking
+    if arms <= WIDTH and top_rank < _MOST_SHARED_RANK:
+        # One comparison covers all arms, so each can count its betters, and nothing branches.
+        for run in range(runs):
+            for arm in range(arms):
+                cell = np.uint32(first_cells[arm] + states[run, arm])
+                ranks[run, arm] = table[cell] * WIDTH + tie_ranks[arm]
+        for run in range(runs):
+            row = ranks[run]
+            for arm in range(arms):
+                place = count_bits(at_least(row, 0, row[arm]))
+                actions[run, arm] = (row[arm] > WIDTH) & (place <= quota)
+    else:
+        row = ranks[0]
+        for run in range(runs):
+            for arm in range(arms):
+                row[arm] = table[np.uint32(first_cells[arm] + states[run, arm])]
+            _mark_best(row, tie_ranks, top_rank, quota, actions[run])
+    for run in range(runs if len(best_actions) else 0):
+        for arm in range(arms):
+            actions[run, arm] *= best_actions[np.uint32(first_cells[arm] + states[run, arm])]
+
+
+@kernel
+def act_at_random(
+    key: Word, first_run: int, period: int, ranking: Ranking, ranks: Shorts, actions: Ints
+) -> None:
+    """Fill `actions [B,N]` with ones for the ranking's quota of arms, by random ranks instead."""
+    row = ranks[0]
+    for run in range(len(actions)):
+        own = period_key(key, first_run + run, period)
+        for arm in range(actions.shape[1]):
+            row[arm] = 1 + np.int64(word_at(own, arm) >> np.uint64(64 - _RANDOM_BITS))
+        _mark_best(row, ranking.tie_ranks, 2**_RANDOM_BITS, ranking.quota, actions[run])
+
+
+@step
+def _mark_best(ranks: Shorts, tie_ranks: Shorts, top_rank: int, quota: int, marks: Any) -> None:
+    edge, tied = _edge(ranks, top_rank, quota)
     if tied:
-        for arm in range(arms):
+        top, above, level = np.int32(len(marks) + 1), np.int32(edge), np.int32(edge - 1)
+        for arm in range(len(marks)):
             rank, tie_rank = ranks[arm], tie_ranks[arm]
-            ranks[arm] = arms + 1 if rank >= edge else tie_rank if rank == edge - 1 else 0
-        edge, _ = _edge(ranks, arms + 1, ranking.quota)
-    for arm in range(arms):
-        actions[arm] = ranks[arm] >= np.int32(edge)
-    if len(ranking.actions):
-        for arm in range(arms):
-            actions[arm] *= ranking.actions[np.uint32(first_cells[arm] + states[arm])]
+            ranks[arm] = top if rank >= above else tie_rank if rank == level else np.int32(0)
+        edge, _ = _edge(ranks, len(marks) + 1, quota)
+    for arm in range(len(marks)):
+        marks[arm] = ranks[arm] >= np.int32(edge)
 
 
 @step

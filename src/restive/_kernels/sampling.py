@@ -11,11 +11,13 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._kernels.compiling import kernel, step
 from restive._kernels.lanes import WIDTH
-from restive._kernels.masks import Shorts, at_least, first_bit
+from restive._kernels.masks import Shorts, at_least, equal_to, first_bit
 from restive._kernels.streams import Word
 from restive._kernels.threads import map_ranges
 
 _HALF = 2**31  # subtracted from 32-bit fractions, since AVX2 compares only signed integers
+_BITS = 62  # sums are in fixed point, which is exact and quicker than floats to add in turn
+_CERTAIN = 2.0**_BITS
 _STATES_PER_GUIDE = 8
 
 
@@ -43,16 +45,25 @@ def _tabulate(sampler: Sampler, start: int, stop: int) -> None:
     chances, edges, guides, bits = sampler
     size = chances.shape[1]
     for row in range(start, stop):
-        total, own, row_edges = 0.0, chances[row], edges[row * size :]
+        total, own, row_edges = 0, chances[row], edges[row * size :]
         for state in range(size):
-            total += own[state]
-            row_edges[state] = min(int(total * 2.0**32), 2 * _HALF - 1) - _HALF
+            total += int(own[state] * _CERTAIN)
+            row_edges[state] = min(total >> (_BITS - 32), 2 * _HALF - 1) - _HALF
         row_edges[size - 1] = _HALF - 1
-        state = 0
-        for guide in range(1 << bits if bits else 0):
-            while row_edges[state] < (guide << (32 - bits)) - _HALF:
-                state += 1
-            guides[(row << bits) + guide] = state
+        if bits:
+            # The first state that reaches a slice of the draws comes after all that end below it.
+            row_guides, below = guides[row << bits : (row + 1) << bits], 0
+            for guide in range(len(row_guides)):
+                row_guides[guide] = 0
+            for state in range(size):
+                row_guides[_slice_of(row_edges[state], bits)] = state + 1
+            for guide in range(len(row_guides)):
+                row_guides[guide], below = below, max(below, row_guides[guide])
+
+
+@step
+def _slice_of(draw: int, bits: int) -> Word:
+    return np.uint64((draw + _HALF) >> (32 - bits))
 
 
 @step
@@ -62,29 +73,29 @@ def coarse(word: Word) -> int:
 
 
 @step
-def search_short(edges: Shorts, start: int, draw: int) -> int:
-    """The first state whose edge reaches `draw`, if it is among the sixteen from `start`."""
-    return first_bit(at_least(edges, start, draw))
-
-
-@step
-def search_long(sampler: Sampler, row: int, draw: int) -> int:
-    """The first state whose edge reaches `draw`, in a row that has guides."""
+def guess(sampler: Sampler, row: int, draw: int) -> int:
+    """A state at most fifteen before the first whose edge reaches `draw`, in a row with guides."""
     chances, edges, guides, bits = sampler
-    start = row * chances.shape[1]
-    entry = start + guides[np.uint64((row << bits) + ((draw + _HALF) >> (32 - bits)))]
-    while edges[np.uint64(entry + WIDTH - 1)] < draw and entry + WIDTH < start + chances.shape[1]:
-        entry += WIDTH
-    return int(entry - start + search_short(edges, entry, draw))
+    size, state = chances.shape[1], np.int64(guides[np.uint64(row << bits) + _slice_of(draw, bits)])
+    while state + WIDTH < size and edges[np.uint64(row * size + state + WIDTH - 1)] < draw:
+        state = state + WIDTH
+    return int(state)
 
 
 @step
-def settle(chances: Floats, draw: float) -> int:
+def search(edges: Shorts, start: int, draw: int) -> tuple[int, int]:
+    """Among sixteen edges, how many come before `draw`, and which of them it meets."""
+    return first_bit(at_least(edges, start, draw)), equal_to(edges, start, draw)
+
+
+@step
+def settle(chances: Floats, word: Word) -> int:
     """The state for a draw that met an edge. Rounding cannot take it past the last possible one."""
-    total, last = 0.0, 0
+    draw, total, last = np.int64(word >> np.uint64(64 - _BITS)), 0, 0
     for state in range(len(chances)):
-        if chances[state] > 0:
-            total, last = total + chances[state], state
+        share = int(chances[state] * _CERTAIN)
+        if share:
+            total, last = total + share, state
             if total > draw:
                 break
     return last

@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
+from restive._kernels.arrays import Floats
 from restive._kernels.compiling import kernel, step
 from restive._kernels.knapsack import Knapsack, Space, pack
 from restive._kernels.masks import Shorts
 from restive._kernels.ranking import Ranking, act_on_best
-from restive._kernels.sampling import Sampler, coarse, search_long, search_short, settle
-from restive._kernels.streams import Word, period_key, uniform, word_at
+from restive._kernels.sampling import Sampler, coarse, guess, search, settle
+from restive._kernels.streams import Word, period_key, word_at
 
-TILE = 256
+TILE = 128
 """A batch's runs all step this many arms before the next, while their tables are in cache."""
 
 
 class World(NamedTuple):
     sampler: Sampler
     rewards: Floats  # [rows], where a row is a type, an action and a state
-    first_rows: Ints  # [N]
+    first_rows: Shorts  # [N]
     key: Word
 
 
@@ -32,13 +32,13 @@ class Batch(NamedTuple):
     state_log: Shorts  # [B,horizon+1,N], or no periods if trajectories are not kept
     action_log: Shorts  # [B,horizon,N], likewise
     actions: Shorts  # [G,N], for the runs that step together; [B,N] when they are given
-    draws: Shorts  # [TILE]
+    scratch: Shorts  # [2*TILE]
 
 
 class Ranked(NamedTuple):
     ranking: Ranking
     first_cells: Shorts  # [N]
-    ranks: Shorts
+    ranks: Shorts  # from `new_ranks`
 
 
 class Packed(NamedTuple):
@@ -58,9 +58,8 @@ def advance(
         runs = min(together, len(batch.states) - first)
         for period in range(start, stop):
             if ranked is not None:
-                for run in range(runs):
-                    states, actions = batch.states[first + run], batch.actions[run]
-                    act_on_best(ranked.ranking, ranked.first_cells, states, ranked.ranks, actions)
+                group = batch.states[first : first + runs]
+                act_on_best(ranked.ranking, ranked.first_cells, group, ranked.ranks, batch.actions)
             if packed is not None:
                 cells = batch.actions[:runs]  # `pack` reads a run's cells before it writes there
                 for run in range(runs):
@@ -71,7 +70,7 @@ def advance(
                 for run in range(runs):
                     key = period_key(world.key, batch.first_run + first + run, period)
                     states, actions = batch.states[first + run], batch.actions[run]
-                    earned = _move(world, key, tile, states, actions, batch.draws)
+                    earned = _move(world, key, tile, states, actions, batch.scratch)
                     batch.rewards[first + run, period] += earned
             for run in range(runs if batch.action_log.shape[1] else 0):
                 for arm in range(arms):
@@ -81,23 +80,29 @@ def advance(
 
 @step
 def _move(
-    world: World, key: Word, tile: int, all_states: Shorts, all_actions: Shorts, draws: Shorts
+    world: World, key: Word, tile: int, all_states: Shorts, all_actions: Shorts, scratch: Shorts
 ) -> float:
     """Move one tile of one run's arms, and return what they earn."""
     sampler, rewards = world.sampler, world.rewards
     states, actions = all_states[tile : tile + TILE], all_actions[tile:]
     first_rows, edges, size = world.first_rows[tile:], sampler.edges, sampler.chances.shape[1]
+    draws, rows = scratch, scratch[TILE:]
     for arm in range(len(states)):
         draws[arm] = coarse(word_at(key, tile + arm))
-    earned = 0.0
-    for arm in range(len(states)):
-        row, draw = first_rows[arm] + actions[arm] * size + states[arm], draws[arm]
-        earned += rewards[np.uint64(row)]
-        if sampler.guide_bits:
-            state = search_long(sampler, row, draw)
-        else:
-            state = search_short(edges, row * size, draw)
-        if edges[np.uint64(row * size + state)] == draw:
-            state = settle(sampler.chances[row], uniform(word_at(key, tile + arm)))
-        states[arm] = state
+        rows[arm] = first_rows[arm] + actions[arm] * size + states[arm]
+    earned, unsettled = 0.0, 0
+    if sampler.guide_bits:
+        for arm in range(len(states)):
+            states[arm] = guess(sampler, rows[arm], draws[arm])
+        for arm in range(len(states)):
+            further, met = search(edges, rows[arm] * size + states[arm], draws[arm])
+            earned, unsettled = earned + rewards[np.uint32(rows[arm])], unsettled | met
+            states[arm] += further
+    else:
+        for arm in range(len(states)):
+            state, met = search(edges, rows[arm] * size, draws[arm])
+            earned, unsettled = earned + rewards[np.uint32(rows[arm])], unsettled | met
+            states[arm] = state
+    for arm in range(len(states) if unsettled else 0):
+        states[arm] = settle(sampler.chances[rows[arm]], word_at(key, tile + arm))
     return earned

@@ -5,13 +5,14 @@ from typing import Self
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._kernels.ranking import act_at_random, new_ranks
 from restive._kernels.streams import Purpose, fill_uniform, stream
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.wording import counted
 from restive._policies.base import Policy, TablePolicy
-from restive._policies.selection import choose
+from restive._policies.selection import choose, new_ranking
 from restive._solvers import indices
 
 
@@ -35,19 +36,29 @@ class Random(Policy):
     def __init__(self, problem: Problem, seed: int) -> None:
         super().__init__(problem, "random", seed)
         self._key, self._period = stream(self.seed, Purpose.POLICY), 0
+        two_actions = problem.arms.n_actions == 2
+        self._ranking = (
+            new_ranking(problem, np.empty((0, 2)), self.tie_keys) if two_actions else None
+        )
 
     def fresh(self) -> Self:
         return type(self)(self.problem, self.seed)
 
     def _decide(self, states: Ints) -> Ints:
-        draws = np.empty((len(states), states.shape[1] * (len(self.problem.costs) - 1)))
-        map_ranges(
-            lambda start, stop: fill_uniform(self._key, start, self._period, draws[start:stop]),
-            len(draws),
-            work_each=draws.shape[1],
-        )
+        (runs, arms), actions = states.shape, np.empty(states.shape, np.int64)
+
+        def fill(start: int, stop: int) -> None:
+            place = (self._key, start, self._period)
+            if self._ranking is not None:
+                act_at_random(*place, self._ranking, new_ranks(1, arms), actions[start:stop])
+            else:
+                draws = np.empty((stop - start, arms * (self.problem.arms.n_actions - 1)))
+                fill_uniform(*place, draws)
+                actions[start:stop] = _spend_all(self, draws.reshape(len(draws), arms, -1))
+
+        map_ranges(fill, runs, work_each=2 * arms + 50)
         self._period += 1
-        return _spend_all(self, draws.reshape(*states.shape, -1))
+        return actions
 
 
 class RoundRobin(Policy):

@@ -76,9 +76,9 @@ def simulate(
     actor = registry.policy(policy, problem, seed)
     if isinstance(actor, Policy):
         actor = actor.fresh()
-    limits = replace(problem, budget=0) if isinstance(actor, Idle) else problem
+    limits = replace(problem, budget=0, costs=()) if isinstance(actor, Idle) else problem
 
-    simulator = Simulator(problem.arms, start, runs, horizon, seed, trajectories)
+    simulator = Simulator(problem.arms, start, runs, horizon, seed, bool(trajectories))
     if isinstance(actor, TablePolicy) and _keeps_to_its_table(actor, problem):
         simulator.follow(compiled_rule(limits, actor))
     else:

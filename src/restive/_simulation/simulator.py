@@ -14,7 +14,9 @@ from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advanc
 from restive._kernels.streams import Purpose, stream
 from restive._kernels.threads import map_ranges
 from restive._model.arms import Arms
+from restive._model.errors import InputError
 from restive._model.problem import Problem
+from restive._model.wording import counted
 from restive._policies.base import TablePolicy
 from restive._policies.selection import has_one_cost, new_knapsack, new_ranking, packing_work
 
@@ -37,7 +39,9 @@ def compiled_rule(problem: Problem, policy: TablePolicy) -> Rule:
     cells, first_cells, arms = policy.cells, policy.first_cells, problem.arms.n_arms
     if has_one_cost(problem):
         ranking = new_ranking(problem, cells, policy.tie_keys)
-        return Rule(lambda: (Ranked(ranking, first_cells, new_ranks(arms)), None), arms)
+        return Rule(
+            lambda: (Ranked(ranking, first_cells, new_ranks(_RUNS_TOGETHER, arms)), None), arms
+        )
     knapsack = new_knapsack(problem, policy.tie_keys)
     return Rule(
         lambda: (None, Packed(knapsack, first_cells, cells, new_space(knapsack))),
@@ -54,15 +58,23 @@ class Simulator:
         self._world = World(
             sampler=new_sampler(arms.transitions),
             rewards=arms.rewards.reshape(-1),
-            first_rows=arms.type_of * (arms.n_actions * arms.n_states),
+            first_rows=(arms.type_of * (arms.n_actions * arms.n_states)).astype(np.int32),
             key=stream(seed, Purpose.ENVIRONMENT),
         )
         self._work = _PERIOD_WORK + _ARM_WORK * arms.n_arms
-        self.states = np.empty((runs, arms.n_arms), np.int32)
+        kept = (horizon + 1, horizon) if trajectories else (0, 0)
+        try:
+            self.states = np.empty((runs, arms.n_arms), np.int32)
+            self.rewards = np.zeros((runs, horizon))
+            self.state_log = np.empty((runs, kept[0], arms.n_arms), np.int32)
+            self.action_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
+        except (MemoryError, ValueError):
+            raise InputError(
+                f"There is not enough memory for {counted(runs, 'run')} of "
+                f"{counted(horizon, 'period')} with {counted(arms.n_arms, 'arm')}. Ask for fewer"
+                f"{', or leave out the trajectories' * trajectories}."
+            ) from None
         self.states[:] = start
-        self.rewards = np.zeros((runs, horizon))
-        self.state_log = np.empty((runs, horizon + 1 if trajectories else 0, arms.n_arms), np.int32)
-        self.action_log = np.empty((runs, horizon if trajectories else 0, arms.n_arms), np.int32)
         self.state_log[:, :1] = self.states[:, np.newaxis]
 
     def step(self, period: int, actions: Shorts) -> None:
@@ -98,5 +110,5 @@ class Simulator:
             state_log=self.state_log[start:stop],
             action_log=self.action_log[start:stop],
             actions=actions,
-            draws=np.empty(TILE, np.int32),
+            scratch=np.empty(2 * TILE, np.int32),
         )
