@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restive._cli.messages import say, say_notes
-from restive._cli.options import discount_option, fit_options, json_option, output_option
+from restive._cli.options import (
+    discount_option,
+    fit_options,
+    json_option,
+    output_option,
+    problem_options,
+)
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import open_model
 from restive._model.checks import checked_count, checked_discount
@@ -19,15 +25,15 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
 
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
-@click.option("--budget", type=int, default=50, show_default=True, help="How many units to act on.")
+@problem_options
 @click.option(
-    "--spend",
-    type=click.Choice(["at-most", "exactly"]),
-    default="at-most",
+    "--method",
+    "--policy",
+    default="auto",
     show_default=True,
-    help="Act only where it pays, or use the whole budget.",
+    metavar="NAME",
+    help="optimal, lp-update, lagrangian, whittle, gittins or myopic; auto picks the best that is affordable.",
 )
-@discount_option
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @output_option
 @json_option
@@ -37,6 +43,8 @@ def plan(
     budget: int,
     spend: "Spend",
     discount: float,
+    costs: dict[str, int] | None,
+    method: str,
     seed: int,
     path: str | None,
     json: bool,
@@ -56,8 +64,11 @@ def plan(
 
     from restive._tasks.plan import plan as make_plan
 
-    made = make_plan(model, budget, discount=discount, spend=spend, seed=seed)
+    made = make_plan(
+        model, budget, method=method, discount=discount, spend=spend, costs=costs, seed=seed
+    )
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
+    facts |= {"bound": made.bound.value, "price": made.bound.price}
     output.show("plan", made.table, facts, chosen=len(made.chosen))
     say(f"{made.summary}.")
     say_notes(made.notes)
@@ -102,6 +113,11 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
         raise InputError(
             f"-o {path} would mix a binary model with text on standard output. "
             "Name a file, as in -o model.restive."
+        )
+    if path is not None and path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+        raise InputError(
+            f"-o {path} would hold a binary model, not a table. Name it as in model.restive, or "
+            "leave out -o and redirect the table of fitted moves."
         )
     model = open_model(log, fitting, output, log_only=True)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from restive._model.checks import checked_count
 from restive._model.errors import InputError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -81,6 +82,41 @@ def fit_options(command: _Command) -> _Command:
         click.option(
             "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."
         ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _uses(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, int] | None:
+    amounts = _amounts(context, option, pairs) or {}
+    return {name: checked_count(f"--uses {name}", cost) for name, cost in amounts.items()} or None
+
+
+def problem_options(command: _Command) -> _Command:
+    """The budget, how it is spent, and the discount."""
+    options = (
+        click.option(
+            "--budget", type=int, default=50, show_default=True, help="How many units to act on."
+        ),
+        click.option(
+            "--spend",
+            type=click.Choice(["at-most", "exactly"]),
+            default="at-most",
+            show_default=True,
+            help="Act only where it pays, or use the whole budget.",
+        ),
+        click.option(
+            "--uses",
+            "costs",
+            metavar="ACTION=AMOUNT",
+            multiple=True,
+            callback=_uses,
+            help="How much of the budget an action uses.  [default: 1]",
+        ),
+        discount_option,
     )
     for option in reversed(options):
         command = option(command)

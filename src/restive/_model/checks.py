@@ -32,6 +32,12 @@ def checked_count(name: str, value: float, *, least: int = 0) -> int:
     return int(value)
 
 
+def checked_seconds(seconds: float) -> float:
+    if not (seconds == math.inf or (is_number(seconds) and seconds >= 0)):
+        raise InputError(f"seconds is {_shown(seconds)}. Give a time, 0 or more.")
+    return float(seconds)
+
+
 def checked_choice(name: str, value: str, choices: Collection[str]) -> str:
     if not (isinstance(value, str) and value in choices):
         listed = ", ".join(map(repr, choices))

@@ -1,9 +1,12 @@
 """Ranking arms by their advantage at the price that balances the budget."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
+from restive._model.arms import Arms
 from restive._model.problem import Problem
 from restive._policies.base import TablePolicy
 from restive._solvers.bound import state_counts
@@ -13,20 +16,26 @@ from restive._solvers.relaxation import Relaxation, Scaled, own_states
 MOST_RELAXED_DISCOUNT = 1 - 1e-6
 
 
-def lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> TablePolicy:
+class Counts(NamedTuple):
+    """A start that may be uncertain: the expected number of arms in each state, [K,S]."""
+
+    arms: Floats
+
+
+Start = ArrayLike | Counts | None
+
+
+def lagrangian(problem: Problem, seed: int, *, start: Start = None) -> TablePolicy:
     """The price is set for arms that begin in `start [N]`, by default spread over their states."""
-    return lagrangian_from_counts(problem, seed, start_counts(problem, start))
-
-
-def lagrangian_from_counts(problem: Problem, seed: int, start: Floats) -> TablePolicy:
     scaled, discount = Scaled.of(problem), min(problem.discount, MOST_RELAXED_DISCOUNT)
-    values = Relaxation(scaled, start, discount).values()
+    values = Relaxation(scaled, start_counts(problem.arms, start), discount).values()
     return TablePolicy(problem, "lagrangian", seed, scaled.advantages(values, discount))
 
 
-def start_counts(problem: Problem, start: ArrayLike | None) -> Floats:
+def start_counts(arms: Arms, start: Start) -> Floats:
     """[K,S], the arms in each state of `start`, or spread evenly if it is None."""
-    arms = problem.arms
+    if isinstance(start, Counts):
+        return start.arms
     if start is not None:
         return state_counts(arms, start)
     each = np.bincount(arms.type_of, minlength=arms.n_types) / arms.sizes

@@ -11,7 +11,7 @@ from restive._kernels.knapsack import Knapsack, new_space, pack
 from restive._kernels.ranking import Ranking
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
-from restive._model.problem import Problem, Spend
+from restive._model.problem import Problem
 
 Keys = NDArray[np.uint64]
 
@@ -98,16 +98,6 @@ def packing_work(knapsack: Knapsack) -> float:
     """Rough nanoseconds for one choice."""
     amounts = min(knapsack.budget, knapsack.core_size * int(knapsack.costs.max()))
     return len(knapsack.costs) * (20 * len(knapsack.order) + knapsack.core_size * amounts / 2)
-
-
-def select(scores: Floats, budget: int, spend: Spend, tie_keys: Keys) -> tuple[Ints, int]:
-    """Rank arms, best first, and say how many at the top to act on.
-
-    Equal scores go to the lower key. An at-most budget goes only to positive scores.
-    """
-    order = np.lexsort((tie_keys, -scores))
-    wanted = len(scores) if spend == "exactly" else int(np.count_nonzero(scores > 0))
-    return order, min(budget, wanted)
 
 
 def _quota(problem: Problem) -> int:

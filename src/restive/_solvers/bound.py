@@ -11,11 +11,9 @@ from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._solvers.fluid import Fluid, pass_seconds
-from restive._solvers.fluid_program import program_entries
 from restive._solvers.relaxation import Relaxation, Scaled
 
-_MOST_PROGRAM_ENTRIES = 150_000
-_MOST_STAGED_PERIODS = 1000
+_MOST_STAGED_PERIODS = 400
 _MOST_DESCENT_SECONDS = 20
 
 
@@ -71,13 +69,9 @@ def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = Non
 
     weights = discount ** np.arange(horizon, dtype=np.float64)
     price = Relaxation(scaled, start, min(discount, 1 - 1 / horizon)).price
-    passes = min(200 + 80 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
-    solved = Fluid(
-        scaled,
-        np.zeros(start.shape),
-        np.full(horizon, price),
-        whole=program_entries(problem, horizon) <= _MOST_PROGRAM_ENTRIES,
-        passes=max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0,
-    ).solve(start)
+    prices = np.full(horizon, price)
+    passes = min(200 + 60 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
+    passes = max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0
+    solved = Fluid(scaled, np.zeros(start.shape), prices, shares=False, passes=passes).solve(start)
     value = offset * weights.sum() + scaled.scale * solved.value
     return Bound(float(value), scaled.scale * float(np.average(solved.prices, weights=weights)))

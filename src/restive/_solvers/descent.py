@@ -1,7 +1,7 @@
-"""Minimising a convex function with kinks, by BFGS with a weak Wolfe line search.
+"""Minimising a convex function with kinks, by Shor's r-algorithm.
 
-Lewis and Overton (2013) observed that this converges on such functions where the strong Wolfe
-search of the usual libraries stalls at the first kink.
+Each turn of the gradient shrinks the space across the kink that caused it, so later steps run
+along the kinks. Quasi-Newton methods stall there, because they insist on descent at every step.
 """
 
 from collections.abc import Callable
@@ -10,75 +10,53 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 
-Objective = Callable[[Floats], tuple[float, Floats]]
-_MOST_TRIALS = 30
+_DILATION = 3
 
 
-class Descent:
-    """Starts each search where the last one ended.
+def minimise(
+    objective: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    *,
+    reach: Floats,
+    non_negative: bool,
+    evaluations: int,
+    precision: float,
+) -> Floats:
+    """The best point found, given the value and a subgradient at any point.
 
-    `reach` is the first guess at the inverse curvature along each axis.
+    `reach` is a guess at the inverse curvature along each axis. The search ends early once a
+    step could change the value by less than `precision`.
     """
 
-    def __init__(self, start: Floats, *, reach: Floats, non_negative: bool) -> None:
-        self._point, self._reach = start.astype(np.float64), reach
-        self._floor = 0.0 if non_negative else -np.inf
+    if evaluations == 0:
+        return start
 
-    def minimise(self, objective: Objective, evaluations: int, precision: float) -> Floats:
-        """The best point found. It stops early once progress falls below `precision`."""
-        point, (value, slope) = self._point, objective(self._point)
-        inverse = np.diag(self._reach)
-        history = [value]
-        restarted_at = value
-        while evaluations > 0:
-            free = (point > self._floor) | (slope < 0)
-            direction = -(inverse @ (slope * free)) * free
-            found, used = self._search(objective, point, value, slope, direction, evaluations)
-            evaluations -= used
-            if found is not None:
-                move = found[0] - point
-                _learn_curvature(inverse, move, (found[2] - slope) * (move != 0))
-                point, value, slope = found
-            history.append(value)
-            stalled = len(history) > len(point) + 5 and history[-len(point) - 5] - value < precision
-            if found is None or stalled:
-                if restarted_at - value <= precision:
-                    break
-                inverse, history, restarted_at = np.diag(self._reach), [value], value
-        self._point = point
-        return point
+    def evaluate(point: Floats) -> tuple[float, Floats, Floats]:
+        if not non_negative:
+            return *objective(point), point
+        value, slope = objective(abs(point))  # a mirror at zero keeps the search unconstrained
+        return value, np.where(point < 0, -slope, slope), abs(point)
 
-    def _search(
-        self,
-        objective: Objective,
-        point: Floats,
-        value: float,
-        slope: Floats,
-        direction: Floats,
-        evaluations: int,
-    ) -> tuple[tuple[Floats, float, Floats] | None, int]:
-        """A lower point, if there is one, beyond which the slope has eased; and the trials used."""
-        short, long, length, found = 0.0, np.inf, 1.0, None
-        trials = 0
-        while trials < min(evaluations, _MOST_TRIALS) and slope @ direction < 0:
-            trials += 1
-            trial = np.maximum(point + length * direction, self._floor)
-            new_value, new_slope = objective(trial)
-            promised = min(slope @ (trial - point), 0)
-            if new_value >= value + 1e-4 * promised:
-                long = length
-            else:
-                found, short = (trial, new_value, new_slope), length
-                if new_slope @ (trial - point) >= 0.7 * promised:
-                    break
-            length = 3 * short if long == np.inf else short + (long - short) / (2 if short else 4)
-        return found, max(trials, 1)
-
-
-def _learn_curvature(inverse: Floats, move: Floats, turn: Floats) -> None:
-    """The BFGS update of the inverse Hessian, in place."""
-    curvature = move @ turn
-    if curvature > 1e-14 * np.linalg.norm(move) * np.linalg.norm(turn):
-        bent = inverse @ turn / curvature
-        half = np.outer(move, (1 / curvature + turn @ bent / curvature) / 2 * move - bent)
-        inverse += half + half.T
+    point, basis = start, np.diag(np.sqrt(reach))
+    least, slope, best = evaluate(point)
+    length = float(
+        np.linalg.norm((slope * ((point > 0) | (slope < 0) | (not non_negative))) @ basis)
+    )
+    while evaluations > 0:
+        seen = slope @ basis
+        steepness = float(np.linalg.norm(seen))
+        if steepness * length <= precision:
+            break
+        direction, before, steps = basis @ seen / steepness, slope, 0
+        while evaluations > 0 and (steps == 0 or direction @ slope > 0):
+            point = point - length * direction
+            value, slope, tried = evaluate(point)
+            if value < least:
+                least, best = value, tried
+            evaluations, steps = evaluations - 1, steps + 1
+            length *= 1.5 if steps >= 3 else 1
+        length *= 0.95 if steps == 1 else 1
+        turn = (slope - before) @ basis
+        if turn.any():
+            basis += np.outer(basis @ turn, (1 / _DILATION - 1) / (turn @ turn) * turn)
+    return best

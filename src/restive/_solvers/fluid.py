@@ -13,9 +13,10 @@ from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.lanes import WIDTH, lanes
 from restive._kernels.threads import map_ranges
 from restive._model.problem import Problem
-from restive._solvers.descent import Descent
-from restive._solvers.fluid_program import FluidProgram
+from restive._solvers.descent import minimise
+from restive._solvers.fluid_program import FluidProgram, program_seconds
 from restive._solvers.per_type import MOST_LANE_STATES
+from restive._solvers.programs import load_program, run_program
 from restive._solvers.relaxation import Scaled
 
 # Sums run over fixed batches, so that their rounding does not depend on the number of threads.
@@ -31,14 +32,14 @@ class Solution(NamedTuple):
     next_values: Floats
     """[K,S], as of the second period."""
     shares: Floats | None = None
-    """[K,A,S], the arms that take each action now. Known only where the whole LP was solved."""
+    """[K,A,S], the arms that take each action now."""
 
 
 class Fluid:
-    """The problem over `horizon` periods, after which states are worth `final_values [K,S]`.
+    """The problem over `len(first_prices)` periods, after which states have `final_values [K,S]`.
 
-    Each solve starts from the one before. `whole` solves the LP itself, which is exact but slow
-    when large; otherwise prices descend from `first_prices` for at most `passes` trials.
+    Prices descend for at most `passes` trials, from where the last solve left them. With
+    `shares`, the first period's actions are found too, by the whole LP where that is quick.
     """
 
     def __init__(
@@ -47,18 +48,16 @@ class Fluid:
         final_values: Floats,
         first_prices: Floats,
         *,
-        whole: bool,
+        shares: bool,
         passes: int,
     ) -> None:
         problem = scaled.problem
         self._scaled, self._final_values, self._passes = scaled, frozen(final_values.copy()), passes
         self._weights = problem.discount ** np.arange(len(first_prices), dtype=np.float64)
+        whole = shares and program_seconds(problem, len(first_prices)) < np.inf
         self._program = FluidProgram(scaled, final_values, self._weights) if whole else None
-        self._descent = Descent(
-            first_prices,
-            reach=0.1 / max(problem.budget, 1) / np.maximum(self._weights, 1e-12),
-            non_negative=problem.spend == "at-most",
-        )
+        self._wants_shares = shares
+        self._prices = self._first_prices = first_prices
         self._batches = [
             (size, members[first : first + length])
             for size, members in problem.arms.types_by_size
@@ -71,25 +70,76 @@ class Fluid:
     def solve(self, start: Floats) -> Solution:
         """Solve from `start [K,S]`, the number of arms in each state."""
         problem = self._scaled.problem
-        stages = staged.Stages(
-            problem.arms.transitions,
-            self._scaled.rewards,
-            self._scaled.costs,
-            frozen(start),
-            self._final_values,
-            problem.discount,
-        )
+        stages = self._stages(start)
         next_values = np.zeros(start.shape)
+
+        trials: list[tuple[float, Floats, Floats]] = []
 
         def dual(prices: Floats) -> tuple[float, Floats]:
             totals = self._respond(stages, prices, next_values)
             value = totals[-1] + problem.budget * float(self._weights @ prices)
-            return value, self._weights * (problem.budget - totals[:-1])
+            trials.append((value, self._weights * (problem.budget - totals[:-1]), prices))
+            return trials[-1][:2]
 
-        solved = self._program.solve(start) if self._program else None
-        precision = 1e-11 * problem.arms.n_arms * self._weights.sum()
-        prices, shares = solved or (self._descent.minimise(dual, self._passes, precision), None)
-        return Solution(dual(prices)[0], prices, next_values, shares)
+        if self._program and (solved := self._program.solve(start)):
+            return Solution(dual(solved[0])[0], solved[0], next_values, solved[1])
+        self._prices = minimise(
+            dual,
+            self._prices,
+            reach=0.3 / max(problem.budget, 1) / np.maximum(self._weights, 1e-12),
+            non_negative=problem.spend == "at-most",
+            evaluations=self._passes,
+            precision=1e-12 * problem.arms.n_arms * self._weights.sum(),
+        )
+        shares = self._mixed_shares(stages, trials) if self._wants_shares else None
+        return Solution(dual(self._prices)[0], self._prices, next_values, shares)
+
+    def harm(self, start: Floats) -> float:
+        """How much the budget of each period takes from the value at the first prices."""
+        prices = self._prices = self._first_prices
+        worth = self._respond(self._stages(start), prices, np.zeros(start.shape))[-1]
+        worth += self._scaled.problem.budget * (self._weights @ prices)
+        return float(worth - self.solve(start).value)
+
+    def _stages(self, start: Floats) -> staged.Stages:
+        scaled, problem = self._scaled, self._scaled.problem
+        model = problem.arms.transitions, scaled.rewards, scaled.costs
+        return staged.Stages(*model, frozen(start.view()), self._final_values, problem.discount)
+
+    def _mixed_shares(
+        self, stages: staged.Stages, trials: list[tuple[float, Floats, Floats]]
+    ) -> Floats | None:
+        """The first actions of the best mix of the plans tried that keeps to the budget.
+
+        Prices alone leave it open how to split the arms of a state that is indifferent. The mix
+        is the dual solution of Dantzig and Wolfe's master program.
+        """
+        problem, best = self._scaled.problem, self._prices
+        values, slopes, prices = map(np.array, zip(*trials, strict=True))
+        heights = values + ((best - prices) * slopes).sum(axis=1)
+        radius = abs(prices - best).max() + 1e-6
+        fall = (
+            np.minimum(best, radius) if problem.spend == "at-most" else np.full(len(best), radius)
+        )
+        matrix = np.column_stack([-slopes, np.ones(len(trials))])
+        rows, columns = np.nonzero(matrix)
+        master = load_program(
+            np.r_[0 * best, 1],
+            (np.r_[-fall, -np.inf], np.r_[0 * best + radius, np.inf]),
+            (heights - heights.max(), np.full(len(trials), np.inf)),
+            (rows, columns, matrix[rows, columns]),
+        )
+        if (solution := run_program(master)) is None:
+            return None
+        shares, next_values = np.zeros(stages.rewards.shape), np.zeros(stages.start.shape)
+        actions = np.arange(len(stages.costs))[:, np.newaxis]
+        for weight, tried in zip(solution.row_dual, prices, strict=True):
+            if weight > 1e-9:
+                self._respond(stages, tried, next_values)
+                gains = self._scaled.advantages(next_values, problem.discount) / self._scaled.scale
+                chosen = (gains - tried[0] * stages.costs[:, np.newaxis]).argmax(axis=1)
+                shares += weight * (chosen[:, np.newaxis] == actions) * stages.start[:, np.newaxis]
+        return shares
 
     def _respond(self, stages: staged.Stages, prices: Floats, next_values: Floats) -> Floats:
         actions, horizon = len(stages.costs), len(prices)

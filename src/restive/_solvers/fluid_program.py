@@ -4,9 +4,11 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 from restive._model.problem import Problem
+from restive._solvers.programs import load_program, run_program
 from restive._solvers.relaxation import Scaled, own_states
 
 _LEAST_CHANCE = 1e-9  # HiGHS drops smaller entries anyway
+_MOST_ROWS, _MOST_ENTRIES = 1200, 25_000
 
 
 class FluidProgram:
@@ -16,8 +18,6 @@ class FluidProgram:
     """
 
     def __init__(self, scaled: Scaled, final_values: Floats, weights: Floats) -> None:
-        import highspy
-
         problem, horizon = scaled.problem, len(weights)
         arms = problem.arms
         self._problem, self._weights = problem, weights
@@ -47,34 +47,23 @@ class FluidProgram:
             np.concatenate([part.ravel() for part in parts])
             for parts in zip(*(np.broadcast_arrays(*entry) for entry in entries), strict=True)
         )
-        order = np.argsort(columns, kind="stable")
         upper = np.r_[np.zeros(horizon * cells), np.full(horizon, float(problem.budget))]
         lower = upper.copy()
         if problem.spend == "at-most":
             lower[-horizon:] = -np.inf
 
-        program = highspy.HighsLp()
-        program.num_col_, program.num_row_ = gains.size, len(upper)
-        program.col_cost_ = -gains.ravel()
-        program.col_lower_, program.col_upper_ = np.zeros(gains.size), np.full(gains.size, np.inf)
-        program.row_lower_, program.row_upper_ = lower, upper
-        program.a_matrix_.start_ = np.searchsorted(columns[order], np.arange(gains.size + 1))
-        program.a_matrix_.index_, program.a_matrix_.value_ = rows[order], values[order]
-        self._highs = highspy.Highs()
-        self._highs.setOptionValue("output_flag", False)
-        self._highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
-        self._highs.passModel(program)
-        self._optimal = highspy.HighsModelStatus.kOptimal
+        unbounded = np.zeros(gains.size), np.full(gains.size, np.inf)
+        self._highs = load_program(
+            -gains.ravel(), unbounded, (lower, upper), (rows, columns, values)
+        )
 
     def solve(self, start: Floats) -> tuple[Floats, Floats] | None:
         """The prices [T] and the first period's arms [K,A,S], or None if HiGHS gives up."""
         counts, highs = start[self._cells], self._highs
         highs.changeRowsBounds(len(counts), np.arange(len(counts), dtype=np.int32), counts, counts)
-        highs.run()
-        if highs.getModelStatus() != self._optimal:
-            highs.clearSolver()
+        solution, arms = run_program(highs), self._problem.arms
+        if solution is None:
             return None
-        solution, arms = highs.getSolution(), self._problem.arms
         duals = np.array(solution.row_dual[-len(self._weights) :])
         prices = -duals / np.maximum(self._weights, 1e-12)
         if self._problem.spend == "at-most":
@@ -85,9 +74,11 @@ class FluidProgram:
         return prices, shares
 
 
-def program_entries(problem: Problem, horizon: int) -> int:
-    """About how many non-zero entries the program has."""
+def program_seconds(problem: Problem, horizon: int) -> float:
+    """Roughly what a warm solve takes, or infinity where the first one would take seconds."""
     arms = problem.arms
-    rows = arms.rewards.size
-    moves = rows if rows > 100_000 else np.count_nonzero(arms.transitions > _LEAST_CHANCE)
-    return int(horizon * (moves + 2 * rows))
+    rows = horizon * int(arms.sizes.sum())
+    if rows > _MOST_ROWS:
+        return np.inf
+    entries = horizon * np.count_nonzero(arms.transitions > _LEAST_CHANCE)
+    return 5e-4 + 3e-6 * rows + 5e-8 * entries if entries <= _MOST_ENTRIES else np.inf

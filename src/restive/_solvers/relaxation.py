@@ -78,7 +78,7 @@ class Relaxation:
     def __init__(self, scaled: Scaled, start: Floats, discount: float) -> None:
         self._scaled, self._start, self._leak = (
             scaled,
-            frozen(start),
+            frozen(start.view()),
             max(1 - discount, _LEAST_LEAK),
         )
         types, states = start.shape

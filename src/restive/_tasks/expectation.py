@@ -1,9 +1,10 @@
-"""Each unit's expected value of a score that depends on its type and state."""
+"""Expectations over the states that the units may be in now."""
 
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
+from restive._solvers.relaxation import own_states
 from restive._tasks.carrying import carried_beliefs
 from restive._tasks.model import Units
 
@@ -44,3 +45,20 @@ def _means(group: Ints, values: Floats, weights: Floats, groups: int) -> Floats:
     np.maximum.at(most, group, finite)
     means = np.where(excess == 0, np.clip(means, least, most), np.copysign(np.inf, excess))
     return np.where(total > 0, means, np.nan)
+
+
+def expected_counts(arms: Arms, units: Units) -> Floats:
+    """[K,S], the expected number of units in each state in the planned period.
+
+    A unit that was never seen is spread like the others of its type, or evenly if there are none.
+    """
+    current = (units.last_state >= 0) & (units.periods_since_seen == 0)
+    cells = (arms.type_of * arms.n_states + units.last_state)[current]
+    counts = np.bincount(cells, minlength=arms.n_types * arms.n_states).astype(np.float64)
+    counts = counts.reshape(arms.n_types, arms.n_states)
+    for _, history, types, beliefs in carried_beliefs(arms, units):
+        np.add.at(counts, types, beliefs * np.bincount(history)[:, np.newaxis])
+    if (units.last_state < 0).any():
+        counts = np.where(counts.any(axis=1, keepdims=True), counts, own_states(arms))
+        counts *= (np.bincount(arms.type_of, minlength=arms.n_types) / counts.sum(axis=1))[:, None]
+    return counts

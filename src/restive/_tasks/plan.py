@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
-from restive._model.checks import check_type, checked_count
+from restive._model.checks import check_type, checked_choice, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
 from restive._model.wording import counted
-from restive._policies.selection import select
-from restive._solvers.indices import whittle
+from restive._solvers.bound import Bound, bound_from_counts
 from restive._tasks.consistency import check_consistent
-from restive._tasks.expectation import expected_scores
+from restive._tasks.deciding import METHODS, Decision, decide
+from restive._tasks.expectation import expected_counts
 from restive._tasks.model import Model, Units
-from restive._tasks.tables import group_column, labelled, name_types
+from restive._tasks.problems import Costs, problem_for
+from restive._tasks.tables import group_column, labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +30,8 @@ class Plan:
             last_seen. `state` is the state in which the unit was last seen.
         chosen: The units to act on, best first. They head the table.
         period: The period that the plan is for. None if the model names no period.
-        method: What the scores are.
+        method: The method that chose them.
+        bound: The most that any policy can expect to earn from here, and the budget's price.
         budget, discount, spend, seed: As given to `plan`.
         notes: What the user should know about the model and the plan, one sentence each.
     """
@@ -38,6 +40,7 @@ class Plan:
     chosen: tuple[str, ...]
     period: str | None
     method: str
+    bound: Bound
     budget: int
     discount: float
     spend: Spend
@@ -50,7 +53,9 @@ class Plan:
         when = "" if self.period is None else f" for period {self.period}"
         return (
             f"Plan{when}: act on {len(self.chosen):,} of {_units(len(self.table))} "
-            f"(method {self.method}, discount {self.discount})"
+            f"(method {self.method}, discount {self.discount}). No policy can expect more than "
+            f"{self.bound.value:,.7g} {'a period' if self.discount == 1 else 'in all'}, and the "
+            f"budget's price is {self.bound.price:.3g}"
         )
 
     def __repr__(self) -> str:
@@ -63,20 +68,24 @@ def plan(
     model: Model | Arms,
     budget: int = 50,
     *,
+    method: str = "auto",
     discount: float = 0.95,
     spend: Spend = "at-most",
+    costs: Costs = None,
     seed: int = 0,
 ) -> Plan:
-    """Rank a model's units by Whittle index, and choose those to act on.
+    """Rank a model's units, and choose those to act on.
 
     A unit last seen before the planned period is carried forward under the model, and scored by
-    its expected index. One that was never seen gets the mean score of the others in its group.
+    expectation. One that was never seen gets the mean score of the others in its group.
 
     Args:
         model: From `fit` or `load`. It must have units, which bare `Arms` do not.
-        budget: How many units can be acted on.
+        budget: How many units can be acted on, or how much can be spent if actions have costs.
+        method: "auto", "optimal", "lp-update", "lagrangian", "whittle", "gittins" or "myopic".
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" acts only where the score is positive; "exactly" uses the whole budget.
+        costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
         seed: Settles ties, in a way that does not depend on the order of the units.
     """
     model = Model(model) if isinstance(model, Arms) else model
@@ -87,37 +96,30 @@ def plan(
             "The model has no units, so there is nothing to rank. "
             'Fit it from a log, or give a JSON model "units" with their states.'
         )
-    problem = Problem(model.arms, budget, discount=discount, spend=spend)
-    seed = checked_count("seed", seed)
-    method, scores = _score(problem, units)
-    comparable = np.where(np.isnan(scores), -np.inf, scores)
-    order, count = select(comparable, problem.budget, spend, _tie_keys(units.ids, seed))
-    table = _table(model.arms, units, scores, order, count)
-    notes = _unit_notes(units, scores) + _budget_notes(problem, comparable[order], count)
+    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
+    seed, method = checked_count("seed", seed), checked_choice("method", method, METHODS)
+    counts, tie_keys = expected_counts(model.arms, units), _tie_keys(units.ids, seed)
+    decision = decide(problem, units, counts, method, tie_keys)
+    comparable = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
+    order = np.lexsort((tie_keys, -comparable, decision.actions == 0))
+    table = _table(model.arms, units, decision, order)
+    notes = [
+        *decision.notes,
+        *_unit_notes(units, decision.scores),
+        *_budget_notes(problem, comparable[order], decision.actions[order]),
+    ]
     return Plan(
         table=table,
-        chosen=tuple(table["unit"].head(count).to_list()),
+        chosen=tuple(table["unit"].head(np.count_nonzero(decision.actions)).to_list()),
         period=units.period,
-        method=method,
+        method=decision.method,
+        bound=bound_from_counts(problem, counts),
         budget=problem.budget,
         discount=problem.discount,
         spend=spend,
         seed=seed,
         notes=(*model.notes, *notes),
     )
-
-
-def _score(problem: Problem, units: Units) -> tuple[str, Floats]:
-    """The method's name, and each unit's score: NaN where nothing is known to base one on."""
-    arms = problem.arms
-    indices = whittle(arms, problem.discount)
-    unranked = np.unique(arms.type_of[~indices.indexable[arms.type_of]])
-    if len(unranked):
-        raise InputError(
-            f"There is no Whittle index to rank by for {name_types(arms, unranked)}: not "
-            f"indexable at discount {problem.discount}. Try a lower discount."
-        )
-    return "whittle", expected_scores(arms, units, indices.values)
 
 
 def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
@@ -127,16 +129,15 @@ def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
     return keys
 
 
-def _table(arms: Arms, units: Units, scores: Floats, order: Ints, count: int) -> pl.DataFrame:
-    rank = np.arange(1, len(order) + 1)
+def _table(arms: Arms, units: Units, decision: Decision, order: Ints) -> pl.DataFrame:
     return pl.DataFrame(
         {
-            "rank": rank,
+            "rank": np.arange(1, len(order) + 1),
             "unit": units.ids.gather(order),
             **group_column(arms, arms.type_of[order]),
             "state": labelled(arms.state_labels, units.last_state[order]),
-            "action": labelled(arms.action_labels, (rank <= count).astype(np.int64)),
-            "score": pl.Series(scores[order] + 0.0, nan_to_null=True),  # adding 0 clears -0
+            "action": labelled(arms.action_labels, decision.actions[order]),
+            "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0
             "last_seen": units.last_seen.gather(order),
         }
     )
@@ -145,8 +146,8 @@ def _table(arms: Arms, units: Units, scores: Floats, order: Ints, count: int) ->
 def _unit_notes(units: Units, scores: Floats) -> list[str]:
     unscored = np.isnan(scores)
     kinds = {
-        "last seen in an earlier period: carried forward under the model, and scored by the "
-        "expected index": units.periods_since_seen > 0,
+        "last seen in an earlier period: carried forward under the model, and scored by "
+        "expectation": units.periods_since_seen > 0,
         "never seen in any state: given the mean score of the others in the same group": (
             units.last_state < 0
         )
@@ -157,15 +158,15 @@ def _unit_notes(units: Units, scores: Floats) -> list[str]:
     return [f"{_units(int(mask.sum()))} {text}." for text, mask in kinds.items() if mask.any()]
 
 
-def _budget_notes(problem: Problem, ranked: Floats, count: int) -> list[str]:
+def _budget_notes(problem: Problem, ranked: Floats, actions: Ints) -> list[str]:
+    count, spent = int(np.count_nonzero(actions)), int(np.take(problem.costs, actions).sum())
     notes = []
-    if count < problem.budget:
+    if spent + min(problem.costs[1:]) <= problem.budget:
         worth = f"Only {_units(count)} {'is' if count == 1 else 'are'}" if count else "No unit is"
+        using = "fewer than" if spent == count else f"using {spent:,} of"
         rest = "there are no more" if count == len(ranked) else "acting on more would not pay"
-        notes.append(
-            f"{worth} worth acting on, fewer than the budget of {problem.budget:,}: {rest}."
-        )
-    if forced := np.count_nonzero(ranked[:count] <= 0):
+        notes.append(f"{worth} worth acting on, {using} the budget of {problem.budget:,}: {rest}.")
+    if problem.spend == "exactly" and (forced := np.count_nonzero(ranked[:count] <= 0)):
         notes.append(
             f"Spending exactly {problem.budget:,} takes in {_units(int(forced))} without a "
             "positive score, where acting is not expected to pay."

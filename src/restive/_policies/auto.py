@@ -1,0 +1,38 @@
+"""Choosing the best method that is affordable."""
+
+import contextlib
+
+from restive._model.checks import checked_seconds
+from restive._model.errors import InputError
+from restive._model.merging import merge_types
+from restive._model.problem import Problem
+from restive._policies import simple
+from restive._policies.base import Policy
+from restive._policies.lagrangian import Counts, Start, lagrangian
+from restive._policies.lp_update import SHORTEST_LOOKAHEAD, LpUpdate, decision_seconds
+from restive._policies.optimal import Optimal
+from restive._solvers.optimum import joint_work
+
+_MOST_OPTIMUM_SECONDS = 1
+
+
+def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0.02) -> Policy:
+    """The first method that applies, of gittins, optimal, lp-update, whittle and lagrangian.
+
+    `seconds` is the time allowed for one decision. Times are estimated from sizes, so the choice
+    is the same on every machine.
+    """
+    arms, seconds = problem.arms, checked_seconds(seconds)
+    has_index = arms.n_actions == 2 and problem.discount < 1
+    if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
+        return simple.gittins(problem, seed)  # optimal, by Gittins's theorem
+    if not isinstance(start, Counts) and joint_work(problem) <= _MOST_OPTIMUM_SECONDS:
+        with contextlib.suppress(InputError):  # a long-run average that does not settle
+            return Optimal(problem, seed)
+    if decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds:
+        return LpUpdate(problem, seed, start=start, seconds=seconds)
+    if has_index:
+        with contextlib.suppress(InputError):  # too close to multichain
+            if not (by_index := simple.whittle(problem, seed)).notes:
+                return by_index
+    return lagrangian(problem, seed, start=start)

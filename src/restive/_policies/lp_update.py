@@ -1,0 +1,156 @@
+"""Re-planning the fluid problem from the current states, and rounding its first step."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, Ints
+from restive._kernels.threads import map_ranges
+from restive._model.checks import checked_count, checked_seconds
+from restive._model.merging import merge_types
+from restive._model.problem import Problem
+from restive._policies.base import Policy
+from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
+from restive._policies.selection import Keys, choose
+from restive._solvers.bound import state_counts
+from restive._solvers.fluid import Fluid, pass_seconds
+from restive._solvers.fluid_program import program_seconds
+from restive._solvers.relaxation import Relaxation, Scaled
+
+SHORTEST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 96
+# A look-ahead is long enough once doubling it finds only this share more of the budget's harm.
+_SETTLED = 0.15
+# Rows of a batch go to this many warm solvers, whatever the number of threads.
+_CHAINS = 4
+
+
+class LpUpdate(Policy):
+    """The LP-update policy of Gast, Gaujal and Yan, with the relaxed values at the horizon.
+
+    Args:
+        lookahead: The periods to plan. By default it doubles until the plan's value settles.
+        start: Where the arms begin, for the relaxed values and the choice of look-ahead.
+        seconds: The look-ahead does not grow past this estimated time for one decision.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        *,
+        lookahead: int | None = None,
+        start: Start = None,
+        seconds: float = 1.0,
+    ) -> None:
+        super().__init__(problem, "lp-update", seed)
+        merged, self._merged_as = merge_types(problem)
+        self._scaled = Scaled.of(merged)
+        counts = self._merged_counts(start_counts(problem.arms, start))
+        relaxed = Relaxation(self._scaled, counts, min(problem.discount, MOST_RELAXED_DISCOUNT))
+        self._price, self._final_values = relaxed.price, relaxed.values()
+        if lookahead is None:
+            self.lookahead = self._settled_lookahead(counts, checked_seconds(seconds))
+        else:
+            self.lookahead = checked_count("lookahead", lookahead, least=1)
+        self._chains: dict[int, Fluid] = {}
+
+    def fresh(self) -> Self:
+        twin = copy.copy(self)
+        twin._chains = {}
+        return twin
+
+    def appraise(
+        self, counts: Floats, states: Ints | None, tie_keys: Keys
+    ) -> tuple[Floats, Floats | None]:
+        """For `counts [K,S]` arms, the advantages [K,A,S] and, given `states`, the scores [N,A]."""
+        solution = self._fluid(self.lookahead).solve(self._merged_counts(counts))
+        table = self._scaled.advantages(solution.next_values, self.problem.discount)
+        scores = None if states is None else self._scores(table, solution.shares, states, tie_keys)
+        return table[self._merged_as], scores
+
+    def _decide(self, states: Ints) -> Ints:
+        arms = self._scaled.problem.arms
+        scores = np.empty((*states.shape, arms.n_actions))
+        rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
+
+        def decide_chain(chain: int) -> None:
+            if chain not in self._chains:
+                self._chains[chain] = self._fluid(self.lookahead)
+            solved = None
+            for row in rows[chain]:
+                counts = state_counts(arms, states[row])
+                if solved is None or not np.array_equal(counts, solved):
+                    solution, solved = self._chains[chain].solve(counts), counts
+                    table = self._scaled.advantages(solution.next_values, self.problem.discount)
+                scores[row] = self._scores(table, solution.shares, states[row], self.tie_keys)
+
+        work = 1e9 * decision_seconds(self._scaled.problem, self.lookahead) * len(rows[0])
+        map_ranges(lambda *span: [*map(decide_chain, range(*span))], len(rows), work_each=work)
+        return choose(self.problem, scores, self.tie_keys)
+
+    def _scores(self, table: Floats, shares: Floats | None, states: Ints, tie_keys: Keys) -> Floats:
+        """[N,A], high for the actions that the fluid solution gives each arm."""
+        arms = self._scaled.problem.arms
+        advantages = table[arms.type_of, :, states]
+        if shares is None:
+            return advantages
+        # The arms of a cell queue up by tie key, and the cell's actions are dealt along the queue.
+        cells = arms.type_of * arms.n_states + states
+        order = np.lexsort((tie_keys, cells))
+        place = np.empty(len(cells))
+        place[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+        dealt = np.clip(shares[arms.type_of, ::-1, states].cumsum(axis=1) - place[:, None], 0, 1)
+        fractions = np.round(np.diff(dealt, axis=1, prepend=0)[:, ::-1], 6)
+        if self.problem.spend == "at-most":
+            fractions *= advantages > 0  # the LP is free to spend spare budget on nothing
+        tie_break = 1e-7 * advantages / (abs(advantages).max() or 1)
+        scores: Floats = fractions * self._scaled.costs + tie_break
+        return scores
+
+    def _merged_counts(self, counts: Floats) -> Floats:
+        merged = np.zeros(self._scaled.rewards[:, 0].shape)
+        np.add.at(merged, self._merged_as, counts)
+        return merged
+
+    def _fluid(self, lookahead: int, *, probing: bool = False) -> Fluid:
+        problem = self._scaled.problem
+        # Where arms seldom share a cell, their advantages alone settle who goes first.
+        crowded = problem.arms.n_arms > 2 * problem.arms.n_types and not probing
+        shares = crowded or program_seconds(problem, lookahead) < np.inf
+        prices, passes = np.full(lookahead, self._price), _passes(problem, lookahead)
+        return Fluid(self._scaled, self._final_values, prices, shares=shares, passes=passes)
+
+    def _settled_lookahead(self, counts: Floats, seconds: float) -> int:
+        """Watch the fluid value fall as the budget is enforced in more and more periods."""
+        problem, lookahead = self._scaled.problem, SHORTEST_LOOKAHEAD
+        probes = [counts]
+        if program_seconds(problem, lookahead) < np.inf:  # so cheap that we try a crowd as well
+            probes.append(counts.sum(axis=1, keepdims=True) * np.eye(counts.shape[1])[0])
+
+        def harm(periods: int) -> Floats:
+            fluid = self._fluid(periods, probing=True)
+            return np.array([fluid.harm(probe) for probe in probes])
+
+        found = None
+        while (
+            lookahead < _LONGEST_LOOKAHEAD and decision_seconds(problem, 2 * lookahead) <= seconds
+        ):
+            shorter, found = harm(lookahead) if found is None else found, harm(2 * lookahead)
+            if (found - shorter <= _SETTLED * found + 1e-4 * problem.arms.n_arms).all():
+                break
+            lookahead *= 2
+        return lookahead
+
+
+def decision_seconds(problem: Problem, lookahead: int) -> float:
+    """Roughly what one decision takes, for a problem whose types are all different."""
+    solving = program_seconds(problem, lookahead)
+    if solving == np.inf:
+        solving = (_passes(problem, lookahead) + lookahead) * pass_seconds(problem, lookahead)
+    return solving + 2e-7 * problem.arms.n_arms
+
+
+def _passes(problem: Problem, lookahead: int) -> int:
+    """Many types smooth the dual, and then a few trials of prices are enough."""
+    return (4 if problem.arms.n_types > 500 else 15) * lookahead + 10

@@ -1,0 +1,37 @@
+"""From a model, and a budget given in its terms, to a problem."""
+
+from collections.abc import Mapping, Sequence
+
+from restive._model.arms import Arms
+from restive._model.errors import InputError
+from restive._model.problem import Problem, Spend
+from restive._model.wording import listed, quoted, suggestion
+from restive._tasks.model import Model
+
+Costs = Mapping[str, int] | Sequence[int] | None
+
+
+def problem_for(
+    model: Model, budget: int, *, discount: float, spend: Spend, costs: Costs = None
+) -> Problem:
+    """`costs` may map actions' labels to the budget that each uses; the others use 1."""
+    by_position = _by_position(model.arms, costs) if isinstance(costs, Mapping) else costs
+    given = () if by_position is None else by_position
+    return Problem(model.arms, budget, discount=discount, spend=spend, costs=given)
+
+
+def _by_position(arms: Arms, costs: Mapping[str, int]) -> list[int]:
+    labels = arms.action_labels
+    amounts = {label: min(position, 1) for position, label in enumerate(labels)}
+    for name, cost in costs.items():
+        matches = [label for label in labels if label.casefold() == str(name).casefold()]
+        label = str(name) if len(matches) != 1 else matches[0]
+        if label not in amounts:
+            raise InputError(
+                f"There is no action {quoted(name)} to give a cost.{suggestion(label, labels)} "
+                f"The actions are {listed(labels)}."
+            )
+        if label == labels[0] and cost != 0:
+            raise InputError(f"{quoted(name)} is the idle action, which is free. Leave it out.")
+        amounts[label] = cost
+    return list(amounts.values())

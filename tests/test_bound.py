@@ -1,0 +1,153 @@
+import json
+
+import joint
+import numpy as np
+import occupancy
+import pytest
+from awkward_arms import KINDS, awkward_arm
+from numpy.testing import assert_allclose
+
+import restive as rs
+
+
+def awkward_problem(rng, discount, most_arms=30, most_states=6):
+    """Ragged, multichain and degenerate types, with two or three actions."""
+    kinds = [kind for kind in KINDS if kind != "sticky"]
+    pairs = [
+        awkward_arm(rng, rng.choice(kinds), rng.integers(1, most_states + 1))
+        for _ in range(rng.integers(1, 20))
+    ]
+    costs = (0, 1)
+    if rng.random() < 0.4:
+        costs = (0, 1, 3)
+        pairs = [(np.r_[p, p[:1, ::-1]], np.r_[r, r[:1] + 0.25]) for p, r in pairs]
+    count = rng.integers(1, most_arms + 1)
+    arms = rs.Arms(*zip(*pairs, strict=True), type_of=rng.integers(len(pairs), size=count))
+    spend = rng.choice(["at-most", "exactly"])
+    problem = rs.Problem(arms, rng.integers(count + 1), discount=discount, spend=spend, costs=costs)
+    return problem, rng.integers(arms.sizes[arms.type_of])
+
+
+def dense_problem(rng, types, size, budget, **options):
+    arms = rs.Arms(
+        rng.dirichlet(np.full(size, 0.3), (types, 2, size)), rng.random((types, 2, size))
+    )
+    return rs.Problem(arms, budget, **options), rng.integers(size, size=types)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 0.95, 0.999, 1])
+def test_bound_is_the_occupancy_program(discount):
+    rng = np.random.default_rng(int(discount * 1000))
+    for _ in range(15):
+        problem, start = awkward_problem(rng, discount)
+        expected = occupancy.relaxed_value(problem, start)
+        assert_allclose(rs.bound(problem, start).value, expected, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 0.95, 1])
+def test_finite_horizon_bound_is_the_staged_program(discount):
+    rng = np.random.default_rng(int(discount * 100))
+    for _ in range(12):
+        (problem, start), horizon = awkward_problem(rng, discount), rng.integers(1, 12)
+        expected = occupancy.staged_value(problem, start, horizon)
+        assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_large_types(discount):
+    problem, start = dense_problem(np.random.default_rng(0), 3, 50, 1, discount=discount)
+    assert_allclose(rs.bound(problem, start).value, occupancy.relaxed_value(problem, start), 1e-8)
+    assert_allclose(
+        rs.bound(problem, start, 3).value, occupancy.staged_value(problem, start, 3), 1e-7
+    )
+
+
+@pytest.mark.parametrize("horizon", [None, 1, 6])
+def test_no_policy_passes_the_bound(horizon):
+    rng = np.random.default_rng(horizon or 0)
+    for _ in range(15):
+        problem, start = awkward_problem(rng, 0.9, most_arms=3, most_states=3)
+        row = (joint.all_states(problem) == start).all(axis=1)
+        best = joint.optimal_value(problem, horizon)[row].item()
+        assert best <= rs.bound(problem, start, horizon).value + 1e-9
+
+
+def test_the_price_is_the_worth_of_more_budget():
+    rng = np.random.default_rng(1)
+    problem, start = dense_problem(rng, 400, 4, 60, discount=0.9)
+    less, here, more = (
+        rs.bound(rs.Problem(problem.arms, budget, discount=0.9), start) for budget in (59, 60, 61)
+    )
+    assert 0 < more.value - here.value <= here.price / 0.1 + 1e-9
+    assert here.price / 0.1 <= here.value - less.value + 1e-9
+    assert rs.bound(rs.Problem(problem.arms, 400), start).price == 0
+    assert rs.bound(rs.Problem(problem.arms, 390, spend="exactly"), start).price < 0
+
+
+@pytest.mark.parametrize("horizon", [None, 8])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e9, 0), (1, 2.0**20)])
+def test_rewards_may_have_any_scale(horizon, scale, offset):
+    problem, start = dense_problem(np.random.default_rng(2), 20, 4, 3, discount=0.5)
+    arms = rs.Arms(problem.arms.transitions, problem.arms.rewards * scale + offset)
+    found = rs.bound(rs.Problem(arms, 3, discount=0.5), start, horizon).value
+    shift = 20 * offset * (2 - 2 * 0.5 ** (horizon or np.inf))
+    assert_allclose((found - shift) / scale, rs.bound(problem, start, horizon).value, rtol=1e-7)
+
+
+@pytest.mark.parametrize("horizon", [None, 10])
+def test_threads_change_no_bit(horizon, monkeypatch):
+    problem, start = dense_problem(np.random.default_rng(3), 3000, 5, 200)
+    found = set()
+    for threads in "13":
+        monkeypatch.setenv("RESTIVE_THREADS", threads)
+        found.add(rs.bound(problem, start, horizon))
+    assert len(found) == 1
+
+
+def test_several_starts_bound_their_mean():
+    rng = np.random.default_rng(4)
+    problem, _ = dense_problem(rng, 6, 3, 2)
+    starts = rng.integers(3, size=(5, 6))
+    doubled = rs.Arms(problem.arms.transitions, problem.arms.rewards, type_of=np.tile(range(6), 5))
+    pooled = occupancy.relaxed_value(rs.Problem(doubled, 10), starts.ravel())
+    assert_allclose(rs.bound(problem, starts).value, pooled / 5)
+
+
+def test_published_bounds(shared_data):
+    for case in json.loads((shared_data / "hard_instances.json").read_text())["cases"]:
+        arms = rs.Arms(case["transitions"], case["rewards"], type_of=np.zeros(100, int))
+        budget = round(100 * case["budget_fraction"])
+        found = rs.bound(rs.Problem(arms, budget, discount=1, spend="exactly"), np.zeros(100))
+        assert_allclose(found.value / 100, case["bound_per_arm"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("start", "horizon", "message"),
+    [
+        ([0], None, "there are 2 arms"),
+        ([0, 3], None, "arm 1 in state 3"),
+        ([0, 0.5], None, "whole numbers"),
+        (np.zeros((0, 2)), None, "start is empty"),
+        ([0, 0], 0, "horizon is 0"),
+    ],
+)
+def test_bad_arguments(start, horizon, message):
+    problem, _ = dense_problem(np.random.default_rng(5), 2, 3, 1)
+    with pytest.raises(rs.InputError, match=message):
+        rs.bound(problem, start, horizon)
+
+
+@pytest.mark.parametrize(
+    ("budget", "costs", "message"),
+    [
+        (1, (1, 1, 1), "starting with 0"),
+        (1, (0, 1), "all 3 actions"),
+        (1, (0, 1, 2.5), r"costs\[2\] is 2.5"),
+        (7, (0, 2, 4), "exactly 7 cannot be spent"),
+        (14, (0, 1, 5), "exactly 14 cannot be spent on 3 arms"),
+    ],
+)
+def test_bad_costs(budget, costs, message):
+    arms = rs.Arms([np.eye(2)] * 3, np.zeros((3, 2)), type_of=[0, 0, 0])
+    with pytest.raises(rs.InputError, match=message):
+        rs.Problem(arms, budget, spend="exactly", costs=costs)
