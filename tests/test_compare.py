@@ -102,7 +102,7 @@ def test_a_sweep_prices_each_step_of_the_budget():
     }.items():
         assert sweep[name].to_list() == pytest.approx(expected)
     assert row(made, "First")["share"] == pytest.approx(5 / 8)
-    assert "62.5% ± 0.0%" in repr(made)
+    assert "62.5% ±0.0%" in repr(made)
     single = rs.compare(problem, [0] * 4, "myopic", 2, 2, budgets=[3])
     assert single.sweep["budget"].to_list() == [2, 3]
 
@@ -129,7 +129,7 @@ def test_a_bound_equal_to_idling_leaves_no_share(pay, budget):
     [
         (small_problem(), {"whittle"}),
         (small_problem(2, actions=3, costs=(0, 1, 2)), set()),
-        (rs.Problem(rs.classic.bernoulli([1, 2, 3, 4], pulls=1), 1), {"gittins"}),
+        (rs.Problem(rs.classic.bernoulli([1, 2, 3, 4], pulls=1), 2), {"gittins"}),
     ],
 )
 def test_default_policies_are_those_that_apply(problem, index):

@@ -55,22 +55,25 @@ class Comparison:
             f"{self.bound:,.7g}"
         )
 
+    def as_text(self) -> str:
+        """The tables, rounded and narrow enough for a terminal."""
+        sweep = [] if self.sweep is None else [self.sweep.drop("return", "bound")]
+        return "\n\n".join(map(_lined_up, (self.table, *sweep)))
+
     def __repr__(self) -> str:
-        tables = [_lined_up(table) for table in (self.table, self.sweep) if table is not None]
         notes = (f"Note: {note}" for note in self.notes)
-        return "\n".join((f"{self.summary}.", "\n\n".join(tables), *notes))
+        return "\n".join((f"{self.summary}.", self.as_text(), *notes))
 
 
-def readable(table: pl.DataFrame) -> pl.DataFrame:
-    """The table as text, with each estimate and its interval in one column, as in 12.3 ± 0.4."""
+def _readable(table: pl.DataFrame) -> pl.DataFrame:
+    """The table as text, with each estimate and its interval in one column, as in 12.3 ±0.4."""
     shown: dict[str, pl.Series] = {}
     for column in table:
         name = column.name
         if f"{name}_high" in table.columns:
             shown[name] = _with_margins(column, table[f"{name}_high"] - column, name == "share")
         elif not name.endswith(("_low", "_high")):
-            form = "{:,.7g}" if column.dtype.is_float() else "{}"
-            shown[name] = pl.Series([form.format(value) for value in column])
+            shown[name] = column.cast(pl.String)
     return pl.DataFrame(shown)
 
 
@@ -87,11 +90,11 @@ def _with_margins(values: pl.Series, margins: pl.Series, percent: bool) -> pl.Se
         None if value is None else (f"{value:z{form}}", f"{margin:z{form}}")
         for value, margin in zip(values, margins, strict=True)
     ]
-    left, right = (max((len(pair[side]) for pair in pairs if pair), default=0) for side in (0, 1))
-    return pl.Series([f"{pair[0]:>{left}} ± {pair[1]:>{right}}" if pair else "" for pair in pairs])
+    width = max((len(pair[0]) for pair in pairs if pair), default=0)
+    return pl.Series([f"{pair[0]:>{width}} ±{pair[1]}" if pair else "" for pair in pairs])
 
 
 def _lined_up(table: pl.DataFrame) -> str:
-    columns = [[column.name, *column] for column in readable(table)]
+    columns = [[column.name, *column] for column in _readable(table)]
     padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in columns]
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))

@@ -1,0 +1,115 @@
+"""The command `compare`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from restive._cli.messages import say, say_notes
+from restive._cli.options import fit_options, json_option, output_option, problem_options
+from restive._cli.output import Output, on_terminal
+from restive._cli.sources import open_model
+from restive._model.checks import checked_count, checked_discount
+from restive._model.errors import InputError
+from restive._model.wording import quoted
+
+if TYPE_CHECKING:
+    from restive._model.problem import Spend
+    from restive._tasks.comparing.comparison import Comparison
+
+_FACTS = ("best", "bound", "idle", "budget", "spend", "discount", "horizon", "runs", "seed")
+
+
+def _budgets(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    if text is None:
+        return []
+    try:
+        budgets = [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--budgets {quoted(text)} cannot be read. Write whole numbers, as in 40,50,60."
+        ) from None
+    return [checked_count("--budgets", budget) for budget in budgets]
+
+
+@click.command()
+@click.argument("source", metavar="LOG_OR_MODEL")
+@problem_options
+@click.option(
+    "--budgets",
+    metavar="N,N,...",
+    callback=_budgets,
+    help="Also run the best policy at each of these budgets.",
+)
+@click.option(
+    "--policies",
+    "--policy",
+    metavar="NAME,...",
+    multiple=True,
+    help="The policies.  [default: those that apply and are affordable]",
+)
+@click.option("--horizon", type=int, default=52, show_default=True, help="Periods in each run.")
+@click.option("--runs", type=int, default=200, show_default=True, help="Runs of each policy.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Fixes the luck of the runs.")
+@output_option
+@json_option
+@fit_options
+def compare(
+    source: str,
+    budget: int,
+    spend: "Spend",
+    discount: float,
+    costs: dict[str, int] | None,
+    budgets: list[int],
+    policies: tuple[str, ...],
+    horizon: int,
+    runs: int,
+    seed: int,
+    path: str | None,
+    json: bool,
+    **fitting: Any,
+) -> None:
+    """Simulate policies, and say how far each is from the best possible.
+
+    Each gets its return, its gain over idling, how far it is behind the best, its gap to the upper
+    bound, and its share of the attainable gain, with 95% intervals. With --budgets, a file or a
+    pipe gets the table of budgets instead. The options from --reward on are for a log only.
+    """
+    defaulted = (
+        click.get_current_context().get_parameter_source("budget") is ParameterSource.DEFAULT
+    )
+    if defaulted and len(budgets) > 1 and budget not in budgets:
+        budget = budgets[0]
+    checked_count("--budget", budget)
+    checked_count("--horizon", horizon, least=1)
+    checked_count("--runs", runs, least=2)
+    checked_count("--seed", seed)
+    checked_discount(discount)
+    output = Output(path, json)
+    model = open_model(source, fitting, output)
+    if model.units is None:
+        raise InputError(
+            "The model has no units, so the runs have nowhere to start. "
+            'Fit it from a log, or give a JSON model "units" with their states.'
+        )
+
+    from restive._tasks.compare import compare as make_comparison
+    from restive._tasks.problems import problem_for
+
+    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
+    names = [name.strip() for given in policies for name in given.split(",")] or None
+    made = make_comparison(problem, model.units, names, horizon, runs, seed, budgets=budgets)
+    notes = (*model.notes, *made.notes)
+    _show(made, output, notes)
+    say(f"{made.summary}.")
+    say_notes(notes)
+
+
+def _show(made: "Comparison", output: Output, notes: tuple[str, ...]) -> None:
+    facts = {**{name: getattr(made, name) for name in _FACTS}, "notes": notes}
+    if output.path is None and not output.json and on_terminal():
+        click.echo(made.as_text())
+    elif made.sweep is None:
+        output.show("policies", made.table, facts)
+    else:
+        output.show("sweep", made.sweep, {**facts, "policies": made.table.to_dicts()})
