@@ -93,7 +93,7 @@ def test_a_bad_row_is_named(row, message, arm_type):
         rs.Arms.rested(transitions[:, 1], rewards[:, 1], state_labels=list("abc"))
 
 
-@pytest.mark.parametrize("reward", [np.nan, -np.inf, None])
+@pytest.mark.parametrize("reward", [np.nan, -np.inf, None, 1e308])
 def test_a_bad_reward_is_named(reward):
     with pytest.raises(
         rs.InputError, match=r"rewards, arm type 0, action .call., state 0: .*finite"

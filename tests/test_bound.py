@@ -53,7 +53,7 @@ def test_finite_horizon_bound_is_the_staged_program(discount):
         assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-7, atol=1e-7)
 
 
-@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("discount", [0.9, 0.999])
 def test_large_types(discount):
     problem, start = dense_problem(np.random.default_rng(0), 3, 50, 1, discount=discount)
     assert_allclose(rs.bound(problem, start).value, occupancy.relaxed_value(problem, start), 1e-8)

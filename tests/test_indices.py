@@ -164,6 +164,13 @@ def test_gittins_with_idle_rewards_is_the_whittle_index():
     assert_indices(rs.gittins(rs.Arms(transitions, rewards), 0.75), expected, rewards)
 
 
+def test_a_constant_idle_reward_shifts_the_index_at_any_size():
+    transitions, rewards = (part[0, 1] for part in dense_arms(np.random.default_rng(6), 1, 600))
+    paid = rs.Arms([np.eye(600), transitions], [np.full(600, 0.5), rewards])
+    unpaid = rs.Arms.rested(transitions, rewards)
+    assert_allclose(rs.whittle(paid, 1).values, rs.gittins(unpaid, 1).values - 0.5, atol=1e-12)
+
+
 def test_gittins_refuses_a_restless_arm():
     with pytest.raises(rs.InputError, match="arm type 0, state 0 moves while idle"):
         rs.gittins(rs.Arms(*dense_arms(np.random.default_rng(5), 2, 3)))

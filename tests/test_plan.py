@@ -157,10 +157,13 @@ def test_memory_does_not_grow_as_units_times_states():
 
 def test_a_type_with_no_index_is_named_unless_no_unit_has_it():
     model = rs.load(Path(__file__).parent / "samples" / "not_indexable.json")
-    with pytest.raises(rs.InputError, match='group "odd": not indexable'):
-        rs.plan(model)
+    plan = rs.plan(model, method="whittle")
+    assert 'no Whittle index for arm type "odd"' in plan.notes[0]
+    assert plan.table["score"].is_finite().all()
     arms = rs.Arms(model.arms.transitions, model.arms.rewards, type_of=[0, 0])
-    assert rs.plan(rs.Model(arms, model.units)).table["score"].to_list() == pytest.approx([2, 2])
+    plan = rs.plan(rs.Model(arms, model.units), method="whittle")
+    assert plan.table["score"].to_list() == pytest.approx([2, 2])
+    assert "Whittle" not in "".join(plan.notes)
 
 
 @pytest.mark.parametrize(
@@ -173,9 +176,46 @@ def test_a_type_with_no_index_is_named_unless_no_unit_has_it():
         (wearing([0]), {"budget": -1}, "budget is -1"),
         (wearing([0]), {"budget": 2, "spend": "exactly"}, "exactly 2"),
         (wearing([0]), {"discount": 1.5}, "discount is 1.5"),
+        (wearing([0]), {"method": "best"}, "Choose one of 'auto'"),
+        (wearing([0], gaps=[1]), {"method": "optimal"}, "every unit's state"),
+        (wearing([0]), {"costs": {"fax": 2}}, 'Did you mean "fix"'),
+        (wearing([0]), {"costs": {"leave": 2}}, "idle action"),
         (wearing([0]), {"seed": 0.5}, "seed is 0.5"),
     ],
 )
 def test_bad_input_is_refused(model, options, cause):
     with pytest.raises(rs.InputError, match=cause):
         rs.plan(model, **options)
+
+
+@pytest.mark.parametrize("method", ["optimal", "lp-update", "lagrangian", "myopic"])
+def test_every_method_spends_on_actions_with_costs(method):
+    arms = rs.Arms(
+        [WEAR] * 3,
+        [[0, 0, 0], [-1, 2, 3], [-1, 1, 8]],
+        type_of=[0] * 4,
+        action_labels=["leave", "call", "visit"],
+    )
+    plan = rs.plan(rs.Model(arms, units_of([1, 2, 0, 2])), 5, method=method, costs={"Visit": 3})
+    assert plan.method == method
+    assert plan.table["action"].to_list() == ["visit", "call", "call", "leave"]
+    assert plan.table["score"].to_list() == pytest.approx([8, 3, 2, -1])
+
+
+@pytest.mark.parametrize("method", ["optimal", "lp-update", "lagrangian", "whittle"])
+def test_no_method_depends_on_the_order_of_the_units(method):
+    rng = np.random.default_rng(1)
+    dynamics = rng.dirichlet(np.ones(2), (2, 2, 2)), rng.random((2, 2, 2))
+    types, states, plans = rng.integers(2, size=7), rng.integers(2, size=7), []
+    for order in (np.arange(7), rng.permutation(7)):
+        units = units_of(states[order], ids=[f"u{number}" for number in order])
+        model = rs.Model(rs.Arms(*dynamics, type_of=types[order]), units)
+        plans.append(rs.plan(model, 3, method=method, spend="exactly").table.drop("score"))
+    assert plans[0].equals(plans[1])
+
+
+def test_the_bound_starts_from_where_the_units_may_be():
+    # The unit seen a period ago is new or worn, with equal chances.
+    plan = rs.plan(wearing([2, 0], gaps=[0, 1]), budget=1)
+    problem = rs.Problem(wearing([2, 0]).arms, 1)
+    assert plan.bound.value == pytest.approx(rs.bound(problem, [[2, 0], [2, 1]]).value)

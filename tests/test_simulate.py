@@ -117,7 +117,7 @@ def test_the_compiled_loop_agrees_with_act_and_keeps_the_budget(costs, spend):
 
 @pytest.mark.parametrize("spend", ["at-most", "exactly"])
 @pytest.mark.parametrize("costs", [(0, 1), (0, 2, 3)], ids=str)
-@pytest.mark.parametrize("name", ["lagrangian", "lp-update", "optimal"])
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update", "optimal", "auto"])
 def test_the_planning_policies_keep_the_budget_and_repeat(name, costs, spend):
     problem = problem_for(budget=3, costs=costs, spend=spend)
     policy = rs.policy(name, problem)

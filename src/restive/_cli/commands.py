@@ -32,7 +32,8 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="optimal, lp-update, lagrangian, whittle, gittins or myopic; auto picks the best that is affordable.",
+    help="optimal, lp-update, lagrangian, whittle, gittins or myopic. "
+    "auto takes the best that is affordable.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @output_option
@@ -114,6 +115,7 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
             f"-o {path} would mix a binary model with text on standard output. "
             "Name a file, as in -o model.restive."
         )
+    output.check([log, fitting["rewards"]])
     if path is not None and path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
         raise InputError(
             f"-o {path} would hold a binary model, not a table. Name it as in model.restive, or "

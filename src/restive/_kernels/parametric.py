@@ -37,7 +37,7 @@ _VECTORS = 7
 class Settings(NamedTuple):
     discount: Number
     rested: bool
-    """Idle arms stay put and earn nothing, so the index is Gittins's."""
+    """Idle arms stay put and earn a constant, so the index is Gittins's."""
     deflation: Number
     """1 removes the constant direction from the solve, and 0 keeps its matrix sparse."""
     rounding: Number
@@ -77,7 +77,7 @@ def solve_types(
     """
     for start in range(0, len(members), lane_count(space)):
         arm = pick(members, smaller(lane_numbers(space) + start, len(members) - 1))
-        shift, scale = _load_rewards(rewards, arm, size, settings.rested, space)
+        shift, scale = _load_rewards(rewards, arm, size, space)
         if settings.rested:
             error = _start_rested(transitions, arm, size, settings, space)
         else:
@@ -99,7 +99,7 @@ def solve_types(
 
 @step
 def _load_rewards(
-    rewards: Numbers, arm: Number, size: int, rested: bool, space: Numbers
+    rewards: Numbers, arm: Number, size: int, space: Numbers
 ) -> tuple[Number, Number]:
     """Put the active and passive rewards, scaled into [0, 1], in the gain and work vectors.
 
@@ -109,7 +109,7 @@ def _load_rewards(
     for state in range(size):
         active[state] = like(space, pick(rewards[:, -1, state], arm))
         passive[state] = like(space, 0)
-        if not rested:
+        if rewards.shape[1] > 1:
             passive[state] += pick(rewards[:, 0, state], arm)
     least_active, least_passive = active[0], passive[0]
     for state in range(size):
@@ -120,10 +120,10 @@ def _load_rewards(
         active[state] -= least_active
         passive[state] -= least_passive
         scale = larger(larger(active[state], passive[state]), scale)
-    inverse = 1 / where(scale > 0, scale, 1)
+    divisor = where(scale > 0, scale, 1)
     for state in range(size):
-        active[state] *= inverse
-        passive[state] *= inverse
+        active[state] /= divisor
+        passive[state] /= divisor
     return least_active - least_passive, scale
 
 

@@ -1,13 +1,12 @@
 """Checking rows of probabilities, and their rewards, while copying them."""
 
-import numpy as np
-
 from restive._kernels.arrays import Floats, frozen
 from restive._kernels.compiling import kernel
 from restive._kernels.lanes import WIDTH, lanes
 from restive._kernels.numbers import Numbers, anywhere, lane, lane_numbers, like, pick, smaller
 from restive._kernels.threads import map_ranges
 
+MOST_REWARD = 1e100  # so that sums and differences cannot overflow
 ROW_SUM_TOLERANCE = 1e-6
 # Allows for the rounding in the sum itself, so that three times 0.333333 passes.
 _LIMIT = ROW_SUM_TOLERANCE * (1 + 1e-6)
@@ -18,7 +17,7 @@ _LANES = lanes.empty(0)
 def copy_checked(moves: Floats, gains: Floats, new_moves: Floats, new_gains: Floats) -> int:
     """Copy `moves [..., S]` and `gains [...]`, scaling each row of moves to sum to one.
 
-    Returns the first row, counted flat, that is not a distribution or has no finite gain, or -1.
+    Returns the first row, counted flat, that is no distribution or has a bad gain, or -1.
     """
     width = moves.shape[-1]
     given = frozen(moves.reshape(-1)), frozen(gains.reshape(-1))
@@ -53,7 +52,7 @@ def _copy_rows(
             suspect |= not source[entry] >= 0
         for row in range(len(rewards)):
             new_rewards[row] = rewards[row]
-            suspect |= not abs(rewards[row]) < np.inf
+            suspect |= not abs(rewards[row]) <= MOST_REWARD
         for group in range(0, len(rewards), WIDTH):
             starts = smaller(lane_numbers(kind) + group, len(rewards) - 1) * width
             total = like(kind, 0)
@@ -62,7 +61,7 @@ def _copy_rows(
             if suspect or anywhere(abs(total - 1) > width * _ROUNDING):
                 for row in range(group, min(group + WIDTH, len(rewards))):
                     row_sum = lane(total, row - group)
-                    if not (abs(row_sum - 1) <= _LIMIT and abs(rewards[row]) < np.inf):
+                    if not (abs(row_sum - 1) <= _LIMIT and abs(rewards[row]) <= MOST_REWARD):
                         return first + row
                     # A row that is right up to rounding is left alone, so that copies are exact.
                     divisor = row_sum if abs(row_sum - 1) > width * _ROUNDING else 1.0

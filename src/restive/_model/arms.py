@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
-from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_checked
+from restive._kernels.stochastic import MOST_REWARD, ROW_SUM_TOLERANCE, copy_checked
 from restive._model.errors import InputError
-from restive._model.stacking import stack_types
+from restive._model.stacking import stack_types, whole_numbers
 from restive._model.wording import quoted
 
 Labels = tuple[str, ...]
@@ -138,13 +138,13 @@ class Arms:
 
     @cached_property
     def is_rested(self) -> bool:
-        """Whether every idle arm stays put and earns nothing."""
+        """Whether every idle arm stays put, and earns the same in any state."""
         if self._gains.shape[1] == 1:
             return True
         idle = self._moves[:, 0]
         return bool(
             idle[0, 0, 0] == 1
-            and not self._gains[:, 0].any()
+            and (self._gains[:, 0] == self._gains[:, 0, :1]).all()
             and (idle.diagonal(axis1=1, axis2=2) == 1).all()
             and np.count_nonzero(idle) == self.n_types * self.n_states
         )
@@ -159,7 +159,7 @@ class Arms:
 
     def checked_states(self, states: ArrayLike, name: str = "states") -> Ints:
         """Return `states [..., N]` as integers, after checking that each arm has such a state."""
-        array = _whole_numbers(name, states)
+        array = whole_numbers(name, states)
         if array.ndim == 0 or array.shape[-1] != self.n_arms:
             raise InputError(
                 f"{name} has shape {array.shape}, but there are {self.n_arms} arms. "
@@ -227,9 +227,10 @@ class Arms:
         if row >= 0:
             arm_type, action, state = where = np.unravel_index(row, gains.shape)
             place = self.describe(int(arm_type), int(action) + (gains.shape[1] == 1), int(state))
-            if not np.isfinite(gains[where]):
+            if not abs(gains[where]) <= MOST_REWARD:
                 raise InputError(
-                    f"rewards, {place}: the reward is {gains[where]}. Give a finite number."
+                    f"rewards, {place}: the reward is {gains[where]}. "
+                    f"Give a finite number, within ±{MOST_REWARD:g}."
                 )
             raise InputError(f"transitions, {place}: {_row_fault(moves[where])}")
         frozen(self._moves)
@@ -269,21 +270,8 @@ def _check_shapes_agree(
         )
 
 
-def _whole_numbers(name: str, given: ArrayLike) -> Ints:
-    try:
-        array = np.asarray(given)
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
-    whole = array.dtype.kind in "biu" or (
-        array.dtype.kind == "f" and bool(((array == np.rint(array)) & (abs(array) < 2**53)).all())
-    )
-    if not whole:
-        raise InputError(f"{name} must hold whole numbers: positions counted from 0, not labels.")
-    return np.asarray(array, dtype=np.int64, order="C")
-
-
 def _checked_type_of(given: ArrayLike, types: int) -> Ints:
-    type_of = _whole_numbers("type_of", given).copy()
+    type_of = whole_numbers("type_of", given).copy()
     if type_of.ndim != 1 or type_of.size == 0:
         raise InputError(f"type_of has shape {type_of.shape}. Give a list of one type per arm.")
     for arm in np.flatnonzero((type_of < 0) | (type_of >= types))[:1]:

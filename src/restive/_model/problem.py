@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
+from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_choice, checked_count, checked_discount
 from restive._model.errors import InputError
@@ -40,7 +42,7 @@ class Problem:
         object.__setattr__(self, "discount", checked_discount(self.discount))
         checked_choice("spend", self.spend, ("at-most", "exactly"))
         object.__setattr__(self, "costs", _checked_costs(self.costs, self.arms.n_actions))
-        if self.spend == "exactly" and _fewest_actions(self.budget, self.costs) > self.arms.n_arms:
+        if self.spend == "exactly" and not _can_spend(self.budget, self.costs, self.arms.n_arms):
             priced = "" if max(self.costs) == 1 else f" with actions that cost {self.costs[1:]}"
             raise InputError(
                 f"A budget of exactly {self.budget} cannot be spent on {self.arms.n_arms} arms"
@@ -63,16 +65,24 @@ def _checked_costs(given: Iterable[int] | None, actions: int) -> tuple[int, ...]
     return (0, *whole)
 
 
-def _fewest_actions(budget: int, costs: Sequence[int]) -> float:
-    """The fewest actions whose costs sum to `budget`, or infinity if none do."""
+def _can_spend(budget: int, costs: Sequence[int], arms: int) -> bool:
     dearest = max(costs)
     # Among any `dearest` cheaper actions some can be swapped for fewer of the dearest.
     bulk = max(budget // dearest - dearest, 0)
-    rest = budget - bulk * dearest
-    fewest = np.full(rest + 1, np.inf)
+    return bool(bulk + fewest_actions(tuple(costs), budget - bulk * dearest)[-1] <= arms)
+
+
+@lru_cache(maxsize=4)
+def fewest_actions(costs: tuple[int, ...], most: int) -> Floats:
+    """The fewest actions whose costs sum to each amount up to `most`, or infinity if none do."""
+    fewest = np.full(most + 1, np.inf)
     fewest[0] = 0
     for cost in set(costs[1:]):
-        for doubling in range((rest // cost).bit_length()):
-            amount = cost << doubling
-            fewest[amount:] = np.minimum(fewest[amount:], fewest[:-amount] + (1 << doubling))
-    return bulk + float(fewest[rest])
+        grid = np.pad(fewest, (0, -len(fewest) % cost)).reshape(-1, cost)
+        uses = np.arange(len(grid))[:, np.newaxis]
+        fewest = (np.minimum.accumulate(grid - uses) + uses).ravel()[: most + 1]
+    return frozen(fewest)
+
+
+def check_problem(problem: Problem) -> None:
+    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")

@@ -1,9 +1,10 @@
-"""Turning nested lists, sparse matrices and types of different sizes into one padded array."""
+"""Turning nested lists, sparse matrices and types of different sizes into plain arrays."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.errors import InputError
@@ -34,6 +35,19 @@ def stack_types(
         shape = stack.shape[stack.ndim - depth :]
         raise InputError(f"{name} has shape {shape}. Give it the shape {layout}.")
     return stack, None
+
+
+def whole_numbers(name: str, given: ArrayLike) -> Ints:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
+    whole = array.dtype.kind in "biu" or (
+        array.dtype.kind == "f" and bool(((array == np.rint(array)) & (abs(array) < 2**53)).all())
+    )
+    if not whole:
+        raise InputError(f"{name} must hold whole numbers: positions counted from 0, not labels.")
+    return np.asarray(array, dtype=np.int64, order="C")
 
 
 def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tuple[Floats, Ints]:

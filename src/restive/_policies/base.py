@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
-from restive._model.checks import check_type, checked_count
+from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._policies.selection import Keys, choose
 
 
@@ -89,7 +89,3 @@ class TablePolicy(Policy):
     def _decide(self, states: Ints) -> Ints:
         advantages = self.cells.take(self.first_cells + states, axis=0)
         return choose(self.problem, advantages, self.tie_keys)
-
-
-def check_problem(problem: Problem) -> None:
-    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, overload
 
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._model.wording import listed, quoted, suggestion
-from restive._policies.base import Actor, Policy, check_problem
+from restive._policies.base import Actor, Policy
 
 _Own = TypeVar("_Own", bound=Actor)
 

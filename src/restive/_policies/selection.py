@@ -1,7 +1,6 @@
 """From scores to actions. Budget and ties are settled here and nowhere else."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from restive._kernels.knapsack import Knapsack, new_space, pack
 from restive._kernels.ranking import Ranking
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, fewest_actions
 
 Keys = NDArray[np.uint64]
 
@@ -88,7 +87,7 @@ def new_knapsack(problem: Problem, tie_keys: Keys) -> Knapsack:
     )
     core_size = min(arms, 2 * dearest * changes, affordable)
     depth = 0 if core_size == arms else -(-core_size // changes)
-    fewest = _fewest_actions(costs, min(budget, dearest * (dearest + 1)) if exactly else 0)
+    fewest = fewest_actions(costs, min(budget, dearest * (dearest + 1)) if exactly else 0)
     return Knapsack(
         np.array(costs), budget, exactly, _tie_order(tie_keys), depth, core_size, fewest
     )
@@ -137,15 +136,3 @@ def _among_best(problem: Problem, scores: Floats, tie_keys: Keys) -> NDArray[np.
         dropped[:, last_first] = tied & (tied.cumsum(axis=1) <= surplus[crowded, np.newaxis])
         chosen[crowded] &= ~dropped
     return chosen
-
-
-@lru_cache(maxsize=4)
-def _fewest_actions(costs: tuple[int, ...], most: int) -> Floats:
-    """The fewest actions whose costs sum to each amount up to `most`, or infinity if none do."""
-    fewest = np.full(most + 1, np.inf)
-    fewest[0] = 0
-    for cost in set(costs[1:]):
-        grid = np.pad(fewest, (0, -len(fewest) % cost)).reshape(-1, cost)
-        uses = np.arange(len(grid))[:, np.newaxis]
-        fewest = (np.minimum.accumulate(grid - uses) + uses).ravel()[: most + 1]
-    return frozen(fewest)

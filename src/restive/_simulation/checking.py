@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.masks import Shorts
-from restive._model.arms import _whole_numbers
 from restive._model.errors import InputError
 from restive._model.problem import Problem
+from restive._model.stacking import whole_numbers
 
 
 def checked_actions(problem: Problem, given: ArrayLike | None, runs: int, period: int) -> Shorts:
@@ -14,7 +14,7 @@ def checked_actions(problem: Problem, given: ArrayLike | None, runs: int, period
     shape, width = (runs, problem.arms.n_arms), problem.arms.n_actions
     if given is None:
         raise InputError(f"Period {period}: act returned None. Return actions of shape {shape}.")
-    actions = _whole_numbers(f"Period {period}: the result of act", given)
+    actions = whole_numbers(f"Period {period}: the result of act", given)
     if actions.shape != shape:
         raise InputError(
             f"Period {period}: act returned shape {actions.shape}. Return one action for each "

@@ -9,10 +9,10 @@ from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.masks import Shorts
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._model.wording import counted
 from restive._policies import registry
-from restive._policies.base import Actor, Policy, TablePolicy, check_problem
+from restive._policies.base import Actor, Policy, TablePolicy
 from restive._policies.simple import Idle
 from restive._simulation.checking import checked_actions
 from restive._simulation.simulator import Simulator, compiled_rule

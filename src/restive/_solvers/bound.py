@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
-from restive._model.checks import check_type, checked_count
+from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._solvers.fluid import Fluid, pass_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
 
@@ -42,7 +42,7 @@ def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bou
         start: [N], each arm's state. For [B,N], the result bounds the mean over those starts.
         horizon: The number of periods that count, or None for all time.
     """
-    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")
+    check_problem(problem)
     if horizon is not None:
         horizon = checked_count("horizon", horizon, least=1)
     return bound_from_counts(problem, state_counts(problem.arms, start), horizon)

@@ -1,6 +1,7 @@
 """Indices in arbitrary precision: the last resort, for exact ties and for multichain limits."""
 
 import decimal
+import logging
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -20,6 +21,7 @@ from restive._model.arms import Arms
 from restive._model.errors import InputError
 
 MOST_EXACT_STATES = 500
+_SLOW_STATES = 50
 # A route whose chance is below ten to the minus this counts as closed.
 _MOST_ROUTE_DIGITS = 100
 
@@ -31,6 +33,8 @@ def solve_exactly(arms: Arms, arm_type: int, discount: float) -> tuple[int, Floa
     rewards = arms.rewards[arm_type, :, :size]
     if size > MOST_EXACT_STATES:
         raise _unsettled(arms, arm_type, f"it has more than {MOST_EXACT_STATES} states")
+    if size >= _SLOW_STATES:
+        logging.getLogger("restive").info("Settling %s in high precision.", arms.describe(arm_type))
     if discount < 1:
         verdict, values = _solve(transitions, rewards, arms.is_rested, 1 - _as_typed(discount))
     else:

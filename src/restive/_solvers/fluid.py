@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._kernels import horizon as staged
-from restive._kernels.arrays import Floats, Ints, frozen
+from restive._kernels.arrays import Floats, frozen
 from restive._kernels.lanes import WIDTH, lanes
 from restive._kernels.threads import map_ranges
 from restive._model.problem import Problem
@@ -145,22 +145,23 @@ class Fluid:
         actions, horizon = len(stages.costs), len(prices)
         totals = np.empty((len(self._batches), horizon + 1))
 
-        def solve_batch(size: int, members: Ints) -> Floats:
+        def solve_batch(batch: int) -> None:
+            size, members = self._batches[batch]
             shape = staged.space_shape(actions, size, horizon)
             empty = lanes.empty if size <= MOST_LANE_STATES else lambda *shape: np.empty(shape)
             sums = empty(horizon + 1)
             staged.respond_in_stages(
                 stages, prices, next_values, sums, members, size, empty(*shape)
             )
-            return np.asarray(sums).view(np.float64).reshape(horizon + 1, -1).sum(axis=1)
+            totals[batch] = np.asarray(sums).view(np.float64).reshape(horizon + 1, -1).sum(axis=1)
 
         def task(first: int, last: int) -> None:
             for batch in range(first, last):
-                totals[batch] = solve_batch(*self._batches[batch])
+                solve_batch(batch)
 
         work = pass_seconds(self._scaled.problem, horizon) * 1e9 / len(totals)
         map_ranges(task, len(totals), work_each=work)
-        return totals.sum(axis=0)
+        return np.asarray(totals.sum(axis=0))
 
 
 def pass_seconds(problem: Problem, horizon: int) -> float:

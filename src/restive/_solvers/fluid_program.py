@@ -1,6 +1,7 @@
 """The fluid problem as one linear program in HiGHS, kept between solves for warm starts."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
 from restive._model.problem import Problem
@@ -34,7 +35,7 @@ class FluidProgram:
         variable = np.arange(cells * actions)
         first_row, first_column = period * cells, period * cells * actions
         paid = variable[variable % actions > 0]
-        entries = [
+        entries: list[tuple[ArrayLike, ...]] = [
             (first_row + variable // actions, first_column + variable, 1.0),
             (horizon * cells + period, first_column + paid, scaled.costs[paid % actions]),
             (
@@ -60,7 +61,8 @@ class FluidProgram:
     def solve(self, start: Floats) -> tuple[Floats, Floats] | None:
         """The prices [T] and the first period's arms [K,A,S], or None if HiGHS gives up."""
         counts, highs = start[self._cells], self._highs
-        highs.changeRowsBounds(len(counts), np.arange(len(counts), dtype=np.int32), counts, counts)
+        rows = np.arange(len(counts), dtype=np.int32)
+        highs.changeRowsBounds(len(rows), rows, counts, counts)  # type: ignore[attr-defined]
         solution, arms = run_program(highs), self._problem.arms
         if solution is None:
             return None

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.blas import one_blas_thread
-from restive._model.checks import check_type
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._solvers.krylov import solve_near_identity
 from restive._solvers.product import JointStep, Layout
 
@@ -71,7 +70,7 @@ def optimum(problem: Problem) -> Optimum:
         InputError: The problem has over 64 arms or 2,097,152 joint states, or would take over
             about five minutes. Or the discount is 1 and the answer depends on the start.
     """
-    check_type("problem", problem, Problem, "Build one with restive.Problem(arms, budget).")
+    check_problem(problem)
     if math.isinf(joint_work(problem)):
         raise InputError(
             f"The problem is too large to solve exactly: {_excess(problem)}. {_ALTERNATIVE}"

@@ -27,7 +27,7 @@ def load_program(
     program.row_lower_, program.row_upper_ = row_range
     program.a_matrix_.start_ = np.searchsorted(columns[order], np.arange(len(costs) + 1))
     program.a_matrix_.index_, program.a_matrix_.value_ = rows[order], values[order]
-    solver = highspy.Highs()
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
     solver.setOptionValue("output_flag", False)
     solver.passModel(program)
     return solver

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from restive._kernels.arrays import Floats, Ints
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._model.problem import Problem, check_problem
 from restive._model.wording import listed
-from restive._policies.base import Policy, check_problem
+from restive._policies.base import Policy
 from restive._policies.simple import Idle
 from restive._simulation.simulate import simulate
 from restive._solvers.bound import bound_from_counts, state_counts

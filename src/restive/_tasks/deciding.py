@@ -1,6 +1,6 @@
 """One period's actions and scores for a model's units, by any method."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def decide(problem: Problem, units: Units, counts: Floats, method: str, tie_keys
             'not known. Use "auto", which carries them forward.'
         )
     start = Counts(counts) if states is None else states
-    options: dict[str, object] = {"seconds": _SECONDS} if method == "auto" else {}
+    options: dict[str, Any] = {"seconds": _SECONDS} if method == "auto" else {}
     if method in ("auto", "lagrangian", "lp-update"):
         options["start"] = start
     policy = registry.policy(method, problem, **options)

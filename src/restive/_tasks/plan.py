@@ -110,7 +110,7 @@ def plan(
     ]
     return Plan(
         table=table,
-        chosen=tuple(table["unit"].head(np.count_nonzero(decision.actions)).to_list()),
+        chosen=tuple(table["unit"].head(int(np.count_nonzero(decision.actions))).to_list()),
         period=units.period,
         method=decision.method,
         bound=bound_from_counts(problem, counts),

@@ -1,0 +1,158 @@
+import json
+from pathlib import Path
+
+import joint
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import restive as rs
+from restive._solvers import fluid_program
+
+SMALL = json.loads((Path(__file__).parent / "reference" / "small_optima.json").read_text())["cases"]
+
+
+def sparse_arms(rng, types, size, actions=2, **options):
+    shape = (types, actions, size)
+    return rs.Arms(rng.dirichlet(np.full(size, 0.2), shape), rng.random(shape), **options)
+
+
+def hard_problem(shared_data, number, arms=1000):
+    case = json.loads((shared_data / "hard_instances.json").read_text())["cases"][number]
+    crowd = rs.Arms(case["transitions"], case["rewards"], type_of=np.zeros(arms, int))
+    budget = round(arms * case["budget_fraction"])
+    return rs.Problem(crowd, budget, discount=1, spend="exactly"), case["bound_per_arm"] * arms
+
+
+def steady_reward(problem, policy, horizon, runs=1):
+    start = np.random.default_rng(0).integers(problem.arms.n_states, size=problem.arms.n_arms)
+    return rs.simulate(problem, policy, start, horizon, runs).rewards[:, horizon // 5 :].mean()
+
+
+def test_lp_update_has_a_third_of_whittles_gap():
+    gaps = []
+    for case in SMALL[1::3]:
+        problem = rs.Problem(rs.Arms(case["transitions"], case["rewards"]), case["budget"])
+        value = joint.policy_value(problem, rs.policy("lp-update", problem)).mean()
+        gaps.append(1 - np.array([value, case["whittle"]]) / case["optimum"])
+    ours, whittles = np.mean(gaps, axis=0)
+    assert 0 <= ours <= whittles / 3
+
+
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+@pytest.mark.parametrize("costs", [(0, 1), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+def test_between_myopic_and_the_optimum(name, costs, spend):
+    rng, means = np.random.default_rng(len(costs)), []
+    for _ in range(4):
+        problem = rs.Problem(sparse_arms(rng, 3, 3, len(costs)), 2, spend=spend, costs=costs)
+        value, best = (
+            joint.policy_value(problem, rs.policy(name, problem)),
+            joint.optimal_value(problem),
+        )
+        assert (value <= best + 1e-9).all()
+        myopic = joint.policy_value(problem, rs.policy("myopic", problem))
+        means.append([value.mean(), myopic.mean(), best.mean()])
+    value, myopic, best = np.mean(means, axis=0)
+    assert best - value < (best - myopic) / 2
+
+
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+def test_a_budget_that_never_binds_gives_the_optimum(name):
+    problem = rs.Problem(sparse_arms(np.random.default_rng(0), 3, 3, 3), 9, costs=(0, 1, 3))
+    assert_allclose(
+        joint.policy_value(problem, rs.policy(name, problem)), joint.optimal_value(problem)
+    )
+
+
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+def test_a_useless_action_is_not_taken(name):
+    idle = sparse_arms(np.random.default_rng(1), 4, 3, type_of=np.arange(40) % 4)
+    arms = rs.Arms(idle.transitions[:, [0, 0]], idle.rewards[:, [0, 0]], type_of=idle.type_of)
+    assert not rs.policy(name, rs.Problem(arms, 9)).act(np.arange(40) % 3).any()
+
+
+def test_lagrangian_advantages_are_those_at_the_price():
+    arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
+    problem = rs.Problem(arms, 3, discount=0.9)
+    price, policy = rs.bound(problem, start).price, rs.policy("lagrangian", problem, start=start)
+    for moves, gains, found in zip(arms.transitions, arms.rewards, policy.advantages, strict=True):
+        assert_allclose(found[1] - price, oracles.advantage(moves, gains, 0.9, price), atol=1e-9)
+
+
+@pytest.mark.parametrize(("number", "floor"), [(0, 0.98), (1, 0.98), (2, 0.98), (4, 0.95)])
+def test_auto_where_index_policies_fail(shared_data, number, floor):
+    problem, bound = hard_problem(shared_data, number)
+    assert floor < steady_reward(problem, "auto", 600) / bound < 1.01
+
+
+def test_the_lookahead_grows_for_a_slow_conveyor(shared_data):
+    quick, slow = (rs.policy("lp-update", hard_problem(shared_data, n)[0]) for n in (1, 3))
+    assert (quick.lookahead, slow.lookahead >= 48) == (12, True)
+
+
+def test_decomposition_splits_a_crowd_as_well_as_the_whole_program(shared_data, monkeypatch):
+    monkeypatch.setattr(fluid_program, "_MOST_ROWS", 0)
+    problem, bound = hard_problem(shared_data, 0)
+    assert steady_reward(problem, rs.policy("lp-update", problem), 100) / bound > 0.97
+
+
+def test_decomposition_decides_as_the_whole_program_does(monkeypatch):
+    rng = np.random.default_rng(3)
+    problem = rs.Problem(sparse_arms(rng, 20, 4), 5)
+    states = rng.integers(4, size=(12, 20))
+    whole = rs.policy("lp-update", problem, lookahead=8).act(states)
+    monkeypatch.setattr(fluid_program, "_MOST_ROWS", 0)
+    split = rs.policy("lp-update", problem, lookahead=8).act(states)
+    assert whole.sum() == split.sum() == 60
+    assert (whole & split).sum() >= 56
+
+
+def test_copies_of_a_type_act_as_that_type():
+    shared = sparse_arms(np.random.default_rng(4), 1, 5, type_of=np.zeros(300, int))
+    copies = rs.Arms(shared.transitions.repeat(300, axis=0), shared.rewards.repeat(300, axis=0))
+    states = np.random.default_rng(5).integers(5, size=(3, 300))
+    one, other = (rs.policy("auto", rs.Problem(arms, 70)) for arms in (shared, copies))
+    assert other.name == "lp-update"
+    assert_array_equal(one.act(states), other.act(states))
+
+
+@pytest.mark.parametrize("types", [8, 700])
+def test_lp_update_is_the_same_on_any_threads(types, monkeypatch):
+    problem, found = rs.Problem(sparse_arms(np.random.default_rng(6), types, 4), types // 4), []
+    for threads in "13":
+        monkeypatch.setenv("RESTIVE_THREADS", threads)
+        found.append(rs.simulate(problem, "lp-update", np.zeros(types), 3, 6).rewards)
+    assert_array_equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("types", "actions", "seconds", "chosen"),
+    [
+        (4, 2, 0.02, "optimal"),
+        (25, 2, 0.02, "lp-update"),
+        (3000, 2, 1, "lp-update"),
+        (3000, 2, 0.001, "whittle"),
+        (3000, 3, 0.001, "lagrangian"),
+    ],
+)
+def test_auto_takes_the_best_that_is_affordable(types, actions, seconds, chosen):
+    problem = rs.Problem(sparse_arms(np.random.default_rng(7), types, 2, actions), 2)
+    assert rs.policy("auto", problem, seconds=seconds).name == chosen
+
+
+def test_auto_takes_gittins_only_where_it_is_optimal():
+    arms = sparse_arms(np.random.default_rng(8), 30, 3)
+    rested = rs.Arms.rested(arms.transitions[:, 1], arms.rewards[:, 1])
+    assert [rs.policy("auto", rs.Problem(rested, m)).name for m in (1, 2)] == [
+        "gittins",
+        "lp-update",
+    ]
+
+
+@pytest.mark.parametrize("options", [{"lookahead": 0}, {"seconds": -1}, {"start": [0]}])
+def test_bad_options(options):
+    problem = rs.Problem(sparse_arms(np.random.default_rng(9), 2, 2), 1)
+    with pytest.raises(rs.InputError, match=next(iter(options))):
+        rs.policy("lp-update", problem, **options)
