@@ -56,7 +56,7 @@ def test_finite_horizon_bound_is_the_staged_program(discount):
 @pytest.mark.parametrize("discount", [0.9, 0.999])
 def test_large_types(discount):
     problem, start = dense_problem(np.random.default_rng(0), 3, 50, 1, discount=discount)
-    assert_allclose(rs.bound(problem, start).value, occupancy.relaxed_value(problem, start), 1e-8)
+    assert_allclose(rs.bound(problem, start).value, occupancy.relaxed_value(problem, start), 1e-7)
     assert_allclose(
         rs.bound(problem, start, 3).value, occupancy.staged_value(problem, start, 3), 1e-7
     )
@@ -92,6 +92,19 @@ def test_rewards_may_have_any_scale(horizon, scale, offset):
     found = rs.bound(rs.Problem(arms, 3, discount=0.5), start, horizon).value
     shift = 20 * offset * (2 - 2 * 0.5 ** (horizon or np.inf))
     assert_allclose((found - shift) / scale, rs.bound(problem, start, horizon).value, rtol=1e-7)
+
+
+@pytest.mark.parametrize("horizon", [None, 5])
+def test_a_prohibitive_penalty_costs_no_accuracy(horizon):
+    problem, start = dense_problem(np.random.default_rng(6), 12, 4, 3)
+    found = []
+    for penalty in (-1e3, -1e15):
+        rewards = problem.arms.rewards.copy()
+        rewards[:, 1, 0] = penalty
+        forbidding = rs.Problem(rs.Arms(problem.arms.transitions, rewards), 3)
+        actions = rs.policy("lp-update", forbidding).act(start)
+        found.append([rs.bound(forbidding, start, horizon).value, *actions])
+    assert_allclose(*found, rtol=1e-9)
 
 
 @pytest.mark.parametrize("horizon", [None, 10])

@@ -61,7 +61,7 @@ def respond(
     space: Numbers,
     block: int | None,
 ) -> None:
-    """Solve the types `members`, given the rewards within [−1, 1] and `start [K,S]` arms."""
+    """Solve the types `members`, given rewards of about 1 and `start [K,S]` arms."""
     policy, values = space[_POLICY, :size], space[_VALUE, :size]
     for first in range(0, len(members), lane_count(space)):
         arm = pick(members, smaller(lane_numbers(space) + first, len(members) - 1))

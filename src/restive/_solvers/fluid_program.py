@@ -9,6 +9,10 @@ from restive._solvers.programs import load_program, run_program
 from restive._solvers.relaxation import Scaled, own_states
 
 _LEAST_CHANCE = 1e-9  # HiGHS drops smaller entries anyway
+# With more arms than this, it matters little which way one of them is rounded.
+_MOST_ROUNDED_ARMS = 100
+_MOST_SPLITS, _MOST_ROUNDINGS = 10, 6
+_LEAST_GAIN = -1e7  # a prohibitive penalty must not swamp the solver's tolerances
 _MOST_ROWS, _MOST_ENTRIES = 1200, 25_000
 
 
@@ -55,7 +59,10 @@ class FluidProgram:
 
         unbounded = np.zeros(gains.size), np.full(gains.size, np.inf)
         self._highs = load_program(
-            -gains.ravel(), unbounded, (lower, upper), (rows, columns, values)
+            -np.maximum(gains.ravel(), _LEAST_GAIN),
+            unbounded,
+            (lower, upper),
+            (rows, columns, values),
         )
 
     def solve(self, start: Floats) -> tuple[Floats, Floats] | None:
@@ -70,10 +77,37 @@ class FluidProgram:
         prices = -duals / np.maximum(self._weights, 1e-12)
         if self._problem.spend == "at-most":
             prices = np.maximum(prices, 0)
+        first = np.reshape(solution.col_value[: len(counts) * arms.n_actions], (len(counts), -1))
         shares = np.zeros(arms.rewards.shape)
-        first = solution.col_value[: len(counts) * arms.n_actions]
-        shares[self._cells[0], :, self._cells[1]] = np.reshape(first, (len(counts), -1))
+        if arms.n_arms <= _MOST_ROUNDED_ARMS and (counts % 1 == 0).all():
+            first = self._best_rounding(first, counts)
+        shares[self._cells[0], :, self._cells[1]] = first
         return prices, shares
+
+    def _best_rounding(self, first: Floats, counts: Floats) -> Floats:
+        """Of the ways to round `first [cells,A]` to whole arms, the one with the best future."""
+        below = np.floor(first + 1e-6)
+        split = np.nonzero(first - below > 1e-6)
+        if not 0 < len(split[0]) <= _MOST_SPLITS:
+            return first
+        ways = np.repeat(below[np.newaxis], 2 ** len(split[0]), axis=0)
+        ways[:, split[0], split[1]] += (
+            np.arange(len(ways))[:, np.newaxis] >> np.arange(len(split[0])) & 1
+        )
+        unspent = self._problem.budget - ways.sum(axis=1) @ self._problem.costs
+        affordable = unspent == 0 if self._problem.spend == "exactly" else unspent >= 0
+        ways = ways[affordable & (ways.sum(axis=2) == counts).all(axis=1)]
+
+        highs, columns = self._highs, np.arange(first.size, dtype=np.int32)
+        best, least_loss = first, np.inf
+        for way in ways[np.argsort(abs(ways - first).sum(axis=(1, 2)))[:_MOST_ROUNDINGS]]:
+            highs.changeColsBounds(first.size, columns, way.ravel(), way.ravel())
+            if run_program(highs) and highs.getObjectiveValue() < least_loss:
+                best, least_loss = way, highs.getObjectiveValue()
+        highs.changeColsBounds(
+            first.size, columns, np.zeros(first.size), np.full(first.size, np.inf)
+        )
+        return best
 
 
 def program_seconds(problem: Problem, horizon: int) -> float:

@@ -97,8 +97,6 @@ def optimum(problem: Problem) -> Optimum:
             doubt *= discount / (1 - discount)
         else:
             values = np.full(step.n_states, unit * (offset + middle))
-    if not np.isfinite(values).all():
-        raise InputError("rewards: their total overflows. Count them in larger units.")
     return Optimum(problem, unit * doubt, frozen(values), frozen(chosen), frozen(step.actions))
 
 

@@ -5,6 +5,7 @@ optimum when spending costs λ. That function is convex and piecewise linear, an
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _TOLERANCE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """A problem's rewards brought into [−1, 1]: the true ones are `offsets + scale * rewards`."""
+    """A problem's rewards brought to about 1: the true ones are `offsets + scale * rewards`."""
 
     problem: Problem
     rewards: Floats
@@ -34,11 +35,17 @@ class Scaled:
     @classmethod
     def of(cls, problem: Problem) -> "Scaled":
         arms = problem.arms
-        offsets = arms.rewards[:, 0, 0]
+        best = reduce(np.maximum, arms.rewards.swapaxes(0, 1))
+        offsets = best[:, 0].copy()
         rewards = arms.rewards - offsets[:, np.newaxis, np.newaxis]
+        best -= offsets[:, np.newaxis]
         if arms.types_by_size[0][0] < arms.n_states:
             rewards *= own_states(arms)[:, np.newaxis]
-        scale = float(max(rewards.max(), -rewards.min())) or 1.0
+            best *= own_states(arms)
+        # Not the whole range, which a penalty that forbids an action would blow up.
+        sample = abs(rewards[:: 1 + arms.n_types // 1000]).ravel()
+        typical = np.quantile(sample[sample > 0], 0.25) if sample.any() else -rewards.min()
+        scale = float(max(best.max(), -best.min(), typical)) or 1.0
         rewards /= scale
         return cls(problem, frozen(rewards), offsets, scale, np.array(problem.costs, float))
 
