@@ -9,13 +9,15 @@ import numpy as np
 from timing import best_time, duration, row, table
 
 import restive as rs
+from restive._solvers.bound import state_counts
+from restive._solvers.relaxation import Relaxation, Scaled
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 import joint  # noqa: E402
 
 NAMES = ("whittle", "lagrangian", "lp-update")
-CROWD, RUNS, PERIODS, SETTLING = 1000, 4, 3000, 500
+CROWD, RUNS, PERIODS, SETTLING = 1000, 8, 3000, 500
 
 
 def sparse_arms(rng, types, states):
@@ -44,10 +46,20 @@ def report_small(rng):
 
 
 def steady_share(problem, policy, rng):
+    """In steady state a policy earns the bound less its regrets under the relaxed values.
+
+    Summing regrets leaves out the luck of the moves, which would hide the third digit.
+    """
     start = rng.integers(problem.arms.n_states, size=CROWD)
-    rewards = rs.simulate(problem, policy, start, PERIODS, RUNS, seed=rng.integers(2**31)).rewards
-    shares = rewards[:, SETTLING:].mean(axis=1) / rs.bound(problem, start).value
-    return f"{shares.mean():.3f} ± {shares.std(ddof=1) / RUNS**0.5:.3f}"
+    ceiling = rs.bound(problem, start)
+    scaled = Scaled.of(problem)
+    relaxed = Relaxation(scaled, state_counts(problem.arms, start), 1)
+    net = scaled.advantages(relaxed.values(), 1)[0] - [[0], [relaxed.price * scaled.scale]]
+    runs = rs.simulate(problem, policy, start, PERIODS, RUNS, rng.integers(2**31), True)
+    regrets = (net.max(axis=0) - net)[runs.actions[:, SETTLING:], runs.states[:, SETTLING:-1]]
+    shares = 1 - regrets.sum(axis=2).mean(axis=1) / ceiling.value
+    plain = runs.rewards[:, SETTLING:].mean() / ceiling.value
+    return f"{shares.mean():.4f} ± {shares.std(ddof=1) / RUNS**0.5:.4f} ({plain:.3f})"
 
 
 def report_hard(path, rng):
