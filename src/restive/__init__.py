@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from restive._tasks.model import Model as Model
     from restive._tasks.plan import Plan as Plan
     from restive._tasks.plan import plan as plan
+    from restive._tasks.train import train as train
 
 # Names load on first use, so that `restive --help` pays for neither Numba nor Polars.
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "policy": "_policies.registry",
     "save": "_tasks.files",
     "simulate": "_simulation.simulate",
+    "train": "_tasks.train",
     "whittle": "_solvers.indices",
 }
 

@@ -15,6 +15,7 @@ import click
 from restive._cli.commands import fit, index, plan
 from restive._cli.compare import compare as compare_command
 from restive._cli.messages import say, showing_progress
+from restive._cli.train import train as train_command
 from restive._model.errors import InputError
 
 _FAILED = 1
@@ -74,7 +75,7 @@ def _drop_unwritten_output() -> None:
 @click.group(
     "restive",
     cls=_Commands,
-    commands=[compare_command, fit, index, plan],
+    commands=[compare_command, fit, index, plan, train_command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="restive", message="%(package)s %(version)s")

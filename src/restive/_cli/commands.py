@@ -13,7 +13,7 @@ from restive._cli.options import (
     problem_options,
 )
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import open_model
+from restive._cli.sources import named_policy, open_model
 from restive._model.checks import checked_count, checked_discount
 from restive._model.errors import InputError
 
@@ -32,8 +32,8 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="optimal, lp-update, lagrangian, whittle, gittins or myopic. "
-    "auto takes the best that is affordable.",
+    help="optimal, lp-update, attention, lagrangian, whittle, gittins, myopic, or a file from "
+    "`restive train`. auto takes the best that is affordable.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @output_option
@@ -65,8 +65,9 @@ def plan(
 
     from restive._tasks.plan import plan as make_plan
 
+    policy = named_policy(method, output)
     made = make_plan(
-        model, budget, method=method, discount=discount, spend=spend, costs=costs, seed=seed
+        model, budget, method=policy, discount=discount, spend=spend, costs=costs, seed=seed
     )
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
     facts |= {"bound": made.bound.value, "price": made.bound.price}
@@ -116,11 +117,9 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
             "Name a file, as in -o model.restive."
         )
     output.check([log, fitting["rewards"]])
-    if path is not None and path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
-        raise InputError(
-            f"-o {path} would hold a binary model, not a table. Name it as in model.restive, or "
-            "leave out -o and redirect the table of fitted moves."
-        )
+    output.check_binary(
+        "model", "model.restive, or leave out -o and redirect the table of fitted moves"
+    )
     model = open_model(log, fitting, output, log_only=True)
 
     from restive._tasks.files import encode

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 from restive._cli.messages import say, say_notes
 from restive._cli.options import fit_options, json_option, output_option, problem_options
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import open_model
+from restive._cli.sources import named_policy, open_model
 from restive._model.checks import checked_count, checked_discount
 from restive._model.errors import InputError
 from restive._model.wording import quoted
@@ -46,7 +46,7 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
     "--policy",
     metavar="NAME,...",
     multiple=True,
-    help="The policies.  [default: those that apply and are affordable]",
+    help="Names, or files from `restive train`.  [default: those that apply and are affordable]",
 )
 @click.option("--horizon", type=int, default=52, show_default=True, help="Periods in each run.")
 @click.option("--runs", type=int, default=200, show_default=True, help="Runs of each policy.")
@@ -97,8 +97,9 @@ def compare(
     from restive._tasks.problems import problem_for
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
-    names = [name.strip() for given in policies for name in given.split(",")] or None
-    made = make_comparison(problem, model.units, names, horizon, runs, seed, budgets=budgets)
+    names = [name.strip() for given in policies for name in given.split(",")]
+    named = [named_policy(name, output) for name in names] or None
+    made = make_comparison(problem, model.units, named, horizon, runs, seed, budgets=budgets)
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)
     say(f"{made.summary}.")

@@ -47,6 +47,13 @@ class Output:
                         f"-o {self.path} would overwrite the input {source}. Choose another name."
                     )
 
+    def check_binary(self, content: str, example: str) -> None:
+        if (self.path or "").lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+            raise InputError(
+                f"-o {self.path} would hold a binary {content}, not a table. "
+                f"Name it as in {example}."
+            )
+
     def write(self, content: bytes) -> None:
         if self.path is not None and self.path != "-":
             write_whole(self.path, content)

@@ -1,6 +1,7 @@
 """From a command's argument, a log or a model file, to a model."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from restive._cli.output import Output
 from restive._model.errors import InputError
 
 if TYPE_CHECKING:
+    from restive._policies.base import Policy
     from restive._tasks.model import Model
 
 _HEAD_BYTES = 4096
@@ -45,7 +47,31 @@ def open_model(
                 f"Leave out {flags}, or give the log instead."
             )
         loaded = load(path)
+        if not isinstance(loaded, Arms | Model):
+            raise InputError(
+                f"{path} is a trained policy, not a model. Give a log or a model, and name this "
+                "file with --policy."
+            )
         return Model(loaded) if isinstance(loaded, Arms) else loaded
+
+
+def named_policy(given: str, output: Output) -> "str | Policy":
+    """A policy's name as it is, or the policy in the file at that path."""
+    from restive._policies.registry import NAMES
+
+    if given in NAMES or not (Path(given).suffix or os.path.isfile(given)):  # noqa: PTH113
+        return given
+    output.check([given])
+    return open_policy(given)
+
+
+def open_policy(path: str) -> "Policy":
+    from restive._policies.base import Policy
+    from restive._tasks.files import load
+
+    if not isinstance(loaded := load(path), Policy):
+        raise InputError(f"{path} is a model, not a policy. Give a file from `restive train`.")
+    return loaded
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """What every policy has in common."""
 
 from collections.abc import Iterable
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._policies.selection import Keys, choose
+
+if TYPE_CHECKING:
+    from restive._policies.lagrangian import Start
 
 
 class Actor(Protocol):
@@ -51,6 +54,10 @@ class Policy:
 
     def fresh(self) -> Self:
         """This policy as it was before it first acted. One that remembers returns a copy."""
+        return self
+
+    def for_problem(self, problem: Problem, start: "Start" = None) -> "Policy":
+        """What `plan` and `compare` run on `problem`. A trained policy adapts to it, or refuses."""
         return self
 
     def _decide(self, states: Ints) -> Ints:

@@ -24,9 +24,11 @@ _FACTORIES = {
     "gittins": ("simple", "gittins"),
     "lagrangian": ("lagrangian", "lagrangian"),
     "lp-update": ("lp_update", "LpUpdate"),
+    "attention": ("attention.training", "attention"),
     "optimal": ("optimal", "Optimal"),
 }
 NAMES = tuple(_FACTORIES)
+TAKE_START = ("auto", "lagrangian", "lp-update", "attention")
 
 
 @overload
@@ -38,7 +40,8 @@ def policy(name: str | Actor, problem: Problem, seed: int = 0, **options: Any) -
 
     Args:
         name: "auto", "idle", "random", "round-robin", "myopic", "whittle", "gittins",
-            "lagrangian", "lp-update" or "optimal". An object with `act` is returned as it is.
+            "lagrangian", "lp-update", "attention" or "optimal". An object with `act` is returned
+            as it is.
         problem: The arms, the budget and the objective.
         seed: Settles ties, and any other chance in the method.
         options: The method's own settings.
@@ -55,7 +58,7 @@ def policy(name: str | Actor, problem: Problem, seed: int = 0, **options: Any) -
         )
     module, member = _FACTORIES[name]
     factory: Callable[..., Policy] = getattr(import_module(f"{__package__}.{module}"), member)
-    _check_options(name, factory, options)
+    check_options(name, factory, options)
     return factory(problem, seed, **options)
 
 
@@ -74,7 +77,7 @@ def _check_own(own: object, options: dict[str, Any]) -> None:
         )
 
 
-def _check_options(name: str, factory: Callable[..., Policy], options: dict[str, Any]) -> None:
+def check_options(name: str, factory: Callable[..., object], options: dict[str, Any]) -> None:
     parameters = list(inspect.signature(factory).parameters.values())[2:]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return

@@ -73,7 +73,7 @@ def new_ranking(problem: Problem, table: Floats, tie_keys: Keys) -> Ranking:
     tie_ranks = np.empty(len(tie_keys), np.int32)
     tie_ranks[_tie_order(tie_keys)] = np.arange(len(tie_keys), 0, -1)
     actions = np.array([] if isinstance(best, int) else best, np.int32)
-    return Ranking(all_ranks, actions, len(distinct), tie_ranks, _quota(problem))
+    return Ranking(all_ranks, actions, len(distinct), tie_ranks, quota(problem))
 
 
 def new_knapsack(problem: Problem, tie_keys: Keys) -> Knapsack:
@@ -99,7 +99,8 @@ def packing_work(knapsack: Knapsack) -> float:
     return len(knapsack.costs) * (20 * len(knapsack.order) + knapsack.core_size * amounts / 2)
 
 
-def _quota(problem: Problem) -> int:
+def quota(problem: Problem) -> int:
+    """How many arms can be acted on, where every action costs the same."""
     return min(problem.budget // problem.costs[1], problem.arms.n_arms)
 
 
@@ -123,12 +124,12 @@ def _best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
 
 def _among_best(problem: Problem, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
     """Which arms to act on, in each row of `scores [B,N]`."""
-    quota = _quota(problem)
-    if quota == 0:
+    most = quota(problem)
+    if most == 0:
         return np.zeros(scores.shape, bool)
-    edge = np.partition(scores, -quota, axis=1)[:, -quota, np.newaxis]
+    edge = np.partition(scores, -most, axis=1)[:, -most, np.newaxis]
     chosen = (scores >= edge) & _worth_acting(problem, scores)
-    surplus = np.count_nonzero(chosen, axis=1) - quota
+    surplus = np.count_nonzero(chosen, axis=1) - most
     if len(crowded := np.flatnonzero(surplus > 0)):
         last_first = _tie_order(tie_keys)[::-1]
         tied = (scores[crowded] == edge[crowded])[:, last_first]

@@ -1,21 +1,35 @@
 """One period's actions and scores for a model's units, by any method."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._model.checks import checked_choice
 from restive._model.errors import InputError
 from restive._model.problem import Problem
+from restive._model.wording import quoted
 from restive._policies import registry
-from restive._policies.base import TablePolicy
-from restive._policies.lagrangian import Counts, lagrangian
+from restive._policies.base import Policy, TablePolicy
+from restive._policies.lagrangian import Counts, Start, lagrangian
 from restive._policies.lp_update import LpUpdate
 from restive._policies.selection import Keys, choose
-from restive._tasks.expectation import expected_scores
+from restive._tasks.expectation import expected_cells, expected_scores
 from restive._tasks.model import Units
 
-METHODS = ("auto", "optimal", "lp-update", "lagrangian", "whittle", "gittins", "myopic")
+if TYPE_CHECKING:
+    from restive._policies.attention.planner import Attention
+
+METHODS = (
+    "auto",
+    "optimal",
+    "lp-update",
+    "attention",
+    "lagrangian",
+    "whittle",
+    "gittins",
+    "myopic",
+)
 # A plan is a single decision, so it can afford more than a simulation's many.
 _SECONDS = 1.0
 
@@ -28,41 +42,75 @@ class Decision(NamedTuple):
     notes: tuple[str, ...]
 
 
-def decide(problem: Problem, units: Units, counts: Floats, method: str, tie_keys: Keys) -> Decision:
+def decide(
+    problem: Problem, units: Units, counts: Floats, method: str | Policy, seed: int, tie_keys: Keys
+) -> Decision:
     """`counts [K,S]` is the expected number of units in each state."""
-    arms = problem.arms
     known = (units.last_state >= 0).all() and not units.periods_since_seen.any()
     states = units.last_state if known else None
-    if method == "optimal" and states is None:
+    policy = _policy(problem, method, seed, Counts(counts) if states is None else states)
+    if policy.name == "attention":
+        actions, gains = _by_network(cast("Attention", policy), units, counts, tie_keys)
+    else:
+        actions, gains = _by_table(policy, units, counts, states, tie_keys)
+    scores = np.where(actions > 0, gains[np.arange(len(gains)), actions], gains[:, 1:].max(axis=1))
+    return Decision(policy.name, actions, scores, policy.notes)
+
+
+def _policy(problem: Problem, method: str | Policy, seed: int, start: Start) -> Policy:
+    if isinstance(method, Policy):
+        if method.name != "attention":
+            raise InputError(
+                f"method is a made policy, but only a trained one is taken so. Give the name, "
+                f"{quoted(method.name)}."
+            )
+        return method.for_problem(problem, start)
+    checked_choice("method", method, METHODS)
+    if method == "optimal" and isinstance(start, Counts):
         raise InputError(
             'The method "optimal" needs every unit\'s state in the planned period, and some are '
             'not known. Use "auto", which carries them forward.'
         )
-    start = Counts(counts) if states is None else states
     options: dict[str, Any] = {"seconds": _SECONDS} if method == "auto" else {}
-    if method in ("auto", "lagrangian", "lp-update"):
+    if method in registry.TAKE_START:
         options["start"] = start
-    policy = registry.policy(method, problem, **options)
+    return registry.policy(method, problem, seed, **options)
 
+
+def _by_network(
+    policy: "Attention", units: Units, counts: Floats, tie_keys: Keys
+) -> tuple[Ints, Floats]:
+    arms = policy.problem.arms
+    gains = policy.appraise(expected_cells(arms, units, counts))
+    gains[~np.isin(arms.type_of, arms.type_of[units.last_state >= 0]), 1:] = np.nan
+    return policy.select(_unknown_last(gains)[np.newaxis], tie_keys)[0], gains
+
+
+def _unknown_last(gains: Floats) -> Floats:
+    return np.where(np.isnan(gains), -np.inf, gains)
+
+
+def _by_table(
+    policy: Policy, units: Units, counts: Floats, states: Ints | None, tie_keys: Keys
+) -> tuple[Ints, Floats]:
+    """The actions [N] and gains [N,A], from a table of each type's advantages in each state."""
+    problem, arms = policy.problem, policy.problem.arms
     preferences = actions = None
     if isinstance(policy, TablePolicy):
         table = policy.advantages
     elif isinstance(policy, LpUpdate):
         table, preferences = policy.appraise(counts, states, tie_keys)
     else:  # the joint optimum has no score for each unit, so it borrows one
-        table = lagrangian(problem, 0, start=start).advantages
+        table = lagrangian(problem, 0, start=states).advantages
         actions = _among_equals(policy.act(units.last_state), problem, units.last_state, tie_keys)
 
     gains = np.zeros((arms.n_arms, arms.n_actions))
     for action in range(1, arms.n_actions):
         gains[:, action] = expected_scores(arms, units, table[:, action])
     if actions is None:
-        preferences = (
-            np.where(np.isnan(gains), -np.inf, gains) if preferences is None else preferences
-        )
+        preferences = _unknown_last(gains) if preferences is None else preferences
         actions = choose(problem, preferences[np.newaxis], tie_keys)[0]
-    scores = np.where(actions > 0, gains[np.arange(arms.n_arms), actions], gains[:, 1:].max(axis=1))
-    return Decision(policy.name, actions, scores, policy.notes)
+    return actions, gains
 
 
 def _among_equals(actions: Ints, problem: Problem, states: Ints, tie_keys: Keys) -> Ints:

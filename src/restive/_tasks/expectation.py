@@ -1,5 +1,7 @@
 """Expectations over the states that the units may be in now."""
 
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
@@ -7,6 +9,9 @@ from restive._model.arms import Arms
 from restive._solvers.relaxation import own_states
 from restive._tasks.carrying import carried_beliefs
 from restive._tasks.model import Units
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
@@ -45,6 +50,23 @@ def _means(group: Ints, values: Floats, weights: Floats, groups: int) -> Floats:
     np.maximum.at(most, group, finite)
     means = np.where(excess == 0, np.clip(means, least, most), np.copysign(np.inf, excess))
     return np.where(total > 0, means, np.nan)
+
+
+def expected_cells(arms: Arms, units: Units, counts: Floats) -> "csr_array[Any, Any]":
+    """[N,K*S], each unit's chance of each type and state, given the `expected_counts`."""
+    from scipy.sparse import csr_array
+
+    current = np.flatnonzero((units.last_state >= 0) & (units.periods_since_seen == 0))
+    parts = [(current, units.last_state[current], np.ones(len(current)))]
+    unseen = np.flatnonzero(units.last_state < 0)
+    spread = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    blocks = [(each[0], each[3][each[1]]) for each in carried_beliefs(arms, units)]
+    for members, beliefs in (*blocks, (unseen, spread[arms.type_of[unseen]])):
+        row, state = np.nonzero(beliefs)
+        parts.append((members[row], state, beliefs[row, state]))
+    unit, state, chance = map(np.concatenate, zip(*parts, strict=True))
+    cell = arms.type_of[unit] * arms.n_states + state
+    return csr_array((chance, (unit, cell)), shape=(arms.n_arms, counts.size))
 
 
 def expected_counts(arms: Arms, units: Units) -> Floats:

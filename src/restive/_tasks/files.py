@@ -1,7 +1,9 @@
-"""Saving and loading models."""
+"""Saving and loading models and trained policies."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -9,50 +11,57 @@ import polars as pl
 from restive._model.arms import Arms
 from restive._model.checks import check_type
 from restive._model.errors import InputError
+from restive._model.wording import quoted
+from restive._policies.base import Policy
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
+from restive._tasks.arms_files import arms_archive, restore_arms
 from restive._tasks.consistency import check_consistent
 from restive._tasks.model import Model, Units
 from restive._tasks.model_json import parse_model
 from restive._tasks.writing import write_whole
 
-_LABELS = ("state_labels", "action_labels", "type_labels")
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _UNIT_TEXTS = ("ids", "last_seen")
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
 
-def save(model: Model | Arms, path: str | os.PathLike[str]) -> None:
-    """Write a model, or bare arms, to one file that `load` gives back exactly.
+def save(model: Model | Arms | Policy, path: str | os.PathLike[str]) -> None:
+    """Write a model, bare arms or a trained policy to one file that `load` gives back exactly.
 
     An existing file is replaced in one step, so a failure leaves it whole.
     """
     content = encode(model)
-    write_whole(_checked_path(path), content)
+    write_whole(checked_path(path), content)
 
 
-def load(path: str | os.PathLike[str]) -> Model | Arms:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote, or a model typed by hand as JSON. No code in the file is run.
 
-    Returns `Arms` for a file saved from bare arms, and otherwise a `Model`.
+    Returns the kind of object that was saved, and a `Model` for JSON.
     """
-    name = _checked_path(path)
+    name = checked_path(path)
+    return decode(read_file(name), name)
+
+
+def read_file(name: str) -> bytes:
     try:
-        content = Path(name).read_bytes()
+        return Path(name).read_bytes()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{name} cannot be read: {cause}. Check the path.") from None
-    return decode(content, name)
 
 
-def encode(model: Model | Arms) -> bytes:
+def encode(model: Model | Arms | Policy) -> bytes:
     """The content of the file that `save` writes."""
     if isinstance(model, Arms):
-        return pack(_arms_archive(model))
-    check_type("model", model, Model, "Call save(model, path) with a Model or Arms.")
+        return pack(arms_archive(model, "arms"))
+    if isinstance(model, Policy):
+        return pack(_policy_archive(model))
+    check_type("model", model, Model, "Call save(model, path) with a Model, Arms or a policy.")
     return pack(_model_archive(model))
 
 
-def decode(content: bytes, name: str) -> Model | Arms:
+def decode(content: bytes, name: str) -> Model | Arms | Policy:
     """Like `load`, for the content of the file called `name`."""
     if is_archive(content):
         return _restore(unpack(content, name), name)
@@ -73,26 +82,15 @@ def _is_json(head: bytes, name: str) -> bool:
     return name.lower().endswith(".json") or head.lstrip(_BEFORE_JSON).startswith(b"{")
 
 
-def _checked_path(path: object) -> str:
+def checked_path(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be text or a Path, not {type(path).__name__}. Name a file.")
     return os.fsdecode(path)
 
 
-def _arms_archive(arms: Arms) -> Archive:
-    names = ("transitions", "rewards", "sizes", "type_of")
-    archive = Archive("arms", {name: getattr(arms, name) for name in names})
-    for name in _LABELS:
-        labels = getattr(arms, name)
-        if any(label != str(number) for number, label in enumerate(labels)):
-            archive.details[name] = labels
-    return archive
-
-
 def _model_archive(model: Model) -> Archive:
     check_consistent(model)
-    archive = _arms_archive(model.arms)
-    archive.kind = "model"
+    archive = arms_archive(model.arms, "model")
     archive.details["notes"] = model.notes
     if model.counts is not None:
         archive.arrays["counts"] = model.counts
@@ -103,29 +101,38 @@ def _model_archive(model: Model) -> Archive:
     return archive
 
 
-def _restore(archive: Archive, name: str) -> Model | Arms:
-    if archive.kind not in ("arms", "model"):
+def _policy_archive(policy: Policy) -> Archive:
+    if policy.name != "attention":
+        raise InputError(
+            f"The policy {quoted(policy.name)} has no training to keep. Save the model, and make "
+            "the policy again by name."
+        )
+    from restive._tasks.policy_files import policy_archive
+
+    return policy_archive(cast(Any, policy))
+
+
+def _restore(archive: Archive, name: str) -> Model | Arms | Policy:
+    restorers: dict[str, Callable[[Archive], Model | Arms | Policy]] = {
+        "arms": restore_arms,
+        "model": _restore_model,
+    }
+    if archive.kind == "policy":
+        from restive._tasks.policy_files import restore_policy
+
+        restorers["policy"] = restore_policy
+    if archive.kind == "training":
+        raise InputError(f"{name} is an unfinished training run. Train again to finish it.")
+    if archive.kind not in restorers:
         raise InputError(
             f"{name} holds a {archive.kind!r}, which this release does not know. "
             "Upgrade restive to open it."
         )
     try:
-        return _restore_arms(archive) if archive.kind == "arms" else _restore_model(archive)
+        return restorers[archive.kind](archive)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-        raise damaged(name, "its parts do not make a model") from error
-
-
-def _restore_arms(archive: Archive) -> Arms:
-    transitions, rewards, sizes = (archive.arrays[n] for n in ("transitions", "rewards", "sizes"))
-    options = {name: archive.details.get(name) for name in _LABELS}
-    options["type_of"] = archive.arrays["type_of"]
-    if (sizes == transitions.shape[-1]).all():
-        return Arms(transitions, rewards, **options)
-    return Arms(
-        [moves[:, :size, :size] for moves, size in zip(transitions, sizes, strict=True)],
-        [gains[:, :size] for gains, size in zip(rewards, sizes, strict=True)],
-        **options,
-    )
+        whole = "policy" if archive.kind == "policy" else "model"
+        raise damaged(name, f"its parts do not make a {whole}") from error
 
 
 def _restore_model(archive: Archive) -> Model:
@@ -137,6 +144,6 @@ def _restore_model(archive: Archive) -> Model:
         )
         units = Units(ids, state, since, last_seen, actions, texts["period"])
     notes = tuple(map(str, archive.details["notes"]))
-    model = Model(_restore_arms(archive), units, archive.arrays.get("counts"), notes)
+    model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes)
     check_consistent(model)
     return model

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
-from restive._model.checks import check_type, checked_choice, checked_count
+from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
 from restive._model.wording import counted
+from restive._policies.base import Policy
 from restive._solvers.bound import Bound, bound_from_counts
 from restive._tasks.consistency import check_consistent
-from restive._tasks.deciding import METHODS, Decision, decide
+from restive._tasks.deciding import Decision, decide
 from restive._tasks.expectation import expected_counts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
@@ -68,7 +69,7 @@ def plan(
     model: Model | Arms,
     budget: int = 50,
     *,
-    method: str = "auto",
+    method: str | Policy = "auto",
     discount: float = 0.95,
     spend: Spend = "at-most",
     costs: Costs = None,
@@ -82,7 +83,8 @@ def plan(
     Args:
         model: From `fit` or `load`. It must have units, which bare `Arms` do not.
         budget: How many units can be acted on, or how much can be spent if actions have costs.
-        method: "auto", "optimal", "lp-update", "lagrangian", "whittle", "gittins" or "myopic".
+        method: "auto", "optimal", "lp-update", "attention", "lagrangian", "whittle", "gittins" or
+            "myopic"; or a trained attention policy.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" acts only where the score is positive; "exactly" uses the whole budget.
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
@@ -97,9 +99,9 @@ def plan(
             'Fit it from a log, or give a JSON model "units" with their states.'
         )
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
-    seed, method = checked_count("seed", seed), checked_choice("method", method, METHODS)
+    seed = checked_count("seed", seed)
     counts, tie_keys = expected_counts(model.arms, units), _tie_keys(units.ids, seed)
-    decision = decide(problem, units, counts, method, tie_keys)
+    decision = decide(problem, units, counts, method, seed, tie_keys)
     comparable = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
     order = np.lexsort((tie_keys, -comparable, decision.actions == 0))
     table = _table(model.arms, units, decision, order)

@@ -16,7 +16,6 @@ Policies = str | Actor | Iterable[str | Actor] | Mapping[str, str | Actor]
 # What `auto` may spend on all of its runs, and what a default policy may spend on being made.
 AUTO_SECONDS = 30
 SETUP_SECONDS = 5
-_TAKE_START = ("auto", "lagrangian", "lp-update")
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,12 @@ class Entry:
     def make(self, problem: Problem, given: str | Actor, label: str | None = None) -> Entrant:
         if not isinstance(given, str):
             actor = registry.policy(given, problem, self.seed)
+            if isinstance(actor, Policy):
+                actor = actor.for_problem(problem, self.start)
             own = getattr(actor, "name", None)
             usual = own if isinstance(own, str) else type(actor).__name__
             return Entrant(usual if label is None else label, actor, None)
-        options: dict[str, Any] = {"start": self.start} if given in _TAKE_START else {}
+        options: dict[str, Any] = {"start": self.start} if given in registry.TAKE_START else {}
         if given == "auto":
             options["seconds"] = AUTO_SECONDS / self.decisions
         made = registry.policy(given, problem, self.seed, **options)

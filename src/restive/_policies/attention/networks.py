@@ -1,0 +1,166 @@
+"""Networks from the arms' tokens to each arm's outputs."""
+
+import threading
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import embedding, embedding_bag
+
+from restive._policies.attention.settings import HEADS, Settings
+from restive._policies.attention.tables import Tables
+
+_INDUCING_POINTS = 4
+_FEED_FORWARD_GROWTH = 4
+_seeding = threading.Lock()
+
+
+class Network(nn.Module):
+    """Maps `tokens [C,T]` and `cells [B,N]`, each arm's row of them, to outputs [B,N,F]."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
+
+    def attention(self, tokens: Tensor, cells: Tensor) -> Tensor | None:
+        """[B,N], the share of the attention that goes to each arm, if there is any."""
+        return None
+
+    def _standard(self, tokens: Tensor) -> Tensor:
+        return (tokens - self.centre) / self.spread
+
+
+class Inducing(Network):
+    """A few learned queries attend over the arms, and every arm reads what they found.
+
+    Time is linear in the arms, and no weight depends on their number or order.
+    """
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__(inputs)
+        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
+        self.scores = nn.Linear(width, _INDUCING_POINTS)  # the queries times the keys
+        self.values = nn.Linear(width, width)
+        self.summarise = nn.Sequential(
+            nn.Linear(2 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, 2 * width)
+        )
+        self.own = nn.Linear(width, 2 * width)
+        self.head = nn.Linear(2 * width, outputs)
+        self.silence()
+
+    def silence(self) -> None:
+        """Make every output zero, which leaves the relaxed values."""
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        if cells.numel() < len(tokens):  # work on each cell or on each arm, whichever are fewer
+            tokens = tokens[cells.flatten()]
+            cells = torch.arange(len(tokens), device=cells.device).view(cells.shape)
+        embedded = self.embed(self._standard(tokens))
+        heights, width = self._heights(embedded), embedded.shape[1]
+        values = self.values(embedded).unflatten(1, (_INDUCING_POINTS, -1))
+        # A softmax's weighted mean is a ratio of two plain means, and one pass takes them all.
+        terms = torch.cat([(heights.unsqueeze(-1) * values).flatten(1), heights, embedded], 1)
+        means = embedding_bag(cells, terms, mode="mean")
+        weighted, totals, plain = means.tensor_split([width, -width], 1)
+        found = weighted.unflatten(1, (_INDUCING_POINTS, -1)) / totals.unsqueeze(-1)
+        summary = self.summarise(2 * torch.cat([found.flatten(1), plain], 1))
+        hidden = embedding(cells, self.own(embedded)).add_(summary.unsqueeze(1)).relu_()
+        outputs: Tensor = self.head(hidden)
+        return outputs
+
+    def attention(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        heights = embedding(cells, self._heights(self.embed(self._standard(tokens))))
+        return (heights / heights.sum(1, keepdim=True)).mean(-1)
+
+    def _heights(self, embedded: Tensor) -> Tensor:
+        heights: Tensor = self.scores(embedded).clamp(-20, 20).exp()
+        return heights
+
+
+class Transformer(Network):
+    """The paper's network: one encoder layer with full self-attention, then a sigmoid."""
+
+    def __init__(self, inputs: int, outputs: int, width: int, *, squashed: bool) -> None:
+        super().__init__(inputs)
+        self.embed = nn.Linear(inputs, width)
+        self.encoder = nn.TransformerEncoderLayer(
+            width, HEADS, _FEED_FORWARD_GROWTH * width, dropout=0, batch_first=True
+        )
+        self.head = nn.Sequential(nn.Linear(width, outputs), *[nn.Sigmoid()] * squashed)
+
+    def forward(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        outputs: Tensor = self.head(self.encoder(self.embed(self._standard(tokens[cells]))))
+        return outputs
+
+    def attention(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        embedded = self.embed(self._standard(tokens[cells]))
+        shares: Tensor = self.encoder.self_attn(embedded, embedded, embedded)[1].mean(1)
+        return shares
+
+
+class Perceptron(Network):
+    """Two hidden layers over all arms' tokens, with as many neurons as the encoder layer."""
+
+    def __init__(self, inputs: int, outputs: int, width: int, arms: int) -> None:
+        super().__init__(inputs)
+        hidden = (1 + _FEED_FORWARD_GROWTH) * width // 2
+        self.layers = nn.Sequential(
+            *(nn.Flatten(), nn.Linear(arms * inputs, hidden), nn.ReLU()),
+            *(nn.Linear(hidden, hidden), nn.ReLU()),
+            *(nn.Linear(hidden, arms * outputs), nn.Sigmoid(), nn.Unflatten(1, (arms, outputs))),
+        )
+
+    def forward(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        outputs: Tensor = self.layers(self._standard(tokens[cells]))
+        return outputs
+
+
+class Static(Network):
+    """One weight for each arm and state, whatever the other arms do."""
+
+    def __init__(self, inputs: int, outputs: int, arms: int) -> None:
+        super().__init__(inputs)
+        self.logits = nn.Parameter(torch.zeros(arms, outputs))
+
+    def forward(self, tokens: Tensor, cells: Tensor) -> Tensor:
+        return self.logits.sigmoid().expand(len(cells), -1, -1)
+
+
+def new_network(settings: Settings, tables: Tables, arms: int, seed: int) -> Network:
+    """An untrained network on the CPU. PyTorch's global random state is left as it was."""
+    shape = (tables.tokens.shape[-1], tables.basis.shape[-1])
+    with _seeding, torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        torch.default_generator.manual_seed(seed)
+        network: Network
+        if settings.variant == "grounded":
+            network = Inducing(*shape, settings.width)
+        elif settings.ablation == "static":
+            network = Static(*shape, arms)
+        elif settings.ablation == "mlp":
+            network = Perceptron(*shape, settings.width, arms)
+        else:
+            network = Transformer(*shape, settings.width, squashed=settings.ablation is None)
+    return network.float()
+
+
+def weights_of(network: Network) -> dict[str, NDArray[Any]]:
+    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def network_with(
+    weights: dict[str, NDArray[Any]], settings: Settings, tables: Tables, arms: int
+) -> Network:
+    """Undo `weights_of`. Raises ValueError if the weights are not those of such a network."""
+    network = new_network(settings, tables, arms, seed=0)
+    try:
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    except RuntimeError as error:
+        raise ValueError(error) from error
+    return network
