@@ -164,3 +164,15 @@ def test_bad_costs(budget, costs, message):
     arms = rs.Arms([np.eye(2)] * 3, np.zeros((3, 2)), type_of=[0, 0, 0])
     with pytest.raises(rs.InputError, match=message):
         rs.Problem(arms, budget, spend="exactly", costs=costs)
+
+
+@pytest.mark.parametrize("costs", [(0, 1), (0, 3)], ids=str)
+@pytest.mark.parametrize("discount", [0.3, 0.9, 1])
+def test_a_budget_that_forces_every_arm_to_act_leaves_one_policy(discount, costs):
+    for seed in range(25):
+        options = {"discount": discount, "spend": "exactly", "costs": costs}
+        problem, start = dense_problem(np.random.default_rng(seed), 2, 3, 2 * costs[1], **options)
+        row = (joint.all_states(problem) == start).all(axis=1)
+        for horizon in (2, 5, 30):
+            expected = joint.optimal_value(problem, horizon)[row]
+            assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-9)

@@ -78,7 +78,10 @@ class Fluid:
         def dual(prices: Floats) -> tuple[float, Floats]:
             totals = self._respond(stages, prices, next_values)
             value = totals[-1] + problem.budget * float(self._weights @ prices)
-            trials.append((value, self._weights * (problem.budget - totals[:-1]), prices))
+            unspent = problem.budget - totals[:-1]
+            # If the budget forces every arm to act, rounding is a slope that never levels out.
+            unspent[abs(unspent) <= 1e-12 * problem.budget] = 0
+            trials.append((value, self._weights * unspent, prices))
             return trials[-1][:2]
 
         if self._program and (solved := self._program.solve(start)):
