@@ -61,3 +61,16 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     code = "import restive as rs; rs.Arms.rested([[1]], [1]); print(rs.__file__)"
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr) == (str(package / "__init__.py"), "")
+
+
+def test_cached_kernels_run_without_readying_the_compiler():
+    code = """
+import sys, restive as rs
+moves = [[[1, 0], [0.5, 0.5]], [[0.2, 0.8], [0, 1]]]
+arms = rs.Arms(moves, [[0, 1], [0, 1]], type_of=[0, 0, 0])
+rs.compare(rs.Problem(arms, 1), [0, 0, 1], horizon=3, runs=2)
+print("numba.np.arraymath" in sys.modules)
+"""
+    for _ in ("fill the cache", "use it"):
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == ("False", "")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
@@ -34,8 +35,19 @@ def kernel(function: _Function) -> _Function:
     function.__qualname__ += f"_{_SOURCES_DIGEST:08x}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = _LightCache(function)
     return cast(_Function, dispatcher)
+
+
+class _LightCache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without first readying the compiler, which takes a fifth of a short run.
+
+    Kernels do not allocate, so they link against nothing that this would have set up.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def step(function: _Function) -> _Function:
