@@ -73,6 +73,19 @@ def test_a_useless_action_is_not_taken(name):
     assert not rs.policy(name, rs.Problem(arms, 9)).act(np.arange(40) % 3).any()
 
 
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("seed", [13, 113, 163, 185])
+def test_a_crowd_is_staggered_while_the_budget_is_slack(seed, whole, monkeypatch):
+    if not whole:
+        monkeypatch.setattr(fluid_program, "_MOST_ROWS", 0)
+    rng, start = np.random.default_rng(seed), np.zeros(1000, int)
+    size = rng.integers(3, 6)
+    cycles = 0.97 * np.eye(size)[rng.integers(size, size=(2, size))] + 0.03 / size
+    arms = rs.Arms(cycles, rng.random((2, size)), type_of=start)
+    problem = rs.Problem(arms, rng.choice([300, 500, 700]))
+    assert rs.compare(problem, start, "lp-update", 60, 2).table["share"][0] > 0.95
+
+
 def test_lagrangian_advantages_are_those_at_the_price():
     arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
     problem = rs.Problem(arms, 3, discount=0.9)

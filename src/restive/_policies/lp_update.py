@@ -102,9 +102,11 @@ class LpUpdate(Policy):
         place[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
         dealt = np.clip(shares[arms.type_of, ::-1, states].cumsum(axis=1) - place[:, None], 0, 1)
         fractions = np.round(np.diff(dealt, axis=1, prepend=0)[:, ::-1], 6)
-        if self.problem.spend == "at-most":
-            fractions *= advantages > 0  # the LP is free to spend spare budget on nothing
         tie_break = 1e-7 * advantages / (abs(advantages).max() or 1)
+        if self.problem.budget - shares.sum(axis=(0, 2)) @ self._scaled.costs > 0.5:
+            # A cell that is split with budget to spare is being staggered. Its advantage is zero
+            # but for error, and must not draw in the arms that are meant to wait.
+            tie_break[shares[arms.type_of, :, states] > 1e-6] = 0
         scores: Floats = fractions * self._scaled.costs + tie_break
         return scores
 

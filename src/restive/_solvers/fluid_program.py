@@ -13,6 +13,7 @@ _LEAST_CHANCE = 1e-9  # HiGHS drops smaller entries anyway
 _MOST_ROUNDED_ARMS = 100
 _MOST_SPLITS, _MOST_ROUNDINGS = 10, 6
 _LEAST_GAIN = -1e7  # a prohibitive penalty must not swamp the solver's tolerances
+_THRIFT = 1e-6  # a charge just above those tolerances, so that spare budget is not spent on nothing
 _MOST_ROWS, _MOST_ENTRIES = 1200, 25_000
 
 
@@ -29,7 +30,8 @@ class FluidProgram:
         self._cells = types, states = np.nonzero(own_states(arms))
         cells, actions = len(types), arms.n_actions
         moves = arms.transitions[types, :, states]
-        gains = weights[:, np.newaxis, np.newaxis] * scaled.rewards[types, :, states]
+        charges = scaled.costs * (_THRIFT if problem.spend == "at-most" else 0)
+        gains = weights[:, np.newaxis, np.newaxis] * (scaled.rewards[types, :, states] - charges)
         gains[-1] += (
             weights[-1] * problem.discount * np.einsum("caj,cj->ca", moves, final_values[types])
         )

@@ -86,7 +86,7 @@ def plan(
         method: "auto", "optimal", "lp-update", "attention", "lagrangian", "whittle", "gittins" or
             "myopic"; or a trained attention policy.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
-        spend: "at-most" acts only where the score is positive; "exactly" uses the whole budget.
+        spend: "at-most" acts only where that pays; "exactly" uses the whole budget.
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
         seed: Settles ties, in a way that does not depend on the order of the units.
     """
