@@ -176,3 +176,13 @@ def test_a_budget_that_forces_every_arm_to_act_leaves_one_policy(discount, costs
         for horizon in (2, 5, 30):
             expected = joint.optimal_value(problem, horizon)[row]
             assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("discount", [0, 0.9, 1])
+@pytest.mark.parametrize(
+    ("spend", "prices"), [("at-most", [5, 3, 0.5, 0, 0]), ("exactly", [5, 3, 0.5, -2, -2])]
+)
+def test_the_price_is_what_the_next_unit_adds(spend, prices, discount):
+    arms = rs.Arms(np.ones((4, 2, 1, 1)), [[[0], [gain]] for gain in (5, 3, 0.5, -2)])
+    problems = [rs.Problem(arms, budget, discount=discount, spend=spend) for budget in range(5)]
+    assert_allclose([rs.bound(problem, [0] * 4).price for problem in problems], prices, atol=1e-9)

@@ -65,7 +65,8 @@ def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = Non
     if horizon is None:
         relaxed = Relaxation(scaled, start, discount)
         periods = 1 / (1 - discount) if discount < 1 else 1
-        return Bound((offset + scaled.scale * relaxed.rate) * periods, scaled.scale * relaxed.price)
+        value = (offset + scaled.scale * relaxed.rate) * periods
+        return Bound(value, scaled.scale * relaxed.shadow_price())
 
     weights = discount ** np.arange(horizon, dtype=np.float64)
     price = Relaxation(scaled, start, min(discount, 1 - 1 / horizon)).price

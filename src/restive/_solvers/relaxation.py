@@ -95,26 +95,39 @@ class Relaxation:
             rates=np.zeros((types, 2)),
             doubtful=np.zeros(types, np.int8),
         )
-        best = self._minimise()
-        self.price = best.price
-        self.rate = best.reward + best.price * (scaled.problem.budget - best.spending)
+        problem = scaled.problem
+        self._most = problem.arms.n_arms * max(problem.costs)
+        self._slack = _TOLERANCE * self._most
+        best = self._minimise(problem.budget)
+        self.price, self._unspent = best.price, problem.budget - best.spending
+        self.rate = best.reward + best.price * self._unspent
 
     def values(self) -> Floats:
         """[K,S] at the price, in scaled units and up to a constant for each type."""
         self._line_at(self.price)
         return self._response.values
 
-    def _minimise(self) -> _Line:
+    def shadow_price(self) -> float:
+        """What the next unit of budget adds, or the last one did if no more can be spent.
+
+        It differs from `price` where a whole range of prices spends just the budget.
+        """
+        problem = self._scaled.problem
+        if abs(self._unspent) > self._slack:
+            return self.price
+        is_full = problem.spend == "exactly" and problem.budget == self._most
+        return self._minimise(problem.budget + (-4 if is_full else 4) * self._slack).price
+
+    def _minimise(self, budget: float) -> _Line:
         """Bracket the price, then cut at the crossing of the two ends' lines until it is exact."""
         problem = self._scaled.problem
-        arms = problem.arms.n_arms
-        slack = _TOLERANCE * arms * max(problem.costs)
+        arms, slack = problem.arms.n_arms, self._slack
         low = high = self._line_at(0.0)
-        while high.spending > problem.budget + slack:
+        while high.spending > budget + slack:
             low, high = high, self._line_at(max(4 * high.price, 1))
-        while problem.spend == "exactly" and low.spending < problem.budget - slack:
+        while problem.spend == "exactly" and low.spending < budget - slack:
             low, high = self._line_at(min(4 * low.price, -1)), low
-        while low.spending > problem.budget + slack and high.spending < problem.budget - slack:
+        while low.spending > budget + slack and high.spending < budget - slack:
             price = (low.reward - high.reward) / (low.spending - high.spending)
             price = min(max(price, low.price), high.price)
             # A type that spends the same at both ends keeps its policy in between.
@@ -127,8 +140,8 @@ class Relaxation:
                 high.price,
             ):
                 return line
-            low, high = (line, high) if line.spending > problem.budget else (low, line)
-        return low if low.spending <= problem.budget + slack else high
+            low, high = (line, high) if line.spending > budget else (low, line)
+        return low if low.spending <= budget + slack else high
 
     def _line_at(self, price: float, wanted: Bools | None = None) -> _Line:
         for size, members in self._scaled.problem.arms.types_by_size:
