@@ -186,3 +186,14 @@ def test_the_price_is_what_the_next_unit_adds(spend, prices, discount):
     arms = rs.Arms(np.ones((4, 2, 1, 1)), [[[0], [gain]] for gain in (5, 3, 0.5, -2)])
     problems = [rs.Problem(arms, budget, discount=discount, spend=spend) for budget in range(5)]
     assert_allclose([rs.bound(problem, [0] * 4).price for problem in problems], prices, atol=1e-9)
+
+
+@pytest.mark.parametrize("forbidden", [1, 9])
+def test_penalties_do_not_hide_the_gains_of_arms_with_one_state(forbidden):
+    arms = rs.Arms(np.ones((1 + forbidden, 2, 1, 1)), [[[0], [1]]] + [[[0], [-1e30]]] * forbidden)
+    assert_allclose(rs.bound(rs.Problem(arms, 1, discount=0.5), [0] * arms.n_arms).value, 2)
+
+
+def test_an_exact_budget_can_force_a_prohibitive_penalty():
+    problem = rs.Problem(rs.Arms(np.full((2, 2, 2), 0.5), [[0, 1], [-1e30, 1]]), 1, spend="exactly")
+    assert_allclose(rs.bound(problem, [0], 1).value, -1e30)

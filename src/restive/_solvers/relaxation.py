@@ -44,7 +44,10 @@ class Scaled:
             best *= own_states(arms)
         # Not the whole range, which a penalty that forbids an action would blow up.
         sample = abs(rewards[:: 1 + arms.n_types // 1000]).ravel()
-        typical = np.quantile(sample[sample > 0], 0.25) if sample.any() else -rewards.min()
+        sample = sample[sample > 0]
+        typical = np.quantile(sample, 0.25, method="lower") if len(sample) else -rewards.min()
+        if (most_gain := (best - rewards[:, 0]).max()) > 0:
+            typical = min(typical, most_gain)
         scale = float(max(best.max(), -best.min(), typical)) or 1.0
         rewards /= scale
         return cls(problem, frozen(rewards), offsets, scale, np.array(problem.costs, float))
@@ -124,9 +127,9 @@ class Relaxation:
         arms, slack = problem.arms.n_arms, self._slack
         low = high = self._line_at(0.0)
         while high.spending > budget + slack:
-            low, high = high, self._line_at(max(4 * high.price, 1))
+            low, high = high, self._line_at(max(4 * high.price, 1.0))
         while problem.spend == "exactly" and low.spending < budget - slack:
-            low, high = self._line_at(min(4 * low.price, -1)), low
+            low, high = self._line_at(min(4 * low.price, -1.0)), low
         while low.spending > budget + slack and high.spending < budget - slack:
             price = (low.reward - high.reward) / (low.spending - high.spending)
             price = min(max(price, low.price), high.price)
