@@ -86,6 +86,17 @@ def test_a_crowd_is_staggered_while_the_budget_is_slack(seed, whole, monkeypatch
     assert rs.compare(problem, start, "lp-update", 60, 2).table["share"][0] > 0.95
 
 
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+def test_an_action_beyond_the_budget_changes_nothing(name, spend):
+    rng = np.random.default_rng(1)
+    arms, states = sparse_arms(rng, 12, 4, 3), rng.integers(4, size=(20, 12))
+    dear = rs.Arms(arms.transitions, arms.rewards + np.array([[0], [9], [0]]) * (np.arange(4) == 0))
+    without = rs.Arms(arms.transitions[:, ::2], arms.rewards[:, ::2])
+    found = rs.policy(name, rs.Problem(dear, 2, spend=spend, costs=(0, 3, 1))).act(states)
+    assert_array_equal(found, 2 * rs.policy(name, rs.Problem(without, 2, spend=spend)).act(states))
+
+
 def test_lagrangian_advantages_are_those_at_the_price():
     arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
     problem = rs.Problem(arms, 3, discount=0.9)

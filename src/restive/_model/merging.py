@@ -1,4 +1,4 @@
-"""Merging types that are the same."""
+"""Smaller problems with the same answer: equal types merged, unaffordable actions left out."""
 
 from dataclasses import replace
 
@@ -22,10 +22,28 @@ def merge_types(problem: Problem) -> tuple[Problem, Ints]:
     _, kept, merged_as = np.unique(whole_rows, return_index=True, return_inverse=True)
     if len(kept) == arms.n_types:
         return problem, np.arange(arms.n_types)
-    sized = list(zip(kept, arms.sizes[kept], strict=True))
-    merged = Arms(
-        [arms.transitions[kind, :, :size, :size] for kind, size in sized],
-        [arms.rewards[kind, :, :size] for kind, size in sized],
-        type_of=merged_as[arms.type_of],
-    )
+    merged = _part(arms, kept, np.arange(arms.n_actions), merged_as[arms.type_of])
     return replace(problem, arms=merged), merged_as
+
+
+def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
+    """The problem without actions that cost more than the whole budget, and [A], their new places.
+
+    A relaxation would count on fractions of them. Each takes the place of the first that is left.
+    """
+    arms, fits = problem.arms, np.array(problem.costs) <= problem.budget
+    if fits.all() or not fits[1:].any():
+        return problem, np.arange(arms.n_actions)
+    kept = np.flatnonzero(fits)
+    part = _part(arms, np.arange(arms.n_types), kept, arms.type_of)
+    costs = [problem.costs[action] for action in kept]
+    return replace(problem, arms=part, costs=costs), np.where(fits, fits.cumsum() - 1, 1)
+
+
+def _part(arms: Arms, types: Ints, actions: Ints, type_of: Ints) -> Arms:
+    sized = list(zip(types, arms.sizes[types], strict=True))
+    return Arms(
+        [arms.transitions[kind, actions, :size, :size] for kind, size in sized],
+        [arms.rewards[kind, actions, :size] for kind, size in sized],
+        type_of=type_of,
+    )

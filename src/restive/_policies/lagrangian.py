@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
+from restive._model.merging import affordable_part
 from restive._model.problem import Problem
 from restive._policies.base import TablePolicy
 from restive._solvers.bound import state_counts
@@ -27,9 +28,10 @@ Start = ArrayLike | Counts | None
 
 def lagrangian(problem: Problem, seed: int, *, start: Start = None) -> TablePolicy:
     """The price is set for arms that begin in `start [N]`, by default spread over their states."""
-    scaled, discount = Scaled.of(problem), min(problem.discount, MOST_RELAXED_DISCOUNT)
+    part, places = affordable_part(problem)
+    scaled, discount = Scaled.of(part), min(problem.discount, MOST_RELAXED_DISCOUNT)
     values = Relaxation(scaled, start_counts(problem.arms, start), discount).values()
-    return TablePolicy(problem, "lagrangian", seed, scaled.advantages(values, discount))
+    return TablePolicy(problem, "lagrangian", seed, scaled.advantages(values, discount)[:, places])
 
 
 def start_counts(arms: Arms, start: Start) -> Floats:

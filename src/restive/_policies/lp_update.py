@@ -8,7 +8,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.threads import map_ranges
 from restive._model.checks import checked_count, checked_seconds
-from restive._model.merging import merge_types
+from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
@@ -45,7 +45,8 @@ class LpUpdate(Policy):
     ) -> None:
         super().__init__(problem, "lp-update", seed)
         merged, self._merged_as = merge_types(problem)
-        self._scaled = Scaled.of(merged)
+        part, self._places = affordable_part(merged)
+        self._scaled = Scaled.of(part)
         counts = self._merged_counts(start_counts(problem.arms, start))
         relaxed = Relaxation(self._scaled, counts, min(problem.discount, MOST_RELAXED_DISCOUNT))
         self._price, self._final_values = relaxed.price, relaxed.values()
@@ -67,11 +68,11 @@ class LpUpdate(Policy):
         solution = self._fluid(self.lookahead).solve(self._merged_counts(counts))
         table = self._scaled.advantages(solution.next_values, self.problem.discount)
         scores = None if states is None else self._scores(table, solution.shares, states, tie_keys)
-        return table[self._merged_as], scores
+        return table[self._merged_as][:, self._places], scores
 
     def _decide(self, states: Ints) -> Ints:
         arms = self._scaled.problem.arms
-        scores = np.empty((*states.shape, arms.n_actions))
+        scores = np.empty((*states.shape, len(self._places)))
         rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
 
         def decide_chain(chain: int) -> None:
@@ -94,7 +95,7 @@ class LpUpdate(Policy):
         arms = self._scaled.problem.arms
         advantages = table[arms.type_of, :, states]
         if shares is None:
-            return advantages
+            return advantages[:, self._places]
         # The arms of a cell queue up by tie key, and the cell's actions are dealt along the queue.
         cells = arms.type_of * arms.n_states + states
         order = np.lexsort((tie_keys, cells))
@@ -108,7 +109,7 @@ class LpUpdate(Policy):
             # but for error, and must not draw in the arms that are meant to wait.
             tie_break[shares[arms.type_of, :, states] > 1e-6] = 0
         scores: Floats = fractions * self._scaled.costs + tie_break
-        return scores
+        return scores[:, self._places]
 
     def _merged_counts(self, counts: Floats) -> Floats:
         merged = np.zeros(self._scaled.rewards[:, 0].shape)
