@@ -97,6 +97,15 @@ def test_an_action_beyond_the_budget_changes_nothing(name, spend):
     assert_array_equal(found, 2 * rs.policy(name, rs.Problem(without, 2, spend=spend)).act(states))
 
 
+def test_a_tie_in_the_fluid_plan_does_not_draw_in_an_idle_arm():
+    moves = np.eye(3)[[[2, 2, 0], [2, 2, 2]]]
+    problem = rs.Problem(
+        rs.Arms(moves, [[-0.51, 0.04, 0.32], [-0.27, -0.38, -0.31]]), 1, discount=0.9
+    )
+    value = joint.policy_value(problem, rs.policy("lp-update", problem))
+    assert_allclose(value, joint.optimal_value(problem))
+
+
 def test_lagrangian_advantages_are_those_at_the_price():
     arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
     problem = rs.Problem(arms, 3, discount=0.9)

@@ -14,7 +14,7 @@ from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
 from restive._policies.selection import Keys, choose
 from restive._solvers.bound import state_counts
-from restive._solvers.fluid import Fluid, pass_seconds
+from restive._solvers.fluid import Fluid, Solution, pass_seconds
 from restive._solvers.fluid_program import program_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
 
@@ -67,7 +67,7 @@ class LpUpdate(Policy):
         """For `counts [K,S]` arms, the advantages [K,A,S] and, given `states`, the scores [N,A]."""
         solution = self._fluid(self.lookahead).solve(self._merged_counts(counts))
         table = self._scaled.advantages(solution.next_values, self.problem.discount)
-        scores = None if states is None else self._scores(table, solution.shares, states, tie_keys)
+        scores = None if states is None else self._scores(table, solution, states, tie_keys)
         return table[self._merged_as][:, self._places], scores
 
     def _decide(self, states: Ints) -> Ints:
@@ -84,15 +84,15 @@ class LpUpdate(Policy):
                 if solved is None or not np.array_equal(counts, solved):
                     solution, solved = self._chains[chain].solve(counts), counts
                     table = self._scaled.advantages(solution.next_values, self.problem.discount)
-                scores[row] = self._scores(table, solution.shares, states[row], self.tie_keys)
+                scores[row] = self._scores(table, solution, states[row], self.tie_keys)
 
         work = 1e9 * decision_seconds(self._scaled.problem, self.lookahead) * len(rows[0])
         map_ranges(lambda *span: [*map(decide_chain, range(*span))], len(rows), work_each=work)
         return choose(self.problem, scores, self.tie_keys)
 
-    def _scores(self, table: Floats, shares: Floats | None, states: Ints, tie_keys: Keys) -> Floats:
+    def _scores(self, table: Floats, solution: Solution, states: Ints, tie_keys: Keys) -> Floats:
         """[N,A], high for the actions that the fluid solution gives each arm."""
-        arms = self._scaled.problem.arms
+        arms, shares = self._scaled.problem.arms, solution.shares
         advantages = table[arms.type_of, :, states]
         if shares is None:
             return advantages[:, self._places]
@@ -105,9 +105,10 @@ class LpUpdate(Policy):
         fractions = np.round(np.diff(dealt, axis=1, prepend=0)[:, ::-1], 6)
         tie_break = 1e-7 * advantages / (abs(advantages).max() or 1)
         if self.problem.budget - shares.sum(axis=(0, 2)) @ self._scaled.costs > 0.5:
-            # A cell that is split with budget to spare is being staggered. Its advantage is zero
-            # but for error, and must not draw in the arms that are meant to wait.
-            tie_break[shares[arms.type_of, :, states] > 1e-6] = 0
+            # Arms may be waiting for the sake of a later budget. Their advantage is then zero but
+            # for error, and must not draw them in.
+            binds_only_later = solution.prices[0] == 0 and solution.prices.any()
+            tie_break[binds_only_later | (shares[arms.type_of, :, states] > 1e-6)] = 0
         scores: Floats = fractions * self._scaled.costs + tie_break
         return scores[:, self._places]
 
