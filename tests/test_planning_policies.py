@@ -106,6 +106,14 @@ def test_a_tie_in_the_fluid_plan_does_not_draw_in_an_idle_arm():
     assert_allclose(value, joint.optimal_value(problem))
 
 
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+def test_a_remainder_that_buys_nothing_changes_nothing(name):
+    rng = np.random.default_rng(2)
+    arms, states = sparse_arms(rng, 12, 4), rng.integers(4, size=(100, 12))
+    tight, loose = (rs.policy(name, rs.Problem(arms, budget, costs=(0, 5))) for budget in (5, 9))
+    assert_array_equal(loose.act(states), tight.act(states))
+
+
 def test_lagrangian_advantages_are_those_at_the_price():
     arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
     problem = rs.Problem(arms, 3, discount=0.9)

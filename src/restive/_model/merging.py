@@ -1,5 +1,6 @@
 """Smaller problems with the same answer: equal types merged, unaffordable actions left out."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -27,17 +28,23 @@ def merge_types(problem: Problem) -> tuple[Problem, Ints]:
 
 
 def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
-    """The problem without actions that cost more than the whole budget, and [A], their new places.
+    """The problem less what only fractions of arms could use, and [A], the actions' new places.
 
-    A relaxation would count on fractions of them. Each takes the place of the first that is left.
+    That is any action that costs more than the budget, which takes the place of the first that is
+    left, and any remainder of the budget that the costs cannot add up to.
     """
     arms, fits = problem.arms, np.array(problem.costs) <= problem.budget
-    if fits.all() or not fits[1:].any():
+    if not fits[1:].any():
         return problem, np.arange(arms.n_actions)
     kept = np.flatnonzero(fits)
-    part = _part(arms, np.arange(arms.n_types), kept, arms.type_of)
-    costs = [problem.costs[action] for action in kept]
-    return replace(problem, arms=part, costs=costs), np.where(fits, fits.cumsum() - 1, 1)
+    costs = [problem.costs[action] for action in kept.tolist()]
+    part = replace(
+        problem,
+        arms=arms if fits.all() else _part(arms, np.arange(arms.n_types), kept, arms.type_of),
+        budget=problem.budget - problem.budget % math.gcd(*costs),
+        costs=costs,
+    )
+    return part, np.where(fits, fits.cumsum() - 1, 1)
 
 
 def _part(arms: Arms, types: Ints, actions: Ints, type_of: Ints) -> Arms:

@@ -104,7 +104,7 @@ class LpUpdate(Policy):
         dealt = np.clip(shares[arms.type_of, ::-1, states].cumsum(axis=1) - place[:, None], 0, 1)
         fractions = np.round(np.diff(dealt, axis=1, prepend=0)[:, ::-1], 6)
         tie_break = 1e-7 * advantages / (abs(advantages).max() or 1)
-        if self.problem.budget - shares.sum(axis=(0, 2)) @ self._scaled.costs > 0.5:
+        if self._scaled.problem.budget - shares.sum(axis=(0, 2)) @ self._scaled.costs > 0.5:
             # Arms may be waiting for the sake of a later budget. Their advantage is then zero but
             # for error, and must not draw them in.
             binds_only_later = solution.prices[0] == 0 and solution.prices.any()
