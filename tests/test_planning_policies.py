@@ -114,6 +114,18 @@ def test_a_remainder_that_buys_nothing_changes_nothing(name):
     assert_array_equal(loose.act(states), tight.act(states))
 
 
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+def test_lp_update_rounds_well_where_costs_differ(spend):
+    shares = []
+    for rng in map(np.random.default_rng, range(6)):
+        rewards = rng.random((4, 3, 3)) * [[1], [1.3], [2]]
+        arms = rs.Arms(rng.dirichlet(np.full(3, 0.3), (4, 3, 3)), rewards)
+        problem = rs.Problem(arms, 3, discount=0.9, spend=spend, costs=(0, 1, 3))
+        value = joint.policy_value(problem, rs.policy("lp-update", problem))
+        shares.append(value.mean() / joint.optimal_value(problem).mean())
+    assert np.mean(shares) > 0.993
+
+
 def test_lagrangian_advantages_are_those_at_the_price():
     arms, start = sparse_arms(np.random.default_rng(2), 20, 4), np.arange(20) % 4
     problem = rs.Problem(arms, 3, discount=0.9)

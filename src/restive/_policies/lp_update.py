@@ -12,7 +12,7 @@ from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
-from restive._policies.selection import Keys, choose
+from restive._policies.selection import Keys, choose, has_one_cost
 from restive._solvers.bound import state_counts
 from restive._solvers.fluid import Fluid, Solution, pass_seconds
 from restive._solvers.fluid_program import program_seconds
@@ -65,14 +65,16 @@ class LpUpdate(Policy):
         self, counts: Floats, states: Ints | None, tie_keys: Keys
     ) -> tuple[Floats, Floats | None]:
         """For `counts [K,S]` arms, the advantages [K,A,S] and, given `states`, the scores [N,A]."""
-        solution = self._fluid(self.lookahead).solve(self._merged_counts(counts))
-        table = self._scaled.advantages(solution.next_values, self.problem.discount)
-        scores = None if states is None else self._scores(table, solution, states, tie_keys)
+        fluid = self._fluid(self.lookahead)
+        table, solution = self._solve(fluid, self._merged_counts(counts), states)
+        scores = None
+        if states is not None:
+            scores = self._scores(table, solution, states, tie_keys)[:, self._places]
         return table[self._merged_as][:, self._places], scores
 
     def _decide(self, states: Ints) -> Ints:
         arms = self._scaled.problem.arms
-        scores = np.empty((*states.shape, len(self._places)))
+        scores = np.empty((*states.shape, arms.n_actions))
         rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
 
         def decide_chain(chain: int) -> None:
@@ -82,20 +84,37 @@ class LpUpdate(Policy):
             for row in rows[chain]:
                 counts = state_counts(arms, states[row])
                 if solved is None or not np.array_equal(counts, solved):
-                    solution, solved = self._chains[chain].solve(counts), counts
-                    table = self._scaled.advantages(solution.next_values, self.problem.discount)
+                    table, solution = self._solve(self._chains[chain], counts, states[row])
+                    solved = counts
                 scores[row] = self._scores(table, solution, states[row], self.tie_keys)
 
         work = 1e9 * decision_seconds(self._scaled.problem, self.lookahead) * len(rows[0])
         map_ranges(lambda *span: [*map(decide_chain, range(*span))], len(rows), work_each=work)
-        return choose(self.problem, scores, self.tie_keys)
+        return choose(self.problem, scores[..., self._places], self.tie_keys)
+
+    def _solve(self, fluid: Fluid, counts: Floats, states: Ints | None) -> tuple[Floats, Solution]:
+        """The advantages [K,A,S] and the fluid solution."""
+        problem, solution = self._scaled.problem, fluid.solve(counts)
+        table = self._scaled.advantages(solution.next_values, problem.discount)
+        if states is None or has_one_cost(problem) or not (fluid.program and fluid.program.rounds):
+            return table, solution
+        # Where costs differ, the best whole choice can be far from the fluid one, as in any
+        # knapsack. So the one with the greatest total advantage competes with the nearest.
+        types, ways = problem.arms.type_of, np.zeros((2, *table.shape))
+        scores = [self._scores(table, solution, states, self.tie_keys), table[types, :, states]]
+        for way, actions in zip(
+            ways, choose(problem, np.array(scores), self.tie_keys), strict=True
+        ):
+            np.add.at(way, (types, actions, states), 1)
+        best = 0 if np.array_equal(*ways) else fluid.program.best_of(ways)
+        return table, solution._replace(shares=ways[best])
 
     def _scores(self, table: Floats, solution: Solution, states: Ints, tie_keys: Keys) -> Floats:
         """[N,A], high for the actions that the fluid solution gives each arm."""
         arms, shares = self._scaled.problem.arms, solution.shares
         advantages = table[arms.type_of, :, states]
         if shares is None:
-            return advantages[:, self._places]
+            return advantages
         # The arms of a cell queue up by tie key, and the cell's actions are dealt along the queue.
         cells = arms.type_of * arms.n_states + states
         order = np.lexsort((tie_keys, cells))
@@ -110,7 +129,7 @@ class LpUpdate(Policy):
             binds_only_later = solution.prices[0] == 0 and solution.prices.any()
             tie_break[binds_only_later | (shares[arms.type_of, :, states] > 1e-6)] = 0
         scores: Floats = fractions * self._scaled.costs + tie_break
-        return scores[:, self._places]
+        return scores
 
     def _merged_counts(self, counts: Floats) -> Floats:
         merged = np.zeros(self._scaled.rewards[:, 0].shape)

@@ -55,7 +55,7 @@ class Fluid:
         self._scaled, self._final_values, self._passes = scaled, frozen(final_values.copy()), passes
         self._weights = problem.discount ** np.arange(len(first_prices), dtype=np.float64)
         whole = shares and program_seconds(problem, len(first_prices)) < np.inf
-        self._program = FluidProgram(scaled, final_values, self._weights) if whole else None
+        self.program = FluidProgram(scaled, final_values, self._weights) if whole else None
         self._wants_shares = shares
         self._prices = self._first_prices = first_prices
         self._batches = [
@@ -84,7 +84,7 @@ class Fluid:
             trials.append((value, self._weights * unspent, prices))
             return trials[-1][:2]
 
-        if self._program and (solved := self._program.solve(start)):
+        if self.program and (solved := self.program.solve(start)):
             return Solution(dual(solved[0])[0], solved[0], next_values, solved[1])
         self._prices = minimise(
             dual,

@@ -1,5 +1,7 @@
 """The fluid problem as one linear program in HiGHS, kept between solves for warm starts."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,6 +29,7 @@ class FluidProgram:
         problem, horizon = scaled.problem, len(weights)
         arms = problem.arms
         self._problem, self._weights = problem, weights
+        self.rounds = arms.n_arms <= _MOST_ROUNDED_ARMS
         self._cells = types, states = np.nonzero(own_states(arms))
         cells, actions = len(types), arms.n_actions
         moves = arms.transitions[types, :, states]
@@ -81,10 +84,15 @@ class FluidProgram:
             prices = np.maximum(prices, 0)
         first = np.reshape(solution.col_value[: len(counts) * arms.n_actions], (len(counts), -1))
         shares = np.zeros(arms.rewards.shape)
-        if arms.n_arms <= _MOST_ROUNDED_ARMS and (counts % 1 == 0).all():
+        if self.rounds and (counts % 1 == 0).all():
             first = self._best_rounding(first, counts)
         shares[self._cells[0], :, self._cells[1]] = first
         return prices, shares
+
+    def best_of(self, ways: Floats) -> int:
+        """Which of the first periods `ways [W,K,A,S]` is best, from the start last solved."""
+        types, states = self._cells
+        return int(self._losses(ways.swapaxes(2, 3)[:, types, states]).argmin())
 
     def _best_rounding(self, first: Floats, counts: Floats) -> Floats:
         """Of the ways to round `first [cells,A]` to whole arms, the one with the best future."""
@@ -99,17 +107,20 @@ class FluidProgram:
         unspent = self._problem.budget - ways.sum(axis=1) @ self._problem.costs
         affordable = unspent == 0 if self._problem.spend == "exactly" else unspent >= 0
         ways = ways[affordable & (ways.sum(axis=2) == counts).all(axis=1)]
+        ways = ways[np.argsort(abs(ways - first).sum(axis=(1, 2)))[:_MOST_ROUNDINGS]]
+        losses = self._losses(ways)
+        return ways[losses.argmin()] if np.isfinite(losses).any() else first
 
-        highs, columns = self._highs, np.arange(first.size, dtype=np.int32)
-        best, least_loss = first, np.inf
-        for way in ways[np.argsort(abs(ways - first).sum(axis=(1, 2)))[:_MOST_ROUNDINGS]]:
-            highs.changeColsBounds(first.size, columns, way.ravel(), way.ravel())
-            if run_program(highs) and highs.getObjectiveValue() < least_loss:
-                best, least_loss = way, highs.getObjectiveValue()
-        highs.changeColsBounds(
-            first.size, columns, np.zeros(first.size), np.full(first.size, np.inf)
-        )
-        return best
+    def _losses(self, ways: Floats) -> Floats:
+        """The objective with the first period fixed to each of `ways [W,cells,A]`."""
+        highs, size = self._highs, math.prod(ways.shape[1:])
+        columns, losses = np.arange(size, dtype=np.int32), np.full(len(ways), np.inf)
+        for place, way in enumerate(ways):
+            highs.changeColsBounds(size, columns, way.ravel(), way.ravel())
+            if run_program(highs):
+                losses[place] = highs.getObjectiveValue()
+        highs.changeColsBounds(size, columns, np.zeros(size), np.full(size, np.inf))
+        return losses
 
 
 def program_seconds(problem: Problem, horizon: int) -> float:
