@@ -16,7 +16,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 import joint  # noqa: E402
 
-NAMES = ("whittle", "lagrangian", "lp-update")
+NAMES = ("whittle", "lagrangian", "lp-update", "attention")
 CROWD, RUNS, PERIODS, SETTLING = 1000, 8, 3000, 500
 
 

@@ -21,7 +21,7 @@ from restive._policies.attention.tables import Tables
 from restive._policies.selection import choose, has_one_cost, quota
 
 # Smaller tensors than this are slower when their work is shared.
-_LEAST_SHARED_NUMBERS = 400_000
+_LEAST_SHARED_NUMBERS = 300_000
 
 
 def pick_device(name: str) -> torch.device:
@@ -87,7 +87,7 @@ class DeviceArms:
 
     def additions(self, cells: Tensor, outputs: Tensor) -> Tensor:
         """[B,J], what `outputs [B,N,F]` add to the values of `cells [B,J,N]`, over all arms."""
-        return (embedding(cells, self.basis).flatten(2) @ outputs.flatten(1).unsqueeze(-1))[..., 0]
+        return (embedding(cells, self.basis).flatten(2) * outputs.flatten(1).unsqueeze(1)).sum(-1)
 
     def greedy(self, q_factors: Tensor) -> Tensor:
         """The actions [...,N] with the greatest joint Q-factor that the budget allows."""

@@ -69,7 +69,7 @@ class Inducing(Network):
         terms = torch.cat([(heights.unsqueeze(-1) * values).flatten(1), heights, embedded], 1)
         means = embedding_bag(cells, terms, mode="mean")
         weighted, totals, plain = means.tensor_split([width, -width], 1)
-        found = weighted.unflatten(1, (_INDUCING_POINTS, -1)) / totals.unsqueeze(-1)
+        found = weighted.view(len(cells), _INDUCING_POINTS, -1) / totals.unsqueeze(-1)
         summary = self.summarise(2 * torch.cat([found.flatten(1), plain], 1))
         hidden = embedding(cells, self.own(embedded)).add_(summary.unsqueeze(1)).relu_()
         outputs: Tensor = self.head(hidden)
