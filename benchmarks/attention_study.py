@@ -200,7 +200,6 @@ def times(study):
         "States, of 10 arms": {states: (10, states) for states in (5, 20, 80)},
     }
     figure = Figure(figsize=(7, 3.2), layout="constrained")
-    study.train(study.problem("random shift", 10), "grounded", steps=1)
     for axes, (label, shapes) in zip(
         figure.subplots(1, 2, sharey=True), sweeps.items(), strict=True
     ):
@@ -208,6 +207,7 @@ def times(study):
         found = []
         for value, (arms, states) in shapes.items():
             problem = study.problem("random shift", arms, states=states)
+            study.train(problem, "paper", steps=0)  # any compiling is not timed
             found.append([training_time(study, problem, variant) for variant in VARIANTS])
             found[-1].append(best_time(lambda p=problem: rs.whittle(p.arms, DISCOUNT)))
             row(value, *map(duration, found[-1]))

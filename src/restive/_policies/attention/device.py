@@ -22,6 +22,8 @@ from restive._policies.selection import choose, has_one_cost, quota
 
 # Smaller tensors than this are slower when their work is shared.
 _LEAST_SHARED_NUMBERS = 300_000
+# Larger tensors than this are mapped afresh each time, which costs more than the arithmetic.
+_NUMBERS_AT_ONCE = 2**21
 
 
 def pick_device(name: str) -> torch.device:
@@ -87,7 +89,12 @@ class DeviceArms:
 
     def additions(self, cells: Tensor, outputs: Tensor) -> Tensor:
         """[B,J], what `outputs [B,N,F]` add to the values of `cells [B,J,N]`, over all arms."""
-        return (embedding(cells, self.basis).flatten(2) * outputs.flatten(1).unsqueeze(1)).sum(-1)
+        together = max(_NUMBERS_AT_ONCE // (cells.shape[1] * outputs[0].numel()), 1)
+        sums = [
+            (embedding(part, self.basis).flatten(2) * own.flatten(1).unsqueeze(1)).sum(-1)
+            for part, own in zip(*(torch.split(x, together) for x in (cells, outputs)), strict=True)
+        ]
+        return torch.cat(sums)
 
     def greedy(self, q_factors: Tensor) -> Tensor:
         """The actions [...,N] with the greatest joint Q-factor that the budget allows."""

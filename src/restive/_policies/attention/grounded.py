@@ -46,8 +46,8 @@ class Grounded:
         outputs = self._network(arms.tokens, cells)
         with torch.no_grad():
             successors = self._successors(arms.q_factors(cells, outputs), generator)
-            arrivals = successors.flatten(0, 1)
-            q_factors = arms.q_factors(arrivals, self.result(arms.tokens, arrivals))
+            arrivals = self.result.in_parts(arms.tokens, successors.flatten(0, 1))
+            q_factors = torch.cat([arms.q_factors(*part) for part in arrivals])
             targets = arms.joint(q_factors, arms.greedy(q_factors)).view(len(cells), -1)
             chance = max(2 * (1 - arms.problem.discount), 0.02)
             restarting = arms.luck((len(cells), 1), generator) < chance

@@ -1,6 +1,7 @@
 """Networks from the arms' tokens to each arm's outputs."""
 
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from restive._policies.attention.tables import Tables
 
 _INDUCING_POINTS = 4
 _FEED_FORWARD_GROWTH = 4
+_ARMS_AT_ONCE = {"cpu": 8192, "cuda": 2**19}
 _seeding = threading.Lock()
 
 
@@ -27,12 +29,20 @@ class Network(nn.Module):
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("spread", torch.ones(inputs))
 
+    def in_parts(self, tokens: Tensor, cells: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Rows of `cells` with their outputs, in parts that stay in the processor's cache."""
+        return ((part, self(tokens, part)) for part in _parts(cells))
+
     def attention(self, tokens: Tensor, cells: Tensor) -> Tensor | None:
         """[B,N], the share of the attention that goes to each arm, if there is any."""
         return None
 
     def _standard(self, tokens: Tensor) -> Tensor:
         return (tokens - self.centre) / self.spread
+
+
+def _parts(cells: Tensor) -> tuple[Tensor, ...]:
+    return torch.split(cells, max(_ARMS_AT_ONCE[cells.device.type] // cells.shape[1], 1))
 
 
 class Inducing(Network):
@@ -59,25 +69,36 @@ class Inducing(Network):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, tokens: Tensor, cells: Tensor) -> Tensor:
-        if cells.numel() < len(tokens):  # work on each cell or on each arm, whichever are fewer
+        if cells.numel() < len(tokens):  # encode each cell or each arm, whichever are fewer
             tokens = tokens[cells.flatten()]
             cells = torch.arange(len(tokens), device=cells.device).view(cells.shape)
-        embedded = self.embed(self._standard(tokens))
-        heights, width = self._heights(embedded), embedded.shape[1]
-        values = self.values(embedded).unflatten(1, (_INDUCING_POINTS, -1))
-        # A softmax's weighted mean is a ratio of two plain means, and one pass takes them all.
-        terms = torch.cat([(heights.unsqueeze(-1) * values).flatten(1), heights, embedded], 1)
-        means = embedding_bag(cells, terms, mode="mean")
-        weighted, totals, plain = means.tensor_split([width, -width], 1)
-        found = weighted.view(len(cells), _INDUCING_POINTS, -1) / totals.unsqueeze(-1)
-        summary = self.summarise(2 * torch.cat([found.flatten(1), plain], 1))
-        hidden = embedding(cells, self.own(embedded)).add_(summary.unsqueeze(1)).relu_()
-        outputs: Tensor = self.head(hidden)
-        return outputs
+        return self._read(*self._encode(tokens), cells)
+
+    def in_parts(self, tokens: Tensor, cells: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        if cells.numel() < len(tokens):
+            return super().in_parts(tokens, cells)
+        encoded = self._encode(tokens)
+        return ((part, self._read(*encoded, part)) for part in _parts(cells))
 
     def attention(self, tokens: Tensor, cells: Tensor) -> Tensor:
-        heights = embedding(cells, self._heights(self.embed(self._standard(tokens))))
+        heights = self._heights(self.embed(self._standard(tokens[cells])))
         return (heights / heights.sum(1, keepdim=True)).mean(-1)
+
+    def _encode(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """For each token, its terms in the means over the arms, and its own part of the output."""
+        embedded = self.embed(self._standard(tokens))
+        heights = self._heights(embedded)
+        values = self.values(embedded).view(*heights.shape, -1) * heights.unsqueeze(-1)
+        return torch.cat([values.flatten(1), heights, embedded], 1), self.own(embedded)
+
+    def _read(self, terms: Tensor, own: Tensor, cells: Tensor) -> Tensor:
+        # A softmax's weighted mean is a ratio of two plain means, and one pass takes them all.
+        means, width = embedding_bag(cells, terms, mode="mean"), self.values.out_features
+        weighted, totals, plain = means.tensor_split([width, -width], 1)
+        found = weighted.view(*totals.shape, -1) / totals.unsqueeze(-1)
+        summary = self.summarise(2 * torch.cat([found.flatten(1), plain], 1))
+        outputs: Tensor = self.head(embedding(cells, own).add_(summary.unsqueeze(1)).relu_())
+        return outputs
 
     def _heights(self, embedded: Tensor) -> Tensor:
         heights: Tensor = self.scores(embedded).clamp(-20, 20).exp()

@@ -24,7 +24,6 @@ from restive._solvers.relaxation import own_states
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_NUMBERS_AT_ONCE = 2**20
 # Far coarser than rounding, so that equal arms tie wherever they stand and the seed decides.
 _DIGITS = 9
 
@@ -168,13 +167,9 @@ class Attention(Policy):
 
     def _advantages(self, tokens: Tensor, reach: Tensor, known: Floats, cells: Ints) -> Floats:
         """[B,N,A], for `cells [B,N]` that are rows of the other three."""
-        numbers = cells.shape[1] * self.settings.width
-        batches = torch.split(
-            torch.tensor(cells, device=tokens.device), max(_NUMBERS_AT_ONCE // numbers, 1)
-        )
-        with torch.no_grad(), threads_for(len(cells) * numbers):
-            parts = [expected_additions(reach, b, self._deciding(tokens, b)) for b in batches]
-            added = torch.cat(parts).double().cpu().numpy()
+        with torch.no_grad(), threads_for(cells.size * self.settings.width):
+            parts = self._deciding.in_parts(tokens, torch.tensor(cells, device=tokens.device))
+            added = torch.cat([expected_additions(reach, *p) for p in parts]).double().cpu().numpy()
         advantages: Floats = known[cells]
         advantages += self._tables.unit * np.round(added - added[..., :1], _DIGITS)
         return advantages

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
+from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
@@ -185,25 +186,26 @@ class Training:
         return trial(self._arms, network, effort, self._generator(_TRIAL), acting=acting).cpu()
 
     def _finish(self) -> Attention:
-        unit, network = self._tables.unit, self._best
-        with np.errstate(over="ignore"):
-            residuals = self._residuals.cpu().numpy() * unit * unit
-        outcome = Outcome(residuals, kept_step=None, gain=0.0, gain_error=0.0)
-        if not isinstance(network, Inducing):
+        residuals, network = self._residuals.cpu().numpy() * self._tables.unit**2, self._best
+        if isinstance(network, Inducing):
+            outcome = self._against_the_start(network, residuals)
+        elif all(each.isfinite().all() for each in self._parameters):
             network, outcome = self._network, Outcome(residuals, self.step, None, None)
-            if not all(each.isfinite().all() for each in self._parameters):
-                raise InputError("Training diverged. Use a smaller learning rate.")
         else:
-            if len(self._best_returns):
-                gains = unit * (self._best_returns - self._trial(network, acting=False)).numpy()
-                if gains.mean() > 0:
-                    error = (gains / unit).std(ddof=1) * unit / len(gains) ** 0.5
-                    outcome = Outcome(residuals, self._best_step, float(gains.mean()), float(error))
-            if outcome.kept_step is None:
-                network.silence()
+            raise InputError("Training diverged. Use a smaller learning rate.")
         return Attention(
             self.problem, self.seed, self.settings, self.counts, network, outcome, self._tables
         )
+
+    def _against_the_start(self, best: Inducing, residuals: Floats) -> Outcome:
+        """Silences `best` unless it beats the untrained start."""
+        if len(self._best_returns):
+            gains = self._tables.unit * (self._best_returns - self._trial(best, acting=False))
+            if gains.mean() > 0:
+                error = gains.std() / len(gains) ** 0.5
+                return Outcome(residuals, self._best_step, float(gains.mean()), float(error))
+        best.silence()
+        return Outcome(residuals, kept_step=None, gain=0.0, gain_error=0.0)
 
     def _seed(self, *purpose: int) -> int:
         words = np.random.SeedSequence(self.seed, spawn_key=(2, *purpose)).generate_state(1)
