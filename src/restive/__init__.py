@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from restive import classic as classic
+    from restive import hidden as hidden
     from restive._model.arms import Arms as Arms
     from restive._model.errors import InputError as InputError
     from restive._model.problem import Problem as Problem
@@ -57,13 +58,13 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-    __all__ = sorted([*_HOMES, "classic"])
+    __all__ = sorted([*_HOMES, "classic", "hidden"])
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version(__name__)
-        if name == "classic":
-            return import_module(f"{__name__}.classic")
+        if name in ("classic", "hidden"):
+            return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

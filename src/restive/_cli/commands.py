@@ -32,8 +32,8 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="optimal, lp-update, attention, lagrangian, whittle, gittins, myopic, or a file from "
-    "`restive train`. auto takes the best that is affordable.",
+    help="optimal, lp-update, attention, lagrangian, whittle, gittins, gittins-expected, "
+    "gittins-map, myopic, or a file from `restive train`. auto takes the best that is affordable.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @output_option

@@ -21,6 +21,8 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 class Purpose(IntEnum):
     ENVIRONMENT = 0
     POLICY = 1
+    TRAINING = 2
+    OBSERVATION = 3
 
 
 def stream(seed: int, purpose: Purpose) -> np.uint64:

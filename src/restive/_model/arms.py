@@ -1,19 +1,23 @@
 """The arms of a restless bandit: their dynamics, rewards and labels."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints, frozen
-from restive._kernels.stochastic import MOST_REWARD, ROW_SUM_TOLERANCE, copy_checked
+from restive._kernels.arrays import Bools, Floats, Ints, frozen
+from restive._kernels.stochastic import MOST_REWARD, copy_checked
+from restive._model.checks import checked_choice
 from restive._model.errors import InputError
-from restive._model.stacking import stack_types, whole_numbers
+from restive._model.sensor import checked_emissions
+from restive._model.stacking import row_fault, stack_types, whole_numbers
 from restive._model.wording import quoted
 
 Labels = tuple[str, ...]
+Emitter = Literal["next", "current"]
 
 
 class Arms:
@@ -31,11 +35,20 @@ class Arms:
         state_labels: S names. A type with fewer states uses the first ones.
         action_labels: A names.
         type_labels: K names.
+        emissions: [K,A,S,Y] hides the states. Entry [k,a,j,y] is the chance that action a brings
+            symbol y to light from state j. For an action that shows nothing, give None or zeros.
+            A single [S,Y] matrix serves every type and action.
+        emitted_by: Whether the symbol comes from the "next" state, which the action leads to, or
+            from the "current" one, in which it is taken.
+        symbol_labels: Y names.
     """
 
     _moves: Floats
     _gains: Floats
     _type_of: Ints | None
+    _emissions: Floats | None = None
+    _emitted_by: Emitter = "next"
+    _symbol_labels: Labels | None = None
 
     def __init__(
         self,
@@ -46,6 +59,9 @@ class Arms:
         state_labels: Iterable[object] | None = None,
         action_labels: Iterable[object] | None = None,
         type_labels: Iterable[object] | None = None,
+        emissions: Any = None,
+        emitted_by: Emitter = "next",
+        symbol_labels: Iterable[object] | None = None,
     ) -> None:
         moves, sizes = stack_types("transitions", transitions, ("actions", "states", "states"), 2)
         gains, reward_sizes = stack_types("rewards", rewards, ("actions", "states"), 1)
@@ -56,6 +72,7 @@ class Arms:
                 "For arms that stay put when idle, use Arms.rested."
             )
         self._adopt(moves, gains, sizes, type_of, (type_labels, action_labels, state_labels))
+        self._hide(emissions, emitted_by, symbol_labels)
 
     @classmethod
     def rested(
@@ -67,10 +84,13 @@ class Arms:
         state_labels: Iterable[object] | None = None,
         action_labels: Iterable[object] | None = None,
         type_labels: Iterable[object] | None = None,
+        emissions: Any = None,
+        emitted_by: Emitter = "next",
+        symbol_labels: Iterable[object] | None = None,
     ) -> Self:
-        """Arms that stay put and earn nothing while idle.
+        """Arms that stay put, earn nothing and show nothing while idle.
 
-        `transitions` [K,S,S] and `rewards` [K,S] describe the active action.
+        `transitions` [K,S,S], `rewards` [K,S] and `emissions` [K,S,Y] describe the active action.
         """
         moves, sizes = stack_types("transitions", transitions, ("states", "states"), 2)
         gains, reward_sizes = stack_types("rewards", rewards, ("states",), 1)
@@ -78,6 +98,7 @@ class Arms:
         arms = cls.__new__(cls)
         labels = (type_labels, action_labels, state_labels)
         arms._adopt(moves[:, np.newaxis], gains[:, np.newaxis], sizes, type_of, labels)
+        arms._hide(emissions, emitted_by, symbol_labels)
         return arms
 
     @property
@@ -94,6 +115,36 @@ class Arms:
     def rewards(self) -> Floats:
         """[K,A,S]. States past a type's own earn nothing."""
         return self._with_idle[1]
+
+    @property
+    def is_hidden(self) -> bool:
+        return self._emissions is not None
+
+    @property
+    def emissions(self) -> Floats:
+        """[K,A,S,Y], zero for an action that shows nothing. Y is 0 if the states are observed."""
+        if self._emissions is None:
+            return np.empty((self.n_types, self.n_actions, self.n_states, 0))
+        return self._emissions
+
+    @property
+    def emitted_by(self) -> Emitter:
+        return self._emitted_by
+
+    @property
+    def informs(self) -> Bools:
+        """[K,A], whether what an action shows of a hidden arm depends on its state."""
+        own = np.arange(self.n_states) < self.sizes[:, np.newaxis, np.newaxis]
+        differs = (self.emissions != self.emissions[:, :, :1]).any(axis=-1)
+        return np.asarray((differs & own).any(axis=-1))
+
+    @property
+    def observed(self) -> Self:
+        """The same arms with their states in plain view."""
+        twin = copy.copy(self)
+        twin._emissions = twin._symbol_labels = None
+        vars(twin).pop("is_rested", None)
+        return twin
 
     @property
     def type_of(self) -> Ints:
@@ -121,6 +172,10 @@ class Arms:
         return int(self._gains.shape[2])
 
     @property
+    def n_symbols(self) -> int:
+        return int(self.emissions.shape[-1])
+
+    @property
     def n_arms(self) -> int:
         return self.n_types if self._type_of is None else len(self._type_of)
 
@@ -136,11 +191,17 @@ class Arms:
     def type_labels(self) -> Labels:
         return self._type_labels or _numbered(self.n_types)
 
+    @property
+    def symbol_labels(self) -> Labels:
+        return self._symbol_labels or _numbered(self.n_symbols)
+
     @cached_property
     def is_rested(self) -> bool:
-        """Whether every idle arm stays put, and earns the same in any state."""
+        """Whether every idle arm stays put, earns the same in any state, and shows nothing new."""
         if self._gains.shape[1] == 1:
             return True
+        if self.is_hidden and self.informs[:, 0].any():
+            return False
         idle = self._moves[:, 0]
         return bool(
             idle[0, 0, 0] == 1
@@ -192,7 +253,8 @@ class Arms:
     def __repr__(self) -> str:
         return (
             f"Arms(n_arms={self.n_arms}, n_types={self.n_types}, "
-            f"n_actions={self.n_actions}, n_states={self.n_states})"
+            f"n_actions={self.n_actions}, n_states={self.n_states}"
+            f"{f', n_symbols={self.n_symbols}' * self.is_hidden})"
         )
 
     @cached_property
@@ -232,22 +294,21 @@ class Arms:
                     f"rewards, {place}: the reward is {gains[where]}. "
                     f"Give a finite number, within ±{MOST_REWARD:g}."
                 )
-            raise InputError(f"transitions, {place}: {_row_fault(moves[where])}")
+            fault = row_fault(moves[where], "moving to state", "the next state")
+            raise InputError(f"transitions, {place}: {fault}")
         frozen(self._moves)
         frozen(self._gains)
 
-
-def _row_fault(row: Floats) -> str:
-    wrong = np.flatnonzero(~np.isfinite(row) | (row < 0) | (row > 1 + ROW_SUM_TOLERANCE))
-    if len(wrong):
-        return (
-            f"the probability of moving to state {wrong[0]} is {row[wrong[0]]}. "
-            "Give a number from 0 to 1."
-        )
-    return (
-        f"the probabilities sum to {row.sum():.9g}, not 1. Each row holds the chances of the next "
-        "state: divide it by its sum, or transpose the matrix if its columns sum to 1."
-    )
+    def _hide(self, emissions: Any, emitted_by: Emitter, labels: Iterable[object] | None) -> None:
+        checked_choice("emitted_by", emitted_by, ("next", "current"))
+        if emissions is None:
+            if labels is not None or emitted_by != "next":
+                raise InputError("symbol_labels and emitted_by go with emissions. Give those too.")
+            return
+        actions = self.n_actions if self._gains.shape[1] > 1 else None
+        self._emissions = checked_emissions(emissions, self.sizes, actions, self.describe)
+        self._emitted_by = emitted_by
+        self._symbol_labels = _checked_labels("symbol", labels, self.n_symbols)
 
 
 def _check_shapes_agree(

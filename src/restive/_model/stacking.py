@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints
+from restive._kernels.stochastic import ROW_SUM_TOLERANCE
 from restive._model.errors import InputError
 
 
@@ -19,18 +20,18 @@ def stack_types(
     `given`, and each type's number of states, or None where no type needed padding with zeros.
     """
     layout = f"[types, {', '.join(axes)}], or [{', '.join(axes)}] for a single arm"
-    depth = _depth(given)
+    depth = depth_of(given)
     if depth not in (len(axes), len(axes) + 1):
         raise InputError(f"{name} has {depth} axes. Give it the shape {layout}.")
     if depth == len(axes):
-        stack = _dense(name, given)[np.newaxis]
-    elif _is_nested(given):
-        parts = [_dense(f"{name}[{index}]", part) for index, part in enumerate(given)]
+        stack = dense(name, given)[np.newaxis]
+    elif is_nested(given):
+        parts = [dense(f"{name}[{index}]", part) for index, part in enumerate(given)]
         if any(part.shape != parts[0].shape for part in parts):
             return _padded(name, parts, state_axes, layout)
         stack = np.array(parts)
     else:
-        stack = _dense(name, given)
+        stack = dense(name, given)
     if 0 in stack.shape or len(set(stack.shape[-state_axes:])) > 1:
         shape = stack.shape[stack.ndim - depth :]
         raise InputError(f"{name} has shape {shape}. Give it the shape {layout}.")
@@ -50,6 +51,19 @@ def whole_numbers(name: str, given: ArrayLike) -> Ints:
     return np.asarray(array, dtype=np.int64, order="C")
 
 
+def row_fault(row: Floats, each: str, whole: str) -> str:
+    """Why `row` is not a distribution over `whole`, of which an entry is the chance of `each`."""
+    wrong = np.flatnonzero(~np.isfinite(row) | (row < 0) | (row > 1 + ROW_SUM_TOLERANCE))
+    if len(wrong):
+        return (
+            f"the probability of {each} {wrong[0]} is {row[wrong[0]]}. Give a number from 0 to 1."
+        )
+    return (
+        f"the probabilities sum to {row.sum():.9g}, not 1. Each row holds the chances of {whole}: "
+        "divide it by its sum, or transpose the matrix if its columns sum to 1."
+    )
+
+
 def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tuple[Floats, Ints]:
     leading = parts[0].shape[:-state_axes]
     sizes = np.array([part.shape[-1] if part.ndim else 0 for part in parts], dtype=np.int64)
@@ -64,29 +78,29 @@ def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tup
     return stack, sizes
 
 
-def _is_nested(given: Any) -> bool:
+def is_nested(given: Any) -> bool:
     if isinstance(given, np.ndarray):
         return given.dtype == object and given.ndim > 0
     return isinstance(given, list | tuple)
 
 
-def _depth(given: Any) -> int:
-    if _is_nested(given):
-        return 1 + (_depth(given[0]) if len(given) else 0)
+def depth_of(given: Any) -> int:
+    if is_nested(given):
+        return 1 + (depth_of(given[0]) if len(given) else 0)
     return int(np.ndim(given))
 
 
 def _has_masked(given: Any) -> bool:
     """NumPy drops the masks of the rows in a list."""
-    if _is_nested(given) and _depth(given) > 1:
+    if is_nested(given) and depth_of(given) > 1:
         return any(map(_has_masked, given))
     return bool(np.ma.is_masked(given))
 
 
-def _dense(name: str, given: Any) -> Floats:
+def dense(name: str, given: Any) -> Floats:
     if hasattr(given, "toarray"):  # SciPy sparse, recognised without importing it
         given = given.toarray()
-    elif _is_nested(given) and _depth(given) > 1:
+    elif is_nested(given) and depth_of(given) > 1:
         given = [part.toarray() if hasattr(part, "toarray") else part for part in given]
     if _has_masked(given):
         raise InputError(f"{name} has masked entries. Fill them with numbers.")

@@ -1,12 +1,13 @@
 """What every policy has in common."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
+from restive._model.beliefs import checked_beliefs
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 
 
 class Actor(Protocol):
-    """Anything that turns states [B,N] into actions [B,N]."""
+    """Anything that turns states [B,N], or beliefs [B,N,S], into actions [B,N]."""
 
-    def act(self, states: Ints, /) -> ArrayLike: ...
+    def act(self, states: Any, /) -> ArrayLike: ...
 
 
 class Policy:
@@ -42,7 +43,16 @@ class Policy:
         self.tie_keys: Keys = frozen(np.random.PCG64(self.seed).random_raw(problem.arms.n_arms))
 
     def act(self, states: ArrayLike) -> Ints:
-        """The actions [B,N] for `states [B,N]`, or [N] for [N]. Action 0 is idle."""
+        """The actions [B,N] for `states [B,N]`, or [N] for [N]. Action 0 is idle.
+
+        Hidden arms take beliefs in place of states: [B,N,S], or [N,S].
+        """
+        if self.problem.arms.is_hidden:
+            beliefs = checked_beliefs(self.problem.arms, states)
+            if beliefs.size == 0:
+                return np.zeros(beliefs.shape[:-1], np.int64)
+            batch = beliefs.reshape(-1, *beliefs.shape[-2:])
+            return self._decide_on_beliefs(batch).reshape(beliefs.shape[:-1])
         checked = self.problem.arms.checked_states(states)
         if checked.ndim > 2:
             raise InputError(
@@ -64,8 +74,26 @@ class Policy:
         """The actions [B,N] for valid `states [B,N]`, which must be left unchanged."""
         raise NotImplementedError(f"{type(self).__name__} must define act or _decide.")
 
+    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+        """Like `_decide`, for valid `beliefs [B,N,S]`. By default the likeliest states stand in."""
+        return self._decide(beliefs.argmax(axis=-1))
+
+    def _choose(self, advantages: Floats) -> Ints:
+        return choose(self.problem, advantages, self.tie_keys)
+
     def __repr__(self) -> str:
         return f"Policy({self.name!r}, seed={self.seed})"
+
+
+class BeliefPolicy(Policy):
+    """Ranks each hidden arm by its own belief."""
+
+    def advantages_at(self, beliefs: Floats) -> Floats:
+        """[B,N,A], each action's gain over idling, for valid `beliefs [B,N,S]`."""
+        raise NotImplementedError
+
+    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+        return self._choose(self.advantages_at(beliefs))
 
 
 class TablePolicy(Policy):
@@ -94,5 +122,4 @@ class TablePolicy(Policy):
         self.first_cells = frozen((arms.type_of * arms.n_states).astype(np.int32))
 
     def _decide(self, states: Ints) -> Ints:
-        advantages = self.cells.take(self.first_cells + states, axis=0)
-        return choose(self.problem, advantages, self.tie_keys)
+        return self._choose(self.cells.take(self.first_cells + states, axis=0))

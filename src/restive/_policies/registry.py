@@ -22,10 +22,22 @@ _FACTORIES = {
     "myopic": ("simple", "myopic"),
     "whittle": ("simple", "whittle"),
     "gittins": ("simple", "gittins"),
+    "gittins-expected": ("simple", "gittins"),
+    "gittins-map": ("simple", "gittins"),
     "lagrangian": ("lagrangian", "lagrangian"),
     "lp-update": ("lp_update", "LpUpdate"),
     "attention": ("attention.training", "attention"),
     "optimal": ("optimal", "Optimal"),
+}
+_FOR_HIDDEN_ARMS = _FACTORIES | {
+    "auto": ("on_beliefs", "auto"),
+    "myopic": ("on_beliefs", "myopic"),
+    "whittle": ("on_beliefs", "whittle"),
+    "gittins": ("hidden_gittins", "HiddenGittins"),
+    "gittins-expected": ("on_beliefs", "gittins_expected"),
+    "gittins-map": ("on_beliefs", "gittins_map"),
+    "lagrangian": ("on_beliefs", "lagrangian"),
+    "lp-update": ("on_beliefs", "lp_update"),
 }
 NAMES = tuple(_FACTORIES)
 TAKE_START = ("auto", "lagrangian", "lp-update", "attention")
@@ -40,8 +52,8 @@ def policy(name: str | Actor, problem: Problem, seed: int = 0, **options: Any) -
 
     Args:
         name: "auto", "idle", "random", "round-robin", "myopic", "whittle", "gittins",
-            "lagrangian", "lp-update", "attention" or "optimal". An object with `act` is returned
-            as it is.
+            "gittins-expected", "gittins-map", "lagrangian", "lp-update", "attention" or "optimal".
+            An object with `act` is returned as it is.
         problem: The arms, the budget and the objective.
         seed: Settles ties, and any other chance in the method.
         options: The method's own settings.
@@ -56,7 +68,7 @@ def policy(name: str | Actor, problem: Problem, seed: int = 0, **options: Any) -
             f"There is no policy {quoted(name)}.{suggestion(name, NAMES)} "
             f"Choose one of {', '.join(map(quoted, NAMES))}."
         )
-    module, member = _FACTORIES[name]
+    module, member = (_FOR_HIDDEN_ARMS if problem.arms.is_hidden else _FACTORIES)[name]
     factory: Callable[..., Policy] = getattr(import_module(f"{__package__}.{module}"), member)
     check_options(name, factory, options)
     return factory(problem, seed, **options)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.masks import Shorts
+from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
@@ -27,12 +28,16 @@ class Runs:
         returns: [runs], the discounted sum of the rewards. At discount 1, their plain sum.
         states: [runs,horizon+1,N], from the start to after the last period, if they were kept.
         actions: [runs,horizon,N], if they were kept.
+        beliefs: [runs,horizon+1,N,S] for hidden arms, if the states were kept.
+        symbols: [runs,horizon,N] likewise: what each action showed, or -1 for nothing.
     """
 
     rewards: Floats
     returns: Floats
     states: Shorts | None = None
     actions: Shorts | None = None
+    beliefs: Floats | None = None
+    symbols: Shorts | None = None
 
     def __repr__(self) -> str:
         runs, horizon = self.rewards.shape
@@ -60,8 +65,10 @@ def simulate(
     Args:
         problem: The arms, the budget and the discount.
         policy: A name, a result of `restive.policy`, or any object whose `act` turns states
-            [runs,N] into actions [runs,N]. It is called once for each period.
-        start: [N], the arms' first states, or [runs,N].
+            [runs,N] into actions [runs,N]. It is called once for each period. For hidden
+            arms it gets beliefs [runs,N,S].
+        start: [N], the arms' first states, or [runs,N]. For hidden arms, beliefs [N,S] or
+            [runs,N,S], from which each run draws its states.
         horizon: The number of periods.
         runs: The number of runs.
         seed: Fixes the arms' luck, and is the seed of a policy given by name.
@@ -83,19 +90,20 @@ def simulate(
         simulator.follow(compiled_rule(limits, actor))
     else:
         for period in range(horizon):
-            actions = actor.act(simulator.states.astype(np.int64))
+            actions = actor.act(simulator.known())
             simulator.step(period, checked_actions(limits, actions, runs, period))
 
     # Unlike a BLAS product, this sums each run in the same order however many there are.
     weights = problem.discount ** np.arange(horizon)
     returns = np.einsum("rt,t->r", simulator.rewards, weights)
-    logs = (simulator.state_log, simulator.action_log) if trajectories else ()
+    logs = simulator.logs() if trajectories else ()
     return Runs(frozen(simulator.rewards), frozen(returns), *map(frozen, logs))
 
 
-def _checked_start(problem: Problem, start: ArrayLike, runs: int) -> Ints:
-    states = problem.arms.checked_states(start, "start")
-    if states.shape[:-1] not in ((), (1,), (runs,)):
+def _checked_start(problem: Problem, start: ArrayLike, runs: int) -> Ints | Floats:
+    arms = problem.arms
+    states = checked_start(arms, start)
+    if states.shape[: -1 - arms.is_hidden] not in ((), (1,), (runs,)):
         raise InputError(
             f"start has shape {states.shape}, but runs is {runs}. Give one state for each arm, "
             "or a row of them for each run."
@@ -110,7 +118,8 @@ def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:
     """
     own = policy.problem
     return (
-        getattr(policy.act, "__func__", None) is Policy.act
+        not (own.arms.is_hidden or problem.arms.is_hidden)
+        and getattr(policy.act, "__func__", None) is Policy.act
         and type(policy)._decide in (TablePolicy._decide, Idle._decide)
         and (own.budget, own.spend, own.costs) == (problem.budget, problem.spend, problem.costs)
         and np.array_equal(

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from restive._kernels.arrays import Ints
+from restive._kernels.arrays import Floats, Ints
 from restive._kernels.knapsack import new_space
 from restive._kernels.masks import Shorts
 from restive._kernels.ranking import new_ranks
@@ -19,6 +20,7 @@ from restive._model.problem import Problem
 from restive._model.wording import counted
 from restive._policies.base import TablePolicy
 from restive._policies.selection import has_one_cost, new_knapsack, new_ranking, packing_work
+from restive._simulation.observer import Observer
 
 _RUNS_TOGETHER = 16
 # Rough nanoseconds.
@@ -50,10 +52,13 @@ def compiled_rule(problem: Problem, policy: TablePolicy) -> Rule:
 
 
 class Simulator:
-    """Holds `states [runs,N]`, and fills in the rewards and logs as it steps them."""
+    """Holds `states [runs,N]`, and fills in the rewards and logs as it steps them.
+
+    `start` has checked states, or beliefs if the arms are hidden.
+    """
 
     def __init__(
-        self, arms: Arms, start: Ints, runs: int, horizon: int, seed: int, trajectories: bool
+        self, arms: Arms, start: Any, runs: int, horizon: int, seed: int, trajectories: bool
     ) -> None:
         self._world = World(
             sampler=new_sampler(arms.transitions),
@@ -68,6 +73,10 @@ class Simulator:
             self.rewards = np.zeros((runs, horizon))
             self.state_log = np.empty((runs, kept[0], arms.n_arms), np.int32)
             self.action_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
+            self._observer = None
+            if arms.is_hidden:
+                self._observer = Observer(arms, start, runs, horizon, seed, trajectories)
+                start = self._observer.first_states
         except (MemoryError, ValueError):
             raise InputError(
                 f"There is not enough memory for {counted(runs, 'run')} of "
@@ -77,6 +86,20 @@ class Simulator:
         self.states[:] = start
         self.state_log[:, :1] = self.states[:, np.newaxis]
 
+    def known(self) -> Ints | Floats:
+        """A copy of what a policy may see: the states, or the beliefs about hidden ones."""
+        if self._observer is None:
+            return self.states.astype(np.int64)
+        return self._observer.beliefs.copy()
+
+    def logs(self) -> tuple[Any, ...]:
+        seen = self._observer
+        return (
+            self.state_log,
+            self.action_log,
+            *((seen.belief_log, seen.symbol_log) if seen else ()),
+        )
+
     def step(self, period: int, actions: Shorts) -> None:
         """Take checked `actions [runs,N]` for one period."""
 
@@ -84,7 +107,10 @@ class Simulator:
             batch = self._batch(start, stop, actions[start:stop])
             advance(self._world, batch, None, None, period, period + 1)
 
+        before = self.states.copy() if self._observer else self.states
         map_ranges(task, len(self.states), work_each=self._work)
+        if self._observer:
+            self._observer.observe(period, actions, before, self.states)
 
     def follow(self, rule: Rule) -> None:
         """Follow a rule to the horizon, in spans short enough that Ctrl-C is noticed."""

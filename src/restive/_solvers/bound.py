@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
+from restive._model.beliefs import checked_beliefs
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
@@ -40,12 +41,25 @@ def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bou
     Args:
         problem: The arms, the budget and the discount.
         start: [N], each arm's state. For [B,N], the result bounds the mean over those starts.
+            For hidden arms, beliefs [N,S] or [B,N,S].
         horizon: The number of periods that count, or None for all time.
     """
     check_problem(problem)
     if horizon is not None:
         horizon = checked_count("horizon", horizon, least=1)
-    return bound_from_counts(problem, state_counts(problem.arms, start), horizon)
+    return bound_from_counts(*observed_form(problem, start), horizon)
+
+
+def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Floats]:
+    """A problem with observed states that has as high a bound, and its `state_counts`."""
+    if not problem.arms.is_hidden:
+        return problem, state_counts(problem.arms, start)
+    from restive._solvers.belief_chain import chain_problem
+
+    if not (beliefs := checked_beliefs(problem.arms, start, "start")).size:
+        raise InputError("start is empty. Give each arm's belief.")
+    observed, chain = chain_problem(problem, beliefs)
+    return observed, chain.counts(chain.mixtures(beliefs))
 
 
 def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:

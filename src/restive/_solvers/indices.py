@@ -15,10 +15,16 @@ from restive._kernels.parametric import (
     space_shape,
 )
 from restive._model.arms import Arms
+from restive._model.beliefs import check_observed
 from restive._model.checks import check_type, checked_discount
 from restive._model.errors import InputError
 from restive._solvers.exact_indices import MOST_EXACT_STATES, solve_exactly
 from restive._solvers.per_type import solve_each
+
+_FOR_HIDDEN = (
+    "Use restive.hidden_gittins for rested arms, the arms of restive.hidden.belief_chain for "
+    "others, or arms.observed for the index that each state would have if it were seen."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,7 @@ def whittle(arms: Arms, discount: float = 0.95) -> Indices:
         InputError: The arms have more than two actions, or a type's limit cannot be settled.
     """
     check_type("arms", arms, Arms, "For a fitted model, pass model.arms.")
+    check_observed(arms, "An index of states", _FOR_HIDDEN)
     discount = checked_discount(discount)
     if arms.n_actions != 2:
         raise InputError(

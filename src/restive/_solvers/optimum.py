@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.blas import one_blas_thread
+from restive._model.beliefs import check_observed
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._solvers.krylov import solve_near_identity
@@ -71,6 +72,7 @@ def optimum(problem: Problem) -> Optimum:
             about five minutes. Or the discount is 1 and the answer depends on the start.
     """
     check_problem(problem)
+    check_observed(problem.arms, "The exact optimum", 'Use restive.bound, and the policy "auto".')
     if math.isinf(joint_work(problem)):
         raise InputError(
             f"The problem is too large to solve exactly: {_excess(problem)}. {_ALTERNATIVE}"
@@ -102,7 +104,7 @@ def optimum(problem: Problem) -> Optimum:
 
 def joint_work(problem: Problem) -> float:
     """Roughly the seconds that `optimum` would take, from sizes alone. Infinite if it refuses."""
-    if problem.arms.n_arms > MOST_ARMS:
+    if problem.arms.n_arms > MOST_ARMS or problem.arms.is_hidden:
         return math.inf
     layout = Layout(problem)
     if layout.n_states > MOST_JOINT_STATES:

@@ -17,12 +17,12 @@ from restive._model.wording import listed
 from restive._policies.base import Policy
 from restive._policies.simple import Idle
 from restive._simulation.simulate import simulate
-from restive._solvers.bound import bound_from_counts, state_counts
+from restive._solvers.bound import bound_from_counts, observed_form
 from restive._solvers.optimum import joint_work
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.comparing.entrants import SETUP_SECONDS, Entrant, Entry, Policies
 from restive._tasks.comparing.intervals import UNDEFINED, Estimate, mean, mean_less_luck
-from restive._tasks.comparing.starts import drawn_starts
+from restive._tasks.comparing.starts import starts_of
 from restive._tasks.model import Units
 
 _log = logging.getLogger("restive")
@@ -43,7 +43,7 @@ def compare(
     Args:
         problem: The arms, the budget and the discount.
         start: [N], the arms' first states, or [runs,N]; or a model's `units`, in which case each
-            run draws the states of those not seen lately.
+            run draws the states of those not seen lately. For hidden arms, beliefs [N,S].
         policies: Names, results of `restive.policy` or objects with `act`; or a mapping from
             labels to them. By default, the built-in ones that apply and are affordable.
         horizon: The number of periods in a run.
@@ -55,10 +55,7 @@ def compare(
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=2)
     seed, swept = checked_count("seed", seed), _swept_problems(problem, budgets)
-    if isinstance(start, Units):
-        states, notes = drawn_starts(problem.arms, start, runs, seed)
-    else:
-        states, notes = problem.arms.checked_states(start, "start"), []
+    states, notes = starts_of(problem.arms, start, runs, seed)
     trial, entry = _Trial(problem, states, horizon, runs, seed), Entry(states, runs * horizon, seed)
     if policies is None:
         entrants, left_out = entry.defaults(problem)
@@ -109,13 +106,16 @@ def compare(
 class _Trial:
     """The runs that every policy and budget shares, and their yardsticks."""
 
-    def __init__(self, problem: Problem, start: Ints, horizon: int, runs: int, seed: int) -> None:
+    def __init__(
+        self, problem: Problem, start: Ints | Floats, horizon: int, runs: int, seed: int
+    ) -> None:
         self.problem, self._horizon = problem, horizon
         self._setting = (start, horizon, runs, seed)
         self._idle_returns = simulate(problem, "idle", *self._setting).returns
-        self._counts = state_counts(problem.arms, start)
+        observed, self._counts = observed_form(problem, start)
+        self._observed = observed.arms
         self._bounds: dict[int, float] = {}
-        self.idle = _expected_idle_return(problem, self._counts, horizon)
+        self.idle = _expected_idle_return(observed, self._counts, horizon)
         stake = problem.arms.n_arms * float(np.ptp(problem.arms.rewards))
         periods = float(np.sum(problem.discount ** np.arange(horizon)))
         self._negligible = 1e-10 * stake * periods + 1e-13 * abs(self.idle)
@@ -131,7 +131,9 @@ class _Trial:
             return self.idle
         if problem.budget not in self._bounds:
             _log.info("Finding the bound at a budget of %s.", f"{problem.budget:,}")
-            found = bound_from_counts(problem, self._counts, self._horizon)
+            found = bound_from_counts(
+                replace(problem, arms=self._observed), self._counts, self._horizon
+            )
             self._bounds[problem.budget] = found.value
         return self._bounds[problem.budget]
 

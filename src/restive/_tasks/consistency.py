@@ -3,6 +3,7 @@
 import numpy as np
 
 from restive._model.arms import Arms
+from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type
 from restive._model.errors import InputError
 from restive._tasks.model import Model
@@ -24,7 +25,19 @@ def check_consistent(model: Model) -> None:
                 f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
                 f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."
             )
-    arms.checked_states(np.where(units.last_state == -1, 0, units.last_state), "model.units")
+    if (units.beliefs is not None) != arms.is_hidden:
+        raise InputError(
+            "model.units must have beliefs if the arms' states are hidden, and only then. "
+            "Use the units of the model that the arms came from."
+        )
+    if units.beliefs is None:
+        arms.checked_states(np.where(units.last_state == -1, 0, units.last_state), "model.units")
+    elif (
+        checked_beliefs(arms, units.beliefs, "model.units.beliefs").shape
+        != (units.beliefs.shape[-2:])
+        or not np.isin(units.last_state, range(-1, arms.n_symbols)).all()
+    ):
+        raise InputError("model.units needs one belief for each unit, and a last symbol or -1.")
     unit, before, action = units.actions_since_seen.reshape(-1, 3).T
     impossible = (np.minimum(unit, action) < 0) | (unit >= arms.n_arms) | (action >= arms.n_actions)
     if impossible.any() or (before < 0).any() or (units.periods_since_seen < 0).any():

@@ -1,5 +1,7 @@
 """One period's actions and scores for a model's units, by any method."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -10,9 +12,10 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.wording import quoted
 from restive._policies import registry
-from restive._policies.base import Policy, TablePolicy
+from restive._policies.base import BeliefPolicy, Policy, TablePolicy
 from restive._policies.lagrangian import Counts, Start, lagrangian
 from restive._policies.lp_update import LpUpdate
+from restive._policies.on_beliefs import OnChain
 from restive._policies.selection import Keys, choose
 from restive._tasks.expectation import expected_cells, expected_scores
 from restive._tasks.model import Units
@@ -20,18 +23,11 @@ from restive._tasks.model import Units
 if TYPE_CHECKING:
     from restive._policies.attention.planner import Attention
 
-METHODS = (
-    "auto",
-    "optimal",
-    "lp-update",
-    "attention",
-    "lagrangian",
-    "whittle",
-    "gittins",
-    "myopic",
-)
+_BASELINES = ("idle", "random", "round-robin")
+METHODS = tuple(name for name in registry.NAMES if name not in _BASELINES)
 # A plan is a single decision, so it can afford more than a simulation's many.
 _SECONDS = 1.0
+_AS_GOOD_AS_CERTAIN = 0.99
 
 
 class Decision(NamedTuple):
@@ -50,9 +46,28 @@ def decide(
     states = units.last_state if known else None
     policy = _policy(problem, method, seed, Counts(counts) if states is None else states)
     if policy.name == "attention":
-        actions, gains = _by_network(cast("Attention", policy), units, counts, tie_keys)
-    else:
-        actions, gains = _by_table(policy, units, counts, states, tie_keys)
+        return _decision(policy, *_by_network(cast("Attention", policy), units, counts, tie_keys))
+    expected = partial(expected_scores, problem.arms, units)
+    return _decision(policy, *_by_table(policy, expected, counts, states, tie_keys))
+
+
+def decide_on_beliefs(
+    problem: Problem, beliefs: Floats, method: str | Policy, seed: int, tie_keys: Keys
+) -> Decision:
+    """Like `decide`, for hidden arms with `beliefs [N,S]`."""
+    policy = _policy(problem, method, seed, beliefs)
+    if isinstance(policy, OnChain):
+        mixtures = policy.chain.mixtures(beliefs)
+        is_exact = mixtures.weights.max(axis=1).min() > _AS_GOOD_AS_CERTAIN
+        states = mixtures.heaviest if is_exact else None
+        expected = partial(policy.chain.expected, mixtures)
+        counts = policy.chain.counts(mixtures)
+        return _decision(policy, *_by_table(policy.inner, expected, counts, states, tie_keys))
+    gains = cast(BeliefPolicy, policy).advantages_at(beliefs[np.newaxis])
+    return _decision(policy, choose(problem, gains, tie_keys)[0], gains[0])
+
+
+def _decision(policy: Policy, actions: Ints, gains: Floats) -> Decision:
     scores = np.where(actions > 0, gains[np.arange(len(gains)), actions], gains[:, 1:].max(axis=1))
     return Decision(policy.name, actions, scores, policy.notes)
 
@@ -91,9 +106,13 @@ def _unknown_last(gains: Floats) -> Floats:
 
 
 def _by_table(
-    policy: Policy, units: Units, counts: Floats, states: Ints | None, tie_keys: Keys
+    policy: Policy,
+    expected: Callable[[Floats], Floats],
+    counts: Floats,
+    states: Ints | None,
+    tie_keys: Keys,
 ) -> tuple[Ints, Floats]:
-    """The actions [N] and gains [N,A], from a table of each type's advantages in each state."""
+    """The actions [N] and gains [N,A]. `expected` gives each unit's mean of a table [K,S]."""
     problem, arms = policy.problem, policy.problem.arms
     preferences = actions = None
     if isinstance(policy, TablePolicy):
@@ -101,12 +120,13 @@ def _by_table(
     elif isinstance(policy, LpUpdate):
         table, preferences = policy.appraise(counts, states, tie_keys)
     else:  # the joint optimum has no score for each unit, so it borrows one
+        assert states is not None
         table = lagrangian(problem, 0, start=states).advantages
-        actions = _among_equals(policy.act(units.last_state), problem, units.last_state, tie_keys)
+        actions = _among_equals(policy.act(states), problem, states, tie_keys)
 
     gains = np.zeros((arms.n_arms, arms.n_actions))
     for action in range(1, arms.n_actions):
-        gains[:, action] = expected_scores(arms, units, table[:, action])
+        gains[:, action] = expected(table[:, action])
     if actions is None:
         preferences = _unknown_last(gains) if preferences is None else preferences
         actions = choose(problem, preferences[np.newaxis], tie_keys)[0]

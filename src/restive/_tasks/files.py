@@ -96,6 +96,8 @@ def _model_archive(model: Model) -> Archive:
         archive.arrays["counts"] = model.counts
     if (units := model.units) is not None:
         archive.arrays |= {name: getattr(units, name) for name in _UNIT_ARRAYS}
+        if units.beliefs is not None:
+            archive.arrays["beliefs"] = units.beliefs
         texts = {name: getattr(units, name).to_list() for name in _UNIT_TEXTS}
         archive.details["units"] = texts | {"period": units.period}
     return archive
@@ -142,7 +144,9 @@ def _restore_model(archive: Archive) -> Model:
         state, since, actions = (
             archive.arrays[name].astype(np.int64, casting="safe") for name in _UNIT_ARRAYS
         )
-        units = Units(ids, state, since, last_seen, actions, texts["period"])
+        units = Units(
+            ids, state, since, last_seen, actions, texts["period"], archive.arrays.get("beliefs")
+        )
     notes = tuple(map(str, archive.details["notes"]))
     model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes)
     check_consistent(model)

@@ -20,6 +20,8 @@ class Units:
         actions_since_seen: [M,3] rows of (unit, periods before the planned one, action), for
             every recorded action other than idle from the unit's last sighting on.
         period: The period to be planned, as text. None in a model that names no period.
+        beliefs: [N,S] for hidden arms: each unit's chance of each state in the planned period.
+            `last_state` then holds the last symbol.
     """
 
     ids: pl.Series
@@ -28,6 +30,7 @@ class Units:
     last_seen: pl.Series
     actions_since_seen: Ints
     period: str | None
+    beliefs: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

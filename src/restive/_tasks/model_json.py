@@ -1,13 +1,15 @@
 """Reading a model typed by hand as JSON. docs/model-files.md describes the layout."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
+from restive._model.beliefs import distributions
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.json_nodes import Node, parse_json
@@ -15,9 +17,18 @@ from restive._tasks.logs.labels import is_plainly_idle
 from restive._tasks.model import Model, Units
 
 _VERSION = 1
-_TYPE_KEYS = ("states", "transitions", "rewards", "action_cost", "description")
-_MODEL_KEYS = (*_TYPE_KEYS, "actions", "types", "units", "period", "version")
-_UNIT_KEYS = ("state", "type", "description")
+_TYPE_KEYS = ("states", "transitions", "rewards", "action_cost", "emissions", "description")
+_MODEL_KEYS = (
+    *_TYPE_KEYS,
+    "actions",
+    "symbols",
+    "emitted_by",
+    "types",
+    "units",
+    "period",
+    "version",
+)
+_UNIT_KEYS = ("state", "belief", "type", "description")
 
 Members = Mapping[str, Node]
 Positions = dict[str, int]
@@ -30,6 +41,7 @@ class _Type:
     actions: Positions
     transitions: Floats
     rewards: Floats
+    emissions: Floats | None
 
 
 def parse_model(content: bytes, name: str) -> Model:
@@ -49,7 +61,14 @@ def parse_model(content: bytes, name: str) -> Model:
             state_labels=list(widest.states),
             action_labels=list(widest.actions),
             type_labels=list(types) if "types" in top else None,
+            **_sensor(top, types),
         )
+        if units is not None and units.beliefs is not None:
+            ids = units.ids
+            beliefs = distributions(
+                units.beliefs, arms.n_states, lambda row: f"units, {quoted(ids[row])}"
+            )
+            units = replace(units, beliefs=beliefs)
     except InputError as error:
         raise root.error(str(error)) from None
     return Model(arms, units)
@@ -98,7 +117,36 @@ def _type(node: Node, members: Members) -> _Type:
     if "action_cost" in members:
         with np.errstate(over="ignore"):  # Arms names the reward that overflowed
             rewards -= _costs(members["action_cost"], actions)[:, np.newaxis]
-    return _Type(node, states, actions, np.array(transitions), rewards)
+    emissions = _emissions(members, states, actions) if "emissions" in members else None
+    return _Type(node, states, actions, np.array(transitions), rewards, emissions)
+
+
+def _emissions(members: Members, states: Positions, actions: Positions) -> Floats:
+    """[A,S,Y], from each action's matrix, which is null if it shows nothing."""
+    given = members["emissions"]
+    if "symbols" not in members:
+        raise given.error('the symbols have no names. List them under "symbols".')
+    symbols = _labels("symbol", members["symbols"], given)
+    emissions = np.zeros((len(actions), len(states), len(symbols)))
+    for filled, matrix in zip(emissions, _one_each(given, "action", actions), strict=True):
+        if matrix.value is not None:
+            rows = _one_each(matrix, "state", states)
+            filled[:] = [_numbers_or_zeros(row, "symbol", symbols) for row in rows]
+    return emissions
+
+
+def _sensor(top: Members, types: dict[str, _Type]) -> dict[str, Any]:
+    """The keywords of `Arms` that hide the states, if they are hidden."""
+    plain = [kind for kind in types.values() if kind.emissions is None]
+    if len(plain) == len(types) and not {"symbols", "emitted_by"} & set(top):
+        return {}
+    if plain:
+        raise InputError('the states are hidden, so every type needs "emissions". Add them.')
+    return {
+        "emissions": [kind.emissions for kind in types.values()],
+        "emitted_by": top["emitted_by"].value if "emitted_by" in top else "next",
+        "symbol_labels": [item.text() for item in top["symbols"].items()],
+    }
 
 
 def _labels(kind: str, listed: Node | None, counted: Node) -> Positions:
@@ -177,14 +225,23 @@ def _units(top: Members, types: dict[str, _Type]) -> tuple[Units, list[int]]:
     kinds = list(types.values())
     type_positions = {name: position for position, name in enumerate(types)}
     type_of, states = [], []
-    for _, node, members in entries:
+    is_hidden = kinds[0].emissions is not None
+    beliefs = np.zeros((len(entries) * is_hidden, max(len(kind.states) for kind in kinds)))
+    for unit, (_, node, members) in enumerate(entries):
         if "type" in members and "types" not in top:
             raise members["type"].error('the model has no "types". Add them, or leave this out.')
         named = "type" in members or len(types) > 1
         kind = node.required(members, "type").position("type", type_positions) if named else 0
-        state = node.required(members, "state")
         type_of.append(kind)
-        states.append(-1 if state.value is None else state.position("state", kinds[kind].states))
+        own = kinds[kind].states
+        if is_hidden:
+            beliefs[unit, : len(own)] = _belief(node, members, own)
+            states.append(-1)
+        elif "belief" in members:
+            raise members["belief"].error('the model has no "emissions". Give the "state".')
+        else:
+            state = node.required(members, "state")
+            states.append(-1 if state.value is None else state.position("state", own))
     period = top["period"].text() if "period" in top else None
     units = Units(
         ids=pl.Series([name for name, _, _ in entries], dtype=pl.String),
@@ -193,8 +250,17 @@ def _units(top: Members, types: dict[str, _Type]) -> tuple[Units, list[int]]:
         last_seen=pl.Series([None if state < 0 else period for state in states], dtype=pl.String),
         actions_since_seen=np.zeros((0, 3), dtype=np.int64),
         period=period,
+        beliefs=beliefs if is_hidden else None,
     )
     return units, type_of
+
+
+def _belief(node: Node, members: Members, states: Positions) -> Floats:
+    if "belief" in members and "state" not in members:
+        return _numbers_or_zeros(members["belief"], "state", states)
+    if "belief" in members or node.required(members, "state").value is None:
+        raise node.error('give a "belief", or a "state" if it is certain, but not both or neither.')
+    return np.asarray(np.eye(len(states))[members["state"].position("state", states)])
 
 
 def _unit_entries(units: Node) -> list[tuple[str, Node, Members]]:

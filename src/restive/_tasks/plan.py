@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
+from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
 from restive._model.wording import counted
 from restive._policies.base import Policy
-from restive._solvers.bound import Bound, bound_from_counts
+from restive._solvers.bound import Bound, bound, bound_from_counts
 from restive._tasks.consistency import check_consistent
-from restive._tasks.deciding import Decision, decide
+from restive._tasks.deciding import Decision, decide, decide_on_beliefs
 from restive._tasks.expectation import expected_counts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
-from restive._tasks.tables import group_column, labelled
+from restive._tasks.tables import belief_columns, group_column, labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +29,8 @@ class Plan:
 
     Attributes:
         table: The columns rank, unit, group (if there are groups), state, action, score and
-            last_seen. `state` is the state in which the unit was last seen.
+            last_seen. `state` is the state in which the unit was last seen. For hidden arms
+            it is the last symbol, and a column P(state) for each state holds the belief.
         chosen: The units to act on, best first. They head the table.
         period: The period that the plan is for. None if the model names no period.
         method: The method that chose them.
@@ -83,8 +85,8 @@ def plan(
     Args:
         model: From `fit` or `load`. It must have units, which bare `Arms` do not.
         budget: How many units can be acted on, or how much can be spent if actions have costs.
-        method: "auto", "optimal", "lp-update", "attention", "lagrangian", "whittle", "gittins" or
-            "myopic"; or a trained attention policy.
+        method: "auto", the name of any other policy that gives scores, or a trained attention
+            policy.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" acts only where that pays; "exactly" uses the whole budget.
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
@@ -100,14 +102,24 @@ def plan(
         )
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
     seed = checked_count("seed", seed)
-    counts, tie_keys = expected_counts(model.arms, units), _tie_keys(units.ids, seed)
-    decision = decide(problem, units, counts, method, seed, tie_keys)
+    tie_keys = _tie_keys(units.ids, seed)
+    if units.beliefs is None:
+        counts = expected_counts(model.arms, units)
+        decision = decide(problem, units, counts, method, seed, tie_keys)
+        ceiling, unit_notes = (
+            bound_from_counts(problem, counts),
+            _unit_notes(units, decision.scores),
+        )
+    else:
+        beliefs = checked_beliefs(model.arms, units.beliefs)
+        decision = decide_on_beliefs(problem, beliefs, method, seed, tie_keys)
+        ceiling, unit_notes = bound(problem, beliefs), []
     comparable = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
     order = np.lexsort((tie_keys, -comparable, decision.actions == 0))
     table = _table(model.arms, units, decision, order)
     notes = [
         *decision.notes,
-        *_unit_notes(units, decision.scores),
+        *unit_notes,
         *_budget_notes(problem, comparable[order], decision.actions[order]),
     ]
     return Plan(
@@ -115,7 +127,7 @@ def plan(
         chosen=tuple(table["unit"].head(int(np.count_nonzero(decision.actions))).to_list()),
         period=units.period,
         method=decision.method,
-        bound=bound_from_counts(problem, counts),
+        bound=ceiling,
         budget=problem.budget,
         discount=problem.discount,
         spend=spend,
@@ -132,15 +144,17 @@ def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
 
 
 def _table(arms: Arms, units: Units, decision: Decision, order: Ints) -> pl.DataFrame:
+    seen_as = arms.symbol_labels if arms.is_hidden else arms.state_labels
     return pl.DataFrame(
         {
             "rank": np.arange(1, len(order) + 1),
             "unit": units.ids.gather(order),
             **group_column(arms, arms.type_of[order]),
-            "state": labelled(arms.state_labels, units.last_state[order]),
+            "state": labelled(seen_as, units.last_state[order]),
             "action": labelled(arms.action_labels, decision.actions[order]),
             "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0
             "last_seen": units.last_seen.gather(order),
+            **({} if units.beliefs is None else belief_columns(arms, units.beliefs[order])),
         }
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from restive._kernels.arrays import Ints
+from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._model.wording import listed
 from restive._solvers.indices import whittle
@@ -61,6 +61,10 @@ def labelled(labels: Sequence[str], positions: Ints) -> pl.Series:
 def group_column(arms: Arms, types: Ints) -> dict[str, pl.Series]:
     """The column that names `types`, or no column if the model has no groups."""
     return {"group": labelled(arms.type_labels, types)} if _has_groups(arms) else {}
+
+
+def belief_columns(arms: Arms, beliefs: Floats) -> dict[str, pl.Series]:
+    return {f"P({name})": pl.Series(beliefs[:, at]) for at, name in enumerate(arms.state_labels)}
 
 
 def name_types(arms: Arms, types: Ints) -> str:

@@ -59,7 +59,7 @@ def train(
     begin: Start
     if isinstance(start, Units):
         check_consistent(Model(problem.arms, start))
-        begin = Counts(expected_counts(problem.arms, start))
+        begin = None if problem.arms.is_hidden else Counts(expected_counts(problem.arms, start))
     else:
         begin = start
     training = Training(problem, seed, start=begin, **options)

@@ -16,7 +16,8 @@ _TRAIN_AGAIN = "Train a policy for this model."
 def is_same(trained: Problem, problem: Problem) -> bool:
     check_problem(problem)
     terms = ("budget", "discount", "spend", "costs")
-    parts = ("type_of", "sizes", "rewards", "transitions", "state_labels", "action_labels")
+    parts = ["type_of", "sizes", "rewards", "transitions", "is_hidden"]
+    parts += ["state_labels", "action_labels"]
     return all(getattr(trained, name) == getattr(problem, name) for name in terms) and all(
         np.array_equal(getattr(trained.arms, name), getattr(problem.arms, name)) for name in parts
     )

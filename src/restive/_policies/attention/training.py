@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from restive._kernels.arrays import Floats
+from restive._kernels.streams import Purpose
+from restive._model.beliefs import check_observed
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
@@ -63,6 +65,9 @@ class Training:
         device: str = "auto",
     ) -> None:
         check_problem(problem)
+        check_observed(
+            problem.arms, "The attention planner", 'Use "auto", which needs no training.'
+        )
         self.problem, self.seed = problem, checked_count("seed", seed)
         if network is not None:
             check_network_suits(network, problem, variant, width)
@@ -208,8 +213,8 @@ class Training:
         return Outcome(residuals, kept_step=None, gain=0.0, gain_error=0.0)
 
     def _seed(self, *purpose: int) -> int:
-        words = np.random.SeedSequence(self.seed, spawn_key=(2, *purpose)).generate_state(1)
-        return int(words[0])
+        key = (int(Purpose.TRAINING), *purpose)
+        return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1)[0])
 
     def _generator(self, *purpose: int) -> torch.Generator:
         return torch.Generator(self._device).manual_seed(self._seed(*purpose))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from restive._kernels.arrays import Ints
+from restive._kernels.arrays import Floats, Ints
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._policies import registry
@@ -31,7 +31,7 @@ class Entrant:
 class Entry:
     """Makes entrants for runs that begin in `start` and take `decisions` decisions in all."""
 
-    start: Ints
+    start: Ints | Floats
     decisions: int
     seed: int
 
@@ -77,6 +77,8 @@ class Entry:
         names.append("lagrangian")
         if arms.n_actions == 2 and 1e-10 * arms.n_types * arms.n_states**3 <= SETUP_SECONDS:
             names.append("gittins" if arms.is_rested else "whittle")
+        if arms.is_hidden and "gittins" in names:
+            names += ["gittins-expected", "gittins-map"]
         made, notes = [auto], []
         for name in (*names, "myopic", "round-robin", "random", "idle"):
             if isinstance(auto.actor, Policy) and name == auto.actor.name:

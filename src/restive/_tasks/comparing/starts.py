@@ -1,18 +1,31 @@
 """The states that each run starts from, when some units have not been seen lately."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Ints
+from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
+from restive._model.beliefs import checked_start
 from restive._model.wording import counted
 from restive._tasks.carrying import carried_beliefs
 from restive._tasks.consistency import check_consistent
 from restive._tasks.model import Model, Units
 
 
-def drawn_starts(arms: Arms, units: Units, runs: int, seed: int) -> tuple[Ints, list[str]]:
-    """[N] if every unit's state is known, or else [runs,N] draws; and notes on what was drawn."""
-    check_consistent(Model(arms, units))
+def starts_of(
+    arms: Arms, start: ArrayLike | Units, runs: int, seed: int
+) -> tuple[Ints | Floats, list[str]]:
+    """The start as `simulate` takes it, and notes on what had to be drawn."""
+    if not isinstance(start, Units):
+        return checked_start(arms, start), []
+    check_consistent(Model(arms, start))
+    if start.beliefs is not None:
+        return checked_start(arms, start.beliefs), []
+    return _drawn_starts(arms, start, runs, seed)
+
+
+def _drawn_starts(arms: Arms, units: Units, runs: int, seed: int) -> tuple[Ints, list[str]]:
+    """[N] if every unit's state is known, or else [runs,N] draws."""
     unseen = units.last_state < 0
     stale = (units.periods_since_seen > 0) & ~unseen
     if not (unseen | stale).any():

@@ -1,0 +1,119 @@
+"""Policies for hidden arms that are made from policies for observed ones."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from restive._kernels.arrays import Floats, Ints
+from restive._model.beliefs import checked_beliefs
+from restive._model.problem import Problem
+from restive._policies import registry, simple
+from restive._policies.base import BeliefPolicy, Policy, TablePolicy
+from restive._policies.lagrangian import Counts
+from restive._solvers.belief_chain import chain_problem, is_revealing
+
+_NOTABLE_ERROR = 1e-3
+
+
+class Expected(BeliefPolicy):
+    """Ranks by the expectation of the advantages that `known` would use if it saw the states."""
+
+    def __init__(self, problem: Problem, name: str, known: TablePolicy) -> None:
+        super().__init__(problem, name, known.seed, known.notes)
+        self._table = known.advantages[problem.arms.type_of]
+
+    def advantages_at(self, beliefs: Floats) -> Floats:
+        return np.asarray(np.einsum("bns,nas->bna", beliefs, self._table))
+
+
+class Likeliest(Expected):
+    """Ranks by those advantages in the likeliest state, or the first of several."""
+
+    def advantages_at(self, beliefs: Floats) -> Floats:
+        return self._table[np.arange(len(self._table)), :, beliefs.argmax(axis=-1)]
+
+
+class OnChain(Policy):
+    """Runs a policy for observed arms on the chain of beliefs.
+
+    Attributes:
+        chain: The chain.
+        inner: The policy on it.
+    """
+
+    def __init__(
+        self, name: str, problem: Problem, seed: int, start: ArrayLike | None, **options: Any
+    ) -> None:
+        observed, self.chain = chain_problem(problem, start)
+        if start is not None and name in registry.TAKE_START:
+            mixtures = self.chain.mixtures(checked_beliefs(problem.arms, start, "start"))
+            options["start"] = Counts(self.chain.counts(mixtures))
+        self.inner = registry.policy(name, observed, seed, **options)
+        rough = (
+            f"Beliefs are followed on a chain of {observed.arms.n_states:,} states, on which a "
+            f"step displaces one by up to {self.chain.error:.2g}."
+        )
+        notes = (*self.inner.notes, *[rough] * (self.chain.error > _NOTABLE_ERROR))
+        super().__init__(problem, self.inner.name, seed, notes)
+
+    def fresh(self) -> Self:
+        twin = copy.copy(self)
+        twin.inner = self.inner.fresh()
+        return twin
+
+    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+        mixtures = self.chain.mixtures(beliefs)
+        if not isinstance(self.inner, TablePolicy):
+            return self.inner.act(mixtures.heaviest)
+        tables = self.inner.advantages.swapaxes(0, 1)
+        return self._choose(np.stack([self.chain.expected(mixtures, t) for t in tables], axis=-1))
+
+
+def myopic(problem: Problem, seed: int) -> Policy:
+    return Expected(problem, "myopic", simple.myopic(_as_if_seen(problem), seed))
+
+
+def gittins_expected(problem: Problem, seed: int) -> Policy:
+    return Expected(problem, "gittins-expected", simple.gittins(_as_if_seen(problem), seed))
+
+
+def gittins_map(problem: Problem, seed: int) -> Policy:
+    return Likeliest(problem, "gittins-map", simple.gittins(_as_if_seen(problem), seed))
+
+
+def whittle(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
+    return OnChain("whittle", problem, seed, start)
+
+
+def lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
+    return OnChain("lagrangian", problem, seed, start)
+
+
+def lp_update(
+    problem: Problem,
+    seed: int,
+    *,
+    lookahead: int | None = None,
+    start: ArrayLike | None = None,
+    seconds: float = 1.0,
+) -> Policy:
+    return OnChain("lp-update", problem, seed, start, lookahead=lookahead, seconds=seconds)
+
+
+def auto(
+    problem: Problem, seed: int, *, start: ArrayLike | None = None, seconds: float = 0.02
+) -> Policy:
+    """gittins for rested arms, the best on the chain if that is close, and otherwise lagrangian."""
+    arms = problem.arms
+    if arms.is_rested and arms.n_actions == 2 and problem.discount < 1:
+        return registry.policy("gittins", problem, seed)
+    if is_revealing(arms):
+        return OnChain("auto", problem, seed, start, seconds=seconds)
+    return lagrangian(problem, seed, start=start)
+
+
+def _as_if_seen(problem: Problem) -> Problem:
+    return replace(problem, arms=problem.arms.observed)
