@@ -12,14 +12,26 @@ from policies import sparse_arms
 from timing import best_time, best_times, duration, row, table
 
 import restive as rs
+from restive._policies.attention.tables import grounded_tables
 from restive._policies.attention.training import Training
+from restive._policies.lagrangian import start_counts
 
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "auto"
-HORIZON, RUNS = 60, 500
+HORIZON, RUNS = 60, 100
 
 
 def paired(differences):
     return f"{differences.mean():.2f} ± {1.96 * differences.std(ddof=1) / RUNS**0.5:.2f}"
+
+
+def steadied_returns(problem, policy, starts):
+    """Returns less the luck of each move, as the relaxed values price it, which averages zero."""
+    runs = rs.simulate(problem, policy, starts, HORIZON, RUNS, trajectories=True)
+    values, arms = grounded_tables(problem, start_counts(problem.arms, None)).start, problem.arms
+    expected = np.einsum("kaij,kj->kai", arms.transitions, values)
+    luck = values[arms.type_of, runs.states[:, 1:]]
+    luck -= expected[arms.type_of, runs.actions, runs.states[:, :-1]]
+    return runs.returns - luck.sum(axis=2) @ problem.discount ** np.arange(1, HORIZON + 1)
 
 
 def decision_time(policy, states):
@@ -42,10 +54,7 @@ def report_returns(rng):
         starts = rng.integers(4, size=(RUNS, arms))
         made = {name: rs.policy(name, problem) for name in ("whittle", *rivals[:-1])}
         made["attention"] = rs.policy("attention", problem, device=DEVICE)
-        returns = {
-            name: rs.simulate(problem, policy, starts, HORIZON, RUNS).returns
-            for name, policy in made.items()
-        }
+        returns = {name: steadied_returns(problem, each, starts) for name, each in made.items()}
         row(
             arms,
             f"{rs.bound(problem, starts, HORIZON).value - returns['whittle'].mean():.2f}",

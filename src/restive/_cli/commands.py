@@ -86,15 +86,16 @@ def index(source: str, discount: float, path: str | None, json: bool, **fitting:
     """Give the Whittle index of every state.
 
     The index is the most that one action on a unit in that state is worth paying. For arms that
-    stay put while idle, it is the Gittins index. The options from --reward on are for a log only.
+    stay put while idle, it is the Gittins index. With hidden states, there is an index for each
+    unit's belief. The options from --reward on are for a log only.
     """
     checked_discount(discount)
     output = Output(path, json)
     model = open_model(source, fitting, output)
 
-    from restive._tasks.tables import index_table
+    from restive._tasks.indexing import index_table
 
-    table, notes = index_table(model.arms, discount)
+    table, notes = index_table(model, discount)
     notes = [*model.notes, *notes]
     output.show("indices", table, {"discount": discount, "notes": notes})
     say_notes(notes)

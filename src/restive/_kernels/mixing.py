@@ -41,9 +41,12 @@ def cheapest_mixture(
             direction[row] = 0
             for state in range(size):
                 direction[row] += inverse[row, state] * points[state, entering]
+        # Nearly dependent points spoil the inverse, and then the mixture so far has to do.
+        if _residual(points, points[:size, entering], chosen, direction) > _MOST_RESIDUAL / 100:
+            break
         if not _pivot(inverse, direction, entering, chosen, weights, size):
             break
-    if not _is_mixture(points, belief, chosen, weights):
+    if not _residual(points, belief, chosen, weights) <= _MOST_RESIDUAL:
         _use_corners(belief, chosen, weights)
     total = 0.0
     for row in range(size):
@@ -91,12 +94,11 @@ def _pivot(
 
 
 @step
-def _is_mixture(points: Floats, belief: Floats, chosen: Ints, weights: Floats) -> bool:
-    """Nearly dependent points can spoil the inverse."""
-    for state in range(len(belief)):
-        residual = belief[state]
-        for row in range(len(belief)):
-            residual -= weights[row] * points[state, chosen[row]]
-        if not abs(residual) <= _MOST_RESIDUAL:
-            return False
-    return True
+def _residual(points: Floats, target: Floats, chosen: Ints, weights: Floats) -> float:
+    total = 0.0
+    for state in range(len(target)):
+        left = target[state]
+        for row in range(len(target)):
+            left -= weights[row] * points[state, chosen[row]]
+        total += abs(left)
+    return total

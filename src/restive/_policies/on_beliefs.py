@@ -15,8 +15,6 @@ from restive._policies.base import BeliefPolicy, Policy, TablePolicy
 from restive._policies.lagrangian import Counts
 from restive._solvers.belief_chain import chain_problem, is_revealing
 
-_NOTABLE_ERROR = 1e-3
-
 
 class Expected(BeliefPolicy):
     """Ranks by the expectation of the advantages that `known` would use if it saw the states."""
@@ -52,12 +50,7 @@ class OnChain(Policy):
             mixtures = self.chain.mixtures(checked_beliefs(problem.arms, start, "start"))
             options["start"] = Counts(self.chain.counts(mixtures))
         self.inner = registry.policy(name, observed, seed, **options)
-        rough = (
-            f"Beliefs are followed on a chain of {observed.arms.n_states:,} states, on which a "
-            f"step displaces one by up to {self.chain.error:.2g}."
-        )
-        notes = (*self.inner.notes, *[rough] * (self.chain.error > _NOTABLE_ERROR))
-        super().__init__(problem, self.inner.name, seed, notes)
+        super().__init__(problem, self.inner.name, seed, (*self.inner.notes, *self.chain.notes))
 
     def fresh(self) -> Self:
         twin = copy.copy(self)
@@ -69,7 +62,7 @@ class OnChain(Policy):
         if not isinstance(self.inner, TablePolicy):
             return self.inner.act(mixtures.heaviest)
         tables = self.inner.advantages.swapaxes(0, 1)
-        return self._choose(np.stack([self.chain.expected(mixtures, t) for t in tables], axis=-1))
+        return self._choose(np.stack([mixtures.mean(table) for table in tables], axis=-1))
 
 
 def myopic(problem: Problem, seed: int) -> Policy:

@@ -24,13 +24,20 @@ _USUAL_STATES, _USUAL_REVEALED_STATES, _MOST_STATES = 200, 400, 5000
 _USUAL_ENTRIES, _MOST_ENTRIES = 2**25, 2**28
 _STATES_PER_ROOT = 8
 _LEAPS = 10
+_NOTABLE_ERROR = 1e-3
 
 
 class Mixtures(NamedTuple):
-    """Each belief as up to S of the chain's states, both [...,N,S]."""
+    """Each belief as up to S of the chain's states, both [...,N,S], for arms of `types [N]`."""
 
     states: Ints
     weights: Floats
+    types: Ints
+
+    def mean(self, table: Floats) -> Floats:
+        """[...,N], each mixture's mean of `table [K,G]`."""
+        values = table[self.types[:, np.newaxis], self.states]
+        return np.asarray((np.where(self.weights > 0, values, 0) * self.weights).sum(axis=-1))
 
     @property
     def heaviest(self) -> Ints:
@@ -56,14 +63,24 @@ class BeliefChain:
     _hidden: Arms = field(repr=False)
     _points: chains.Points = field(repr=False)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know, if the chain is rough."""
+        rough = (
+            f"Beliefs are followed on a chain of {self.arms.n_states:,} states, on which a step "
+            f"displaces one by up to {self.error:.2g}."
+        )
+        return (rough,) * (self.error > _NOTABLE_ERROR)
+
     def states(self, beliefs: ArrayLike) -> Ints:
         """The chain's states [...,N] for `beliefs [...,N,S]`, or the nearest that it has."""
         return self.mixtures(checked_beliefs(self._hidden, beliefs)).heaviest
 
-    def mixtures(self, beliefs: Floats) -> Mixtures:
-        """Split checked `beliefs [...,N,S]` among the chain's states."""
+    def mixtures(self, beliefs: Floats, type_of: Ints | None = None) -> Mixtures:
+        """Split checked `beliefs [...,N,S]` among the chain's states. By default N is the arms'."""
+        type_of = self.arms.type_of if type_of is None else type_of
         (_, size, most), flat = self._points.columns.shape, beliefs.reshape(-1, beliefs.shape[-1])
-        flat, types = frozen(flat.view()), np.resize(self.arms.type_of, len(flat))
+        flat, types = frozen(flat.view()), np.resize(type_of, len(flat))
         states, weights = np.zeros(flat.shape, np.int64), np.zeros(flat.shape)
 
         def task(start: int, stop: int) -> None:
@@ -73,7 +90,7 @@ class BeliefChain:
             )
 
         map_ranges(task, len(flat), work_each=most * size * size)
-        return Mixtures(states.reshape(beliefs.shape), weights.reshape(beliefs.shape))
+        return Mixtures(states.reshape(beliefs.shape), weights.reshape(beliefs.shape), type_of)
 
     def counts(self, mixtures: Mixtures) -> Floats:
         """[K,G], the mean number of arms in each state over the rows of `mixtures`."""
@@ -81,11 +98,6 @@ class BeliefChain:
         cells = mixtures.states + (arms.type_of * arms.n_states)[:, np.newaxis]
         total = np.bincount(cells.ravel(), mixtures.weights.ravel(), arms.n_types * arms.n_states)
         return total.reshape(arms.n_types, -1) / math.prod(cells.shape[:-2])
-
-    def expected(self, mixtures: Mixtures, table: Floats) -> Floats:
-        """[...,N], the mixtures' means of `table [K,G]`."""
-        values = table[self.arms.type_of[:, np.newaxis], mixtures.states]
-        return np.asarray((np.where(mixtures.weights > 0, values, 0) * mixtures.weights).sum(-1))
 
 
 def belief_chain(
@@ -112,38 +124,15 @@ def belief_chain(
     if not (is_number(error) and 0 <= error < 1):
         raise InputError(f"error is {error!r}. Give a number from 0 to below 1, such as 1e-6.")
     most = _most_states(arms, max_states)
-    channel, size = channel_of(arms), arms.n_states
-    points = chains.Points(
-        np.zeros((arms.n_types, size, most)), np.zeros(arms.n_types, np.int64), arms.sizes.copy()
-    )
     roots = _roots(arms, start, max(most // _STATES_PER_ROOT, 1))
-    leaps, drifts = _leaps(arms), ~arms.informs[:, 0] & ~channel.stays[:, 0]
-    successors = arms.n_actions * arms.n_symbols + _LEAPS
-
-    def choose(first: int, last: int) -> None:
-        space, waiting = (
-            chains.new_space(size, most),
-            chains.new_waiting(size, most * (successors + 2)),
-        )
-        for kind in range(first, last):
-            offers = roots[kind], leaps[kind, : _LEAPS * int(drifts[kind])]
-            chains.choose_points(channel, kind, *offers, error / size**2, points, waiting, space)
-
-    work = most * most * successors * size
-    map_ranges(choose, arms.n_types, work_each=work)
-    longest = int(points.counts.max())
-    moves = np.zeros((arms.n_types, arms.n_actions, longest, longest))
-
-    def link(first: int, last: int) -> float:
-        space = chains.new_space(size, most)
-        return max(
-            chains.link_points(channel, k, points, moves[k], space) for k in range(first, last)
-        )
-
-    reached = max(map_ranges(link, arms.n_types, work_each=work * size))
-    beliefs = points.columns[:, :, :longest].swapaxes(1, 2).copy()
+    for radius in error / arms.n_states**2 * np.array([1, 1e-2, 1e-4]):
+        points = _chosen_points(arms, roots, radius, most)
+        moves, reached = _linked(arms, points)
+        if reached <= error or points.counts.max() == most:
+            break
+    beliefs = points.columns[:, :, : moves.shape[-1]].swapaxes(1, 2).copy()
     observed = _observed(arms, moves, beliefs, points.counts)
-    beliefs[np.arange(longest) >= points.counts[:, np.newaxis]] = np.nan
+    beliefs[np.arange(moves.shape[-1]) >= points.counts[:, np.newaxis]] = np.nan
     return BeliefChain(observed, frozen(beliefs), reached, reached <= error, arms, points)
 
 
@@ -179,6 +168,37 @@ def _roots(arms: Arms, start: ArrayLike | None, most: int) -> list[Floats]:
     rows = rows[np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)][: len(rows)]]
     groups = np.split(rows[:, 1:], np.searchsorted(rows[:, 0], np.arange(1, arms.n_types)))
     return [group[:: max(-(-len(group) // most), 1)].copy() for group in groups]
+
+
+def _chosen_points(arms: Arms, roots: list[Floats], radius: float, most: int) -> chains.Points:
+    channel, size = channel_of(arms), arms.n_states
+    points = chains.Points(
+        np.zeros((arms.n_types, size, most)), np.zeros(arms.n_types, np.int64), arms.sizes.copy()
+    )
+    leaps, drifts = _leaps(arms), ~arms.informs[:, 0] & ~channel.stays[:, 0]
+    room = most * (arms.n_actions * arms.n_symbols + _LEAPS + 2)
+
+    def task(first: int, last: int) -> None:
+        space, waiting = chains.new_space(size, most), chains.new_waiting(size, room)
+        for kind in range(first, last):
+            offers = roots[kind], leaps[kind, : _LEAPS * int(drifts[kind])]
+            chains.choose_points(channel, kind, *offers, radius, points, waiting, space)
+
+    map_ranges(task, arms.n_types, work_each=room * most * size)
+    return points
+
+
+def _linked(arms: Arms, points: chains.Points) -> tuple[Floats, float]:
+    """The moves [K,A,G,G] among the points, and the chain's error."""
+    channel, longest = channel_of(arms), int(points.counts.max())
+    moves = np.zeros((arms.n_types, arms.n_actions, longest, longest))
+
+    def task(first: int, last: int) -> float:
+        space, kinds = chains.new_space(arms.n_states, longest), range(first, last)
+        return max(chains.link_points(channel, kind, points, moves[kind], space) for kind in kinds)
+
+    work = moves[0].size * arms.n_symbols * arms.n_states**2
+    return moves, max(map_ranges(task, arms.n_types, work_each=work))
 
 
 def _leaps(arms: Arms) -> Floats:

@@ -60,9 +60,8 @@ def decide_on_beliefs(
         mixtures = policy.chain.mixtures(beliefs)
         is_exact = mixtures.weights.max(axis=1).min() > _AS_GOOD_AS_CERTAIN
         states = mixtures.heaviest if is_exact else None
-        expected = partial(policy.chain.expected, mixtures)
         counts = policy.chain.counts(mixtures)
-        return _decision(policy, *_by_table(policy.inner, expected, counts, states, tie_keys))
+        return _decision(policy, *_by_table(policy.inner, mixtures.mean, counts, states, tie_keys))
     gains = cast(BeliefPolicy, policy).advantages_at(beliefs[np.newaxis])
     return _decision(policy, choose(problem, gains, tie_keys)[0], gains[0])
 

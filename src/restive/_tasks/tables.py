@@ -8,29 +8,10 @@ import polars as pl
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._model.wording import listed
-from restive._solvers.indices import whittle
 from restive._tasks.model import Model
 
 # What the one type is called in bare arms, and in a pooled fit.
 _UNGROUPED = (("0",), ("all",))
-
-
-def index_table(arms: Arms, discount: float) -> tuple[pl.DataFrame, list[str]]:
-    """The Whittle index of each group's states, and notes on those that have none."""
-    indices = whittle(arms, discount)
-    types, states = np.nonzero(np.arange(arms.n_states) < arms.sizes[:, np.newaxis])
-    table = pl.DataFrame(
-        {
-            **group_column(arms, types),
-            "state": labelled(arms.state_labels, states),
-            "index": pl.Series(indices.values[types, states] + 0.0, nan_to_null=True),
-            "indexable": indices.indexable[types],
-        }
-    )
-    if indices.indexable.all():
-        return table, []
-    named = name_types(arms, np.flatnonzero(~indices.indexable))
-    return table, [f"The index is blank for {named}: not indexable at discount {discount}."]
 
 
 def moves_table(model: Model) -> pl.DataFrame:

@@ -1,0 +1,64 @@
+"""A model's indices as a table."""
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Floats, Ints
+from restive._model.arms import Arms
+from restive._solvers.belief_chain import belief_chain
+from restive._solvers.indices import whittle
+from restive._solvers.relaxation import own_states
+from restive._tasks.consistency import check_consistent
+from restive._tasks.model import Model
+from restive._tasks.tables import belief_columns, group_column, labelled, name_types
+
+_RELATIVE_WIDTH = 1e-3
+
+Columns = dict[str, object]
+
+
+def index_table(model: Model, discount: float) -> tuple[pl.DataFrame, list[str]]:
+    """The index of each group's states, or of each hidden unit's belief; and notes."""
+    check_consistent(model)
+    arms, units = model.arms, model.units
+    types, states = np.nonzero(own_states(arms))
+    rows: Columns = {**group_column(arms, types), "state": labelled(arms.state_labels, states)}
+    if not arms.is_hidden:
+        found = whittle(arms, discount)
+        columns, notes = _whittle_columns(arms, types, found.values[types, states], discount)
+        return pl.DataFrame(rows | columns), notes
+
+    beliefs = np.eye(arms.n_states)[states]
+    if units is not None and units.beliefs is not None:
+        types, beliefs = arms.type_of, units.beliefs
+        rows = {"unit": units.ids, **group_column(arms, types), **belief_columns(arms, beliefs)}
+    is_gittins = arms.is_rested and arms.n_actions == 2 and discount < 1
+    columns, notes = (_bracketed if is_gittins else _on_chain)(arms, types, beliefs, discount)
+    return pl.DataFrame(rows | columns), notes
+
+
+def _whittle_columns(
+    arms: Arms, types: Ints, values: Floats, discount: float
+) -> tuple[Columns, list[str]]:
+    blank = np.isnan(values)
+    columns: Columns = {"index": pl.Series(values + 0.0, nan_to_null=True), "indexable": ~blank}
+    if not blank.any():
+        return columns, []
+    named = name_types(arms, np.unique(types[blank]))
+    return columns, [f"The index is blank for {named}: not indexable at discount {discount}."]
+
+
+def _on_chain(
+    arms: Arms, types: Ints, beliefs: Floats, discount: float
+) -> tuple[Columns, list[str]]:
+    chain = belief_chain(arms)
+    table = whittle(chain.arms, discount).values
+    values = chain.mixtures(beliefs, types).mean(table)
+    columns, notes = _whittle_columns(arms, types, values, discount)
+    return columns, [*chain.notes, *notes]
+
+
+def _bracketed(
+    arms: Arms, types: Ints, beliefs: Floats, discount: float
+) -> tuple[Columns, list[str]]:
+    raise NotImplementedError
