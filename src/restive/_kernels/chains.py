@@ -14,6 +14,7 @@ from restive._kernels.mixing import cheapest_mixture, least, space_shape
 
 _SAME_BELIEF = 1e-12
 _LEAST_WEIGHT = 1e-3
+_RECENT = 4093
 
 
 class Points(NamedTuple):
@@ -29,6 +30,7 @@ class Space(NamedTuple):
     weights: Floats  # [S]
     before: Floats  # [S]
     after: Floats  # [S]
+    recent: Ints  # a hash table of members
 
 
 class Waiting(NamedTuple):
@@ -42,7 +44,8 @@ class Waiting(NamedTuple):
 
 def new_space(size: int, points: int) -> Space:
     simplex, chosen = np.empty(space_shape(size, points)), np.empty(size, np.int64)
-    return Space(np.empty(points), simplex, chosen, np.empty(size), np.empty(size), np.empty(size))
+    weights, before, after = np.empty((3, size))
+    return Space(np.empty(points), simplex, chosen, weights, before, after, np.full(_RECENT, -1))
 
 
 def new_waiting(size: int, room: int) -> Waiting:
@@ -130,9 +133,28 @@ def place_beliefs(
 ) -> None:
     """Write each of `beliefs [M,S]` as a mixture, in rows of zeroed `chosen` and `weights`."""
     for member in range(len(beliefs)):
-        _place(points, types[member], beliefs[member], space)
+        twin = _earlier_twin(types, beliefs, member, space.recent)
+        if twin < 0:
+            _place(points, types[member], beliefs[member], space)
         for row in range(points.sizes[types[member]]):
-            chosen[member, row], weights[member, row] = space.chosen[row], space.weights[row]
+            chosen[member, row] = space.chosen[row] if twin < 0 else chosen[twin, row]
+            weights[member, row] = space.weights[row] if twin < 0 else weights[twin, row]
+
+
+@step
+def _earlier_twin(types: Ints, beliefs: Floats, member: int, recent: Ints) -> int:
+    """A recent member with the same type and belief, or -1. Arms often share their histories."""
+    digest = float(types[member])
+    for state in range(beliefs.shape[1]):
+        digest = 0.618 * digest + beliefs[member, state]
+    slot = int(digest * 1e11) % _RECENT
+    twin, recent[slot] = recent[slot], member
+    if twin < 0 or types[twin] != types[member]:
+        return -1
+    for state in range(beliefs.shape[1]):
+        if beliefs[twin, state] != beliefs[member, state]:
+            return -1
+    return int(twin)
 
 
 @step

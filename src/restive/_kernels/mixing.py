@@ -2,6 +2,7 @@
 
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.compiling import step
+from restive._kernels.numbers import smaller
 
 _LEAST_PIVOT, _LEAST_SAVING, _MOST_RESIDUAL = 1e-9, 1e-13, 1e-8
 
@@ -56,10 +57,12 @@ def cheapest_mixture(
 
 @step
 def least(values: Floats, count: int) -> int:
+    """Where the least of the first `count` values is. Two passes vectorise, and one would not."""
     best, lowest = 0, values[0]
-    for place in range(1, count):
-        if values[place] < lowest:
-            best, lowest = place, values[place]
+    for place in range(count):
+        lowest = smaller(values[place], lowest)
+    while best < count - 1 and values[best] != lowest:
+        best += 1
     return best
 
 

@@ -24,7 +24,7 @@ class Expected(BeliefPolicy):
         self._table = known.advantages[problem.arms.type_of]
 
     def advantages_at(self, beliefs: Floats) -> Floats:
-        return np.asarray(np.einsum("bns,nas->bna", beliefs, self._table))
+        return np.asarray(self._table @ beliefs.transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
 class Likeliest(Expected):
@@ -61,8 +61,10 @@ class OnChain(Policy):
         mixtures = self.chain.mixtures(beliefs)
         if not isinstance(self.inner, TablePolicy):
             return self.inner.act(mixtures.heaviest)
-        tables = self.inner.advantages.swapaxes(0, 1)
-        return self._choose(np.stack([mixtures.mean(table) for table in tables], axis=-1))
+        advantages = np.zeros((*beliefs.shape[:2], self.problem.arms.n_actions))
+        for action in range(1, advantages.shape[-1]):
+            advantages[..., action] = mixtures.mean(self.inner.advantages[:, action])
+        return self._choose(advantages)
 
 
 def myopic(problem: Problem, seed: int) -> Policy:
