@@ -74,6 +74,16 @@ def test_the_untrained_start_is_the_lagrangian_policy():
     assert "lagrangian" in policy.notes[0]
 
 
+@pytest.mark.parametrize(("costs", "budget"), [((0, 1, 3), 2), ((0, 5, 2), 4), ((0, 2, 2), 3)])
+def test_the_start_ignores_what_only_fractions_of_arms_could_use(costs, budget):
+    arms = sparse_arms(np.random.default_rng(0), 4, 3, 3)
+    problem = rs.Problem(arms, budget, costs=costs)
+    policy, start = rs.policy("attention", problem, steps=0), rs.policy("lagrangian", problem)
+    expected = np.where(np.array(costs) > budget, np.nan, start.advantages[..., 0])
+    assert_allclose(policy.inspect([0] * 4).advantages, expected)
+    assert_array_equal(policy.act(joint.all_states(problem)), start.act(joint.all_states(problem)))
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e9, 0), (1, -1e6), (1e90, 0)])
 def test_any_reward_scale(trained, scale, offset):
     arms = trained.problem.arms

@@ -53,7 +53,8 @@ class Inspection:
         weights: [N,S], the share of each state's optimal value, with no limit on acting, that
             the arm is expected to keep.
         values: [N,S], the values themselves, with rewards shifted so that none is negative.
-        advantages: [N,A], each action's gain over idling under those values.
+        advantages: [N,A], each action's gain over idling under those values. NaN for an action
+            that costs more than the budget.
         attention: [N], the share of the attention that goes to each arm. None in the ablations
             that have none.
     """
@@ -138,10 +139,12 @@ class Attention(Policy):
             added -= np.nanmean(added, axis=1, keepdims=True)
         values = tables.start[arms.type_of] + tables.unit * added
         free = free_values(self.problem)[arms.type_of]
+        advantages = self._advantages(self._tokens, self._reach, self._rows[2], cells)[0]
+        advantages[:, np.array(self.problem.costs) > self.problem.budget] = np.nan
         return Inspection(
             weights=frozen(np.divide(values, free, out=0 * values + 1, where=free > 0)),
             values=frozen(values),
-            advantages=frozen(self._advantages(self._tokens, self._reach, self._rows[2], cells)[0]),
+            advantages=frozen(advantages),
             attention=None if attention is None else frozen(attention[0].double().cpu().numpy()),
         )
 

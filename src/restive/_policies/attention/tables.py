@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from restive._kernels.arrays import Floats
+from restive._model.merging import affordable_part
 from restive._model.problem import Problem
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, start_counts
 from restive._solvers.relaxation import Relaxation, Scaled
@@ -64,25 +65,29 @@ def grounded_tables(problem: Problem, counts: Floats) -> Tables:
     By the envelope theorem, a change in one period's price changes an arm's value by the change
     times the arm's expected spending then. So the basis is that spending, at several prices.
     """
-    scaled, discount = Scaled.of(problem), min(problem.discount, MOST_RELAXED_DISCOUNT)
+    part, places = affordable_part(problem)
+    scaled, discount = Scaled.of(part), min(problem.discount, MOST_RELAXED_DISCOUNT)
     relaxed = Relaxation(scaled, counts, discount)
     values, price = relaxed.values(), relaxed.price * scaled.scale
     advantages = scaled.advantages(values, discount).swapaxes(1, 2)
     net = advantages - price * scaled.costs
     margins = (net[..., 1:] / scaled.costs[1:]).max(axis=-1)
     regrets = net - net.max(axis=-1, keepdims=True)
-    unit = _typical_margin(problem, counts, abs(margins), regrets, scaled.scale)
+    unit = _typical_margin(part, counts, abs(margins), regrets, scaled.scale)
     regrets = np.maximum(regrets / unit, -_WORST_REGRET)
 
     surplus = (regrets[..., np.newaxis] - np.outer(scaled.costs, _PRICE_LEVELS)).max(axis=2)
     spending = -np.diff(surplus) / np.diff(_PRICE_LEVELS) / scaled.costs.max()
-    basis = _future_spending(spending, discount * _moves_under(problem, softmax(4 * regrets, -1)))
-    reach = (problem.arms.transitions @ basis[:, np.newaxis]).swapaxes(1, 2)
+    basis = _future_spending(spending, discount * _moves_under(part, softmax(4 * regrets, -1)))
+    reach = (part.arms.transitions @ basis[:, np.newaxis]).swapaxes(1, 2)
+    advantages, net, regrets, reach = (
+        table.take(places, axis=2) for table in (advantages, net, regrets, reach)
+    )
     effects = (reach[:, :, 1:] - reach[:, :, :1]).reshape(*values.shape, -1)
     tokens = [np.arcsinh(net[..., 1:] / unit), spending, reach[:, :, 0], effects]
     return Tables(
         tokens=np.concatenate(tokens, axis=-1),
-        start=_true_values(scaled, values, relaxed.price, discount),
+        start=_true_values(scaled, values, relaxed.price, discount, reward_shifts(problem)),
         basis=basis,
         base=regrets,
         reach=discount * reach,
@@ -102,15 +107,17 @@ def free_values(problem: Problem) -> Floats:
     free = replace(problem, budget=problem.arms.n_arms * max(problem.costs), spend="at-most")
     scaled, discount = Scaled.of(free), min(problem.discount, MOST_RELAXED_DISCOUNT)
     values = Relaxation(scaled, start_counts(problem.arms, None), discount).values()
-    return _true_values(scaled, values, 0, discount)
+    return _true_values(scaled, values, 0, discount, reward_shifts(problem))
 
 
-def _true_values(scaled: Scaled, values: Floats, price: float, discount: float) -> Floats:
+def _true_values(
+    scaled: Scaled, values: Floats, price: float, discount: float, shifts: Floats
+) -> Floats:
     """Relaxed values lack a constant for each type, which Bellman's equation gives back."""
     ahead = np.einsum("kaj,kj->ka", scaled.problem.arms.transitions[:, :, 0], values)
     worth = scaled.rewards[:, :, 0] - price * scaled.costs + discount * ahead
     rate = scaled.scale * (worth.max(axis=1) - values[:, 0])
-    rate += scaled.offsets + reward_shifts(scaled.problem)
+    rate += scaled.offsets + shifts
     return np.asarray(scaled.scale * values + rate[:, np.newaxis] / (1 - discount))
 
 
