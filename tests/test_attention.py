@@ -48,6 +48,21 @@ def test_the_reported_gain_is_the_true_one(trained):
     assert abs(outcome.gain - gain) < 4 * outcome.gain_error < gain / 4
 
 
+@pytest.mark.parametrize(("kind", "seed"), [("penalties", 5), ("penalties", 37), ("ties", 35)])
+def test_the_trial_is_of_the_policy_as_it_acts(kind, seed):
+    rng = np.random.default_rng(seed)
+    moves, rewards = rng.dirichlet(np.full(3, 0.2), (4, 2, 3)), rng.random((4, 2, 3))
+    spend, budget = ("at-most", "exactly")[rng.integers(2)], int(rng.integers(1, 3))
+    if kind == "penalties":
+        rewards[:, 0, 0] = -1e9 * rng.random(4)
+    else:
+        moves, rewards = np.eye(3)[rng.integers(3, size=(4, 2, 3, 2))].mean(-2), rewards.round()
+    problem = rs.Problem(rs.Arms(moves, rewards), budget, spend=spend)
+    policy, start = rs.policy("attention", problem, steps=80), rs.policy("lagrangian", problem)
+    gain = (joint.policy_value(problem, policy) - joint.policy_value(problem, start)).mean()
+    assert abs(policy.outcome.gain - gain) <= 4 * policy.outcome.gain_error + 0.1 * gain
+
+
 def test_it_beats_whittle_on_arms_too_many_to_solve():
     rng = np.random.default_rng(0)
     problem, start = rs.Problem(sparse_arms(rng, 20, 4), 4), rng.integers(4, size=(500, 20))

@@ -11,7 +11,7 @@ from restive._model.beliefs import checked_beliefs
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
-from restive._policies.selection import Keys, choose
+from restive._policies.selection import choose, new_tie_keys
 
 if TYPE_CHECKING:
     from restive._policies.lagrangian import Start
@@ -40,7 +40,7 @@ class Policy:
         self.name = name
         self.seed = checked_count("seed", seed)
         self.notes = tuple(notes)
-        self.tie_keys: Keys = frozen(np.random.PCG64(self.seed).random_raw(problem.arms.n_arms))
+        self.tie_keys = new_tie_keys(problem, self.seed)
 
     def act(self, states: ArrayLike) -> Ints:
         """The actions [B,N] for `states [B,N]`, or [N] for [N]. Action 0 is idle.

@@ -58,6 +58,10 @@ def choose(problem: Problem, advantages: Floats, tie_keys: Keys) -> Ints:
     return actions
 
 
+def new_tie_keys(problem: Problem, seed: int) -> Keys:
+    return frozen(np.random.PCG64(seed).random_raw(problem.arms.n_arms))
+
+
 def has_one_cost(problem: Problem) -> bool:
     """Whether the budget is simply a number of arms."""
     return len(set(problem.costs[1:])) == 1

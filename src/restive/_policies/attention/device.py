@@ -18,7 +18,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.wording import quoted
 from restive._policies.attention.tables import Tables
-from restive._policies.selection import choose, has_one_cost, quota
+from restive._policies.selection import Keys, choose, has_one_cost, quota
 
 # Smaller tensors than this are slower when their work is shared.
 _LEAST_SHARED_NUMBERS = 300_000
@@ -73,16 +73,17 @@ class DeviceArms:
             torch.tensor(table, dtype=torch.float32, device=device).flatten(0, 1)
             for table in (tables.tokens, tables.basis, tables.base, tables.reach)
         )
-        self._price = tables.price
+        self._tables, self._price = tables, tables.price
+        self._exact_base = torch.tensor(tables.exact_base, device=device).flatten(0, 1)
         self._types = torch.tensor(problem.arms.type_of, device=device)
         self._costs = torch.tensor(problem.costs, device=device)
 
     def q_factors(self, cells: Tensor, outputs: Tensor) -> Tensor:
         """[B,N,A], net of the price, for `cells [B,N]` and the network's `outputs [B,N,F]`."""
-        return self.base(cells) + self.expected_additions(cells, outputs)
+        return embedding(cells, self._base) + self.expected_additions(cells, outputs)
 
-    def base(self, cells: Tensor) -> Tensor:
-        return embedding(cells, self._base)
+    def exact_base(self, cells: Tensor) -> Tensor:
+        return embedding(cells, self._exact_base)
 
     def expected_additions(self, cells: Tensor, outputs: Tensor) -> Tensor:
         return expected_additions(self._reach, cells, outputs)
@@ -112,10 +113,19 @@ class DeviceArms:
             chosen *= top > -self._price * problem.costs[1]
         return torch.zeros_like(scores, dtype=torch.long).scatter_(-1, arms, chosen)
 
+    def decided(self, cells: Tensor, additions: Tensor | None, tie_keys: Keys) -> Tensor:
+        """The finished policy's actions [B,N], which `greedy` misses in ties and huge penalties."""
+        known = self._tables.advantages
+        advantages = known.reshape(-1, known.shape[-1]).take(cells.cpu().numpy(), axis=0)
+        if additions is not None:
+            advantages += self._tables.gains(additions.nan_to_num().cpu().numpy().astype(float))
+        return torch.from_numpy(choose(self.problem, advantages, tie_keys)).to(self.device)
+
     def joint(self, q_factors: Tensor, actions: Tensor) -> Tensor:
         """[B], the joint Q-factor of `actions [B,N]`, with unspent budget lost at the price."""
         total = q_factors.gather(-1, actions.unsqueeze(-1)).sum((-2, -1))
-        return total + self._price * (self._costs.take(actions).sum(-1) - self.problem.budget)
+        spent = self._costs.take(actions).sum(-1)
+        return total + self._price * (spent - self.problem.budget).to(total.dtype)
 
     def starts(self, runs: int, generator: torch.Generator) -> Tensor:
         """[runs,N], cells in which to begin."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from restive._policies.attention.device import DeviceArms
 from restive._policies.attention.networks import Network
+from restive._policies.selection import Keys
 
 _EXPLORATION = 0.4
 # Decisions rest on differences between successors, and only later targets on their level.
@@ -79,7 +80,13 @@ class Grounded:
 
 @torch.no_grad()
 def trial(
-    arms: DeviceArms, network: Network, effort: int, generator: torch.Generator, *, acting: bool
+    arms: DeviceArms,
+    network: Network,
+    effort: int,
+    generator: torch.Generator,
+    tie_keys: Keys,
+    *,
+    acting: bool,
 ) -> Tensor:
     """Each run's return less the relaxed value of its start, over about `effort` decisions.
 
@@ -92,9 +99,9 @@ def trial(
     returns = torch.zeros(len(cells), dtype=torch.float64, device=arms.device)
     for period in range(horizon):
         outputs = network(arms.tokens, cells)
-        base = arms.base(cells)
-        q_factors = base + arms.expected_additions(cells, outputs)
-        actions = arms.greedy(q_factors if acting else base)
+        additions = arms.expected_additions(cells, outputs)
+        q_factors = arms.exact_base(cells) + additions
+        actions = arms.decided(cells, additions if acting else None, tie_keys)
         cells = arms.moved(cells, actions, arms.luck(cells.shape, generator))
         found = discount * arms.additions(cells.unsqueeze(1), outputs)[:, 0]
         returns += discount**period * (arms.joint(q_factors, actions) - found)

@@ -24,9 +24,6 @@ from restive._solvers.relaxation import own_states
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Far coarser than rounding, so that equal arms tie wherever they stand and the seed decides.
-_DIGITS = 9
-
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -174,7 +171,7 @@ class Attention(Policy):
             parts = self._deciding.in_parts(tokens, torch.tensor(cells, device=tokens.device))
             added = torch.cat([expected_additions(reach, *p) for p in parts]).double().cpu().numpy()
         advantages: Floats = known[cells]
-        advantages += self._tables.unit * np.round(added - added[..., :1], _DIGITS)
+        advantages += self._tables.gains(added)
         return advantages
 
     def _cells(self, states: Ints) -> Ints:

@@ -19,6 +19,8 @@ from restive._solvers.relaxation import Relaxation, Scaled
 _PRICE_LEVELS = np.array([-4, -1.5, -0.6, -0.2, 0, 0.2, 0.6, 1.5, 4])
 _NEAR_PERIODS, _FAR_PERIODS = 3, 12
 _WORST_REGRET = 1e6
+# Far coarser than rounding, so that equal arms tie wherever they stand and the seed decides.
+_DIGITS = 9
 
 
 class Tables(NamedTuple):
@@ -31,13 +33,19 @@ class Tables(NamedTuple):
     basis: Floats
     """[K,S,F], what each output adds to them, in multiples of `unit`."""
     base: Floats
-    """[K,S,A]"""
+    """[K,S,A], with prohibitive penalties cut down to a size that training can bear."""
+    exact_base: Floats
+    """[K,S,A], with those penalties whole."""
     reach: Floats
     """[K,S,A,F], the basis's discounted expectation after each action."""
     advantages: Floats
     """[K,S,A], the gains over idling when the outputs are zero, in true units."""
     price: float
     unit: float
+
+    def gains(self, additions: Floats) -> Floats:
+        """What `additions [...,A]` to the Q-factors add to the advantages, in true units."""
+        return np.asarray(self.unit * np.round(additions - additions[..., :1], _DIGITS))
 
 
 def paper_tables(problem: Problem) -> Tables:
@@ -52,6 +60,7 @@ def paper_tables(problem: Problem) -> Tables:
         start=np.zeros(values.shape),
         basis=basis,
         base=rewards / unit,
+        exact_base=rewards / unit,
         reach=reach / unit,
         advantages=rewards - rewards[..., :1],
         price=0.0,
@@ -74,7 +83,8 @@ def grounded_tables(problem: Problem, counts: Floats) -> Tables:
     margins = (net[..., 1:] / scaled.costs[1:]).max(axis=-1)
     regrets = net - net.max(axis=-1, keepdims=True)
     unit = _typical_margin(part, counts, abs(margins), regrets, scaled.scale)
-    regrets = np.maximum(regrets / unit, -_WORST_REGRET)
+    exact = regrets / unit
+    regrets = np.maximum(exact, -_WORST_REGRET)
 
     surplus = (regrets[..., np.newaxis] - np.outer(scaled.costs, _PRICE_LEVELS)).max(axis=2)
     spending = -np.diff(surplus) / np.diff(_PRICE_LEVELS) / scaled.costs.max()
@@ -90,6 +100,7 @@ def grounded_tables(problem: Problem, counts: Floats) -> Tables:
         start=_true_values(scaled, values, relaxed.price, discount, reward_shifts(problem)),
         basis=basis,
         base=regrets,
+        exact_base=exact.take(places, axis=2),
         reach=discount * reach,
         advantages=advantages,
         price=price / unit,

@@ -27,6 +27,7 @@ from restive._policies.attention.planner import Attention, Outcome, tables_for
 from restive._policies.attention.settings import Settings
 from restive._policies.lagrangian import Start, start_counts
 from restive._policies.registry import check_options
+from restive._policies.selection import new_tie_keys
 from restive._solvers.relaxation import own_states
 
 _CANDIDATES = 3
@@ -188,7 +189,10 @@ class Training:
     def _trial(self, network: Network, *, acting: bool) -> Tensor:
         states = Settings.defaults(self.problem, "grounded").batch_size
         effort = _TRIAL_DECISIONS_PER_STATE * states
-        return trial(self._arms, network, effort, self._generator(_TRIAL), acting=acting).cpu()
+        keys = new_tie_keys(self.problem, self.seed)
+        return trial(
+            self._arms, network, effort, self._generator(_TRIAL), keys, acting=acting
+        ).cpu()
 
     def _finish(self) -> Attention:
         residuals, network = self._residuals.cpu().numpy() * self._tables.unit**2, self._best
