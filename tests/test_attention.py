@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -268,6 +271,46 @@ def test_a_seed_fixes_the_result_and_leaves_pytorch_alone():
     assert (runs[0] != runs[2]).all()
     assert torch.equal(torch.get_rng_state(), before[0])
     assert torch.get_num_threads() == before[1]
+
+
+def run_on_two_threads(code):
+    prelude = """
+import os, signal, threading, numpy as np, torch, restive as rs
+from restive._policies.attention.training import Training
+torch.set_num_threads(2)
+problem = rs.Problem(rs.classic.random_shift(100), 20, discount=0.5)
+"""
+    command, environment = [sys.executable, "-c", prelude + code], {"RESTIVE_THREADS": "2"}
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_child_trains_and_acts():
+    code = """
+Training(problem, 0, steps=1, device="cpu").run()
+if os.fork() == 0:
+    signal.alarm(30)
+    Training(problem, 0, steps=1, device="cpu").run().act(np.zeros((200, 100), int))
+    os._exit(0)
+print(os.wait()[1])
+"""
+    assert run_on_two_threads(code) == "0"
+
+
+def test_overlapping_trainings_give_the_threads_back():
+    code = """
+overlapping, finished = threading.Event(), threading.Event()
+def train(after_step):
+    Training(problem, 0, steps=1, batch_size=1).run(after_step=after_step)
+later = threading.Thread(target=train, args=[lambda: (overlapping.set(), finished.wait(60))])
+train(lambda: (later.start(), overlapping.wait(60)))
+finished.set()
+later.join()
+threading.Thread(target=lambda: print(torch.get_num_threads())).start()
+"""
+    assert run_on_two_threads(code) == "2"
 
 
 def test_sampling_follows_the_transitions():

@@ -3,8 +3,6 @@
 A cell is a type's state, numbered `type * S + state`.
 """
 
-import contextlib
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,15 +11,12 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from restive._kernels.arrays import Floats
-from restive._kernels.threads import thread_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.wording import quoted
 from restive._policies.attention.tables import Tables
 from restive._policies.selection import Keys, choose, has_one_cost, quota
 
-# Smaller tensors than this are slower when their work is shared.
-_LEAST_SHARED_NUMBERS = 300_000
 # Larger tensors than this are mapped afresh each time, which costs more than the arithmetic.
 _NUMBERS_AT_ONCE = 2**21
 
@@ -37,17 +32,6 @@ def pick_device(name: str) -> torch.device:
             'here. Choose one of those, or "auto".'
         )
     return torch.device(name)
-
-
-@contextlib.contextmanager
-def threads_for(numbers: int) -> Iterator[None]:
-    """Run PyTorch on the threads that suit tensors of this size."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(thread_count() if numbers >= _LEAST_SHARED_NUMBERS else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def quick_max(advantages: Tensor, most: int) -> Tensor:

@@ -12,8 +12,9 @@ from torch import Tensor
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._model.errors import InputError
 from restive._model.problem import Problem
-from restive._policies.attention.device import expected_additions, quick_max, threads_for
+from restive._policies.attention.device import expected_additions, quick_max
 from restive._policies.attention.networks import Network
+from restive._policies.attention.runtime import threads_for
 from restive._policies.attention.settings import Settings
 from restive._policies.attention.tables import Tables, free_values, grounded_tables, paper_tables
 from restive._policies.base import Policy

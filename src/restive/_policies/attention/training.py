@@ -18,12 +18,13 @@ from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import progress_bar
-from restive._policies.attention.device import DeviceArms, pick_device, threads_for
+from restive._policies.attention.device import DeviceArms, pick_device
 from restive._policies.attention.fitness import check_network_suits
 from restive._policies.attention.grounded import Grounded, trial
 from restive._policies.attention.networks import Inducing, Network, new_network
 from restive._policies.attention.paper import Paper
 from restive._policies.attention.planner import Attention, Outcome, tables_for
+from restive._policies.attention.runtime import threads_for
 from restive._policies.attention.settings import Settings
 from restive._policies.lagrangian import Start, start_counts
 from restive._policies.registry import check_options
