@@ -10,6 +10,7 @@ import joint
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from test_attention import ABLATIONS, TINY_PAPER, reference_problem
@@ -80,6 +81,29 @@ def test_a_resumed_run_equals_an_unbroken_one(options, tmp_path, monkeypatch):
     rs.train(problem, save_to=path, **options)
     assert path.read_bytes() == (tmp_path / "unbroken.restive").read_bytes()
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [torch.inference_mode, lambda: torch.autocast("cpu"), lambda: torch.device("meta")],
+    ids=["inference", "autocast", "default device"],
+)
+@pytest.mark.parametrize("options", [{"steps": 5}, TINY_PAPER], ids=["grounded", "paper"])
+def test_the_callers_pytorch_mode_changes_nothing(mode, options, tmp_path, monkeypatch):
+    """No tensor may be made on the default device, which also holds the GPU path to its own."""
+    problem, path = reference_problem(8), tmp_path / "policy.restive"
+    plain, states = rs.train(problem, **options), joint.all_states(problem)
+    with mode():
+        with monkeypatch.context() as patch:
+            interrupt_at(patch, 4)
+            with pytest.raises(KeyboardInterrupt):
+                rs.train(problem, save_to=path, **options)
+        rs.train(problem, save_to=path, **options)
+        loaded = rs.load(path)
+        actions, values = loaded.act(states), loaded.inspect(states[9]).values
+    assert_array_equal(loaded.outcome.residuals, plain.outcome.residuals)
+    assert_array_equal(actions, plain.act(states))
+    assert_allclose(values, plain.inspect(states[9]).values, rtol=1e-5)
 
 
 def test_the_command_resumes_only_the_same_run(tmp_path, monkeypatch):

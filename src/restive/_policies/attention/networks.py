@@ -181,7 +181,9 @@ def network_with(
     """Undo `weights_of`. Raises ValueError if the weights are not those of such a network."""
     network = new_network(settings, tables, arms, seed=0)
     try:
-        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        network.load_state_dict(
+            {name: torch.tensor(array, device="cpu") for name, array in weights.items()}
+        )
     except RuntimeError as error:
         raise ValueError(error) from error
     return network

@@ -14,7 +14,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._policies.attention.device import expected_additions, quick_max
 from restive._policies.attention.networks import Network
-from restive._policies.attention.runtime import threads_for
+from restive._policies.attention.runtime import plain_modes, threads_for
 from restive._policies.attention.settings import Settings
 from restive._policies.attention.tables import Tables, free_values, grounded_tables, paper_tables
 from restive._policies.base import Policy
@@ -120,6 +120,7 @@ class Attention(Policy):
         device = str(self._tokens.device)
         return Training(problem, self.seed, network=self, steps=0, start=start, device=device).run()
 
+    @plain_modes()
     def inspect(self, states: ArrayLike) -> Inspection:
         """The weights and values that lie behind the decision in `states [N]`."""
         arms, tables = self.problem.arms, self._tables
@@ -168,7 +169,7 @@ class Attention(Policy):
 
     def _advantages(self, tokens: Tensor, reach: Tensor, known: Floats, cells: Ints) -> Floats:
         """[B,N,A], for `cells [B,N]` that are rows of the other three."""
-        with torch.no_grad(), threads_for(cells.size * self.settings.width):
+        with plain_modes(), torch.no_grad(), threads_for(cells.size * self.settings.width):
             parts = self._deciding.in_parts(tokens, torch.tensor(cells, device=tokens.device))
             added = torch.cat([expected_additions(reach, *p) for p in parts]).double().cpu().numpy()
         advantages: Floats = known[cells]

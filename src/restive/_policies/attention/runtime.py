@@ -13,6 +13,15 @@ from restive._kernels.threads import thread_count
 _LEAST_SHARED_NUMBERS = 300_000
 
 
+@contextlib.contextmanager
+def plain_modes() -> Iterator[None]:
+    """Gradients on and full precision, whatever block the caller is in."""
+    with torch.inference_mode(False), torch.enable_grad(), contextlib.ExitStack() as stack:
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
 class _Threads:
     """A new thread inherits the last count set, so only the first borrower sees the caller's."""
 

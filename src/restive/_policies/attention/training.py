@@ -24,7 +24,7 @@ from restive._policies.attention.grounded import Grounded, trial
 from restive._policies.attention.networks import Inducing, Network, new_network
 from restive._policies.attention.paper import Paper
 from restive._policies.attention.planner import Attention, Outcome, tables_for
-from restive._policies.attention.runtime import threads_for
+from restive._policies.attention.runtime import plain_modes, threads_for
 from restive._policies.attention.settings import Settings
 from restive._policies.lagrangian import Start, start_counts
 from restive._policies.registry import check_options
@@ -51,6 +51,7 @@ class Training:
         device: "auto", "cpu", "cuda" or "cuda:N".
     """
 
+    @plain_modes()
     def __init__(
         self,
         problem: Problem,
@@ -94,7 +95,7 @@ class Training:
         self._moments = [[torch.zeros_like(each) for each in self._parameters] for _ in range(2)]
         self._residuals = torch.zeros(self.settings.steps, device=self._device).double()
         self._best = copy.deepcopy(self._learner.result)
-        self._best_returns = torch.empty(0, dtype=torch.float64)
+        self._best_returns = torch.empty(0, dtype=torch.float64, device="cpu")
         self.is_warm = network is not None
         self.step = self._best_step = 0
 
@@ -107,7 +108,7 @@ class Training:
         with (
             progress_bar("Training", steps, shown=progress) as report,
             threads_for(self._learner.tokens_per_step * self.settings.width),
-            torch.enable_grad(),
+            plain_modes(),
         ):
             if self.is_warm and self.step == 0:
                 self._put_on_trial()
@@ -122,16 +123,16 @@ class Training:
 
     def state(self) -> dict[str, NDArray[Any]]:
         """All that changes from step to step. Random numbers follow from the seed and the step."""
-        counters = torch.tensor([self.step, self._best_step])
+        counters = torch.tensor([self.step, self._best_step], device="cpu")
         tensors = {**self._tensors(), "counters": counters, "returns": self._best_returns}
         return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
     @torch.no_grad()
     def restore(self, state: dict[str, NDArray[Any]]) -> None:
         for name, tensor in self._tensors().items():
-            tensor.copy_(torch.tensor(state[name]))
+            tensor.copy_(torch.tensor(state[name], device="cpu"))
         self.step, self._best_step = state["counters"].tolist()
-        self._best_returns = torch.tensor(state["returns"])
+        self._best_returns = torch.tensor(state["returns"], device="cpu")
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {"cells": self._learner.cells, "residuals": self._residuals}
@@ -150,8 +151,8 @@ class Training:
         network = new_network(self.settings, self._tables, arms.n_arms, self._seed(_WEIGHTS))
         tokens = self._tables.tokens[own_states(arms) > 0]
         floor = 0.1 if self.settings.variant == "grounded" else 1e-6
-        network.centre.copy_(torch.tensor(tokens.mean(axis=0)))
-        network.spread.copy_(torch.tensor(tokens.std(axis=0) + floor))
+        network.centre.copy_(torch.from_numpy(tokens.mean(axis=0)))
+        network.spread.copy_(torch.from_numpy(tokens.std(axis=0) + floor))
         return network
 
     def _advance(self) -> None:
