@@ -137,7 +137,7 @@ def test_any_problem(terms):
     assert np.isnan(policy.inspect([0, 0, 0, 0]).weights).sum(axis=1).tolist() == [2, 1, 0, 1]
 
 
-@pytest.mark.parametrize("budget", [0, 9])
+@pytest.mark.parametrize("budget", [0, 9, 10**30])
 @pytest.mark.parametrize("options", [{"steps": 5}, TINY_PAPER], ids=["grounded", "paper"])
 def test_a_budget_of_nothing_or_of_plenty(budget, options):
     problem = replace(reference_problem(0), budget=budget)

@@ -61,6 +61,7 @@ class DeviceArms:
         self._exact_base = torch.tensor(tables.exact_base, device=device).flatten(0, 1)
         self._types = torch.tensor(problem.arms.type_of, device=device)
         self._costs = torch.tensor(problem.costs, device=device)
+        self._budget = min(problem.budget, problem.arms.n_arms * max(problem.costs))
 
     def q_factors(self, cells: Tensor, outputs: Tensor) -> Tensor:
         """[B,N,A], net of the price, for `cells [B,N]` and the network's `outputs [B,N,F]`."""
@@ -109,7 +110,7 @@ class DeviceArms:
         """[B], the joint Q-factor of `actions [B,N]`, with unspent budget lost at the price."""
         total = q_factors.gather(-1, actions.unsqueeze(-1)).sum((-2, -1))
         spent = self._costs.take(actions).sum(-1)
-        return total + self._price * (spent - self.problem.budget).to(total.dtype)
+        return total + self._price * (spent - self._budget).to(total.dtype)
 
     def starts(self, runs: int, generator: torch.Generator) -> Tensor:
         """[runs,N], cells in which to begin."""
