@@ -263,6 +263,25 @@ def test_a_problem_that_it_does_not_fit(trained, change, message):
         rs.compare(problem, np.zeros(5, int), [trained])
 
 
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (range(21), 'has 21: it adds "20"'),
+        ([*range(19), 25], 'adds "25" and lacks "19"'),
+        ([*range(18), 19, 18], "in another order"),
+    ],
+)
+def test_a_refusal_names_the_states_that_differ(labels, message):
+    def problem(names):
+        arms = sparse_arms(np.random.default_rng(0), 2, len(names))
+        return rs.Problem(
+            rs.Arms(arms.transitions, arms.rewards, state_labels=[*map(str, names)]), 1
+        )
+
+    with pytest.raises(rs.InputError, match=message):
+        rs.policy("attention", problem(range(20)), steps=0).for_problem(problem(labels))
+
+
 def test_a_seed_fixes_the_result_and_leaves_pytorch_alone():
     problem, before = reference_problem(8), (torch.get_rng_state(), torch.get_num_threads())
     with torch.no_grad():

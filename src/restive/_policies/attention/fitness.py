@@ -1,11 +1,13 @@
 """Which problems a trained network may be put to work on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
-from restive._model.wording import listed
+from restive._model.wording import counted, listed
 from restive._policies.attention.planner import Attention
 
 # How far a refit may move a type: in mean total variation, and in shares of the reward range.
@@ -30,8 +32,8 @@ def check_fits(policy: Attention, problem: Problem) -> None:
         before, now = (getattr(each, f"{kind}_labels") for each in (trained.arms, arms))
         if before != now:
             raise InputError(
-                f"The policy was trained on {len(before):,} {kind}s ({listed(before)}), but this "
-                f"model has {len(now):,} ({listed(now)}). {_TRAIN_AGAIN}"
+                f"The policy was trained on {counted(len(before), kind)} but this model has "
+                f"{len(now):,}: it {_difference(before, now)}. {_TRAIN_AGAIN}"
             )
     for name in ("discount", "spend", "costs"):
         if getattr(trained, name) != getattr(problem, name):
@@ -65,6 +67,15 @@ def check_network_suits(policy: object, problem: Problem, variant: str, width: i
         )
     if width not in (None, policy.settings.width):
         raise InputError(f"The network has width {policy.settings.width}. Leave width out.")
+
+
+def _difference(before: Sequence[str], now: Sequence[str]) -> str:
+    changes = [
+        f"{verb} {listed(names)}"
+        for verb, these, others in (("adds", now, set(before)), ("lacks", before, set(now)))
+        if (names := [name for name in these if name not in others])
+    ]
+    return " and ".join(changes) or "has them in another order"
 
 
 def _familiar_types(trained: Arms, arms: Arms) -> int:
