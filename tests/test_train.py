@@ -130,6 +130,16 @@ def test_another_file_is_not_taken_for_a_checkpoint(tmp_path):
     assert (tmp_path / "p.restive.partial").read_text() == "mine"
 
 
+def test_a_damaged_checkpoint_has_its_own_cure(tmp_path, monkeypatch):
+    path, kept = tmp_path / "p.restive", tmp_path / "p.restive.partial"
+    interrupt_at(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt):
+        rs.train(reference_problem(0), save_to=path, steps=2)
+    kept.write_bytes(kept.read_bytes()[:-9])
+    with pytest.raises(rs.InputError, match=r"partial is damaged.* Delete it"):
+        rs.train(reference_problem(0), save_to=path, steps=2)
+
+
 def test_a_saved_policy_in_plan_and_compare(tmp_path):
     path = tmp_path / "policy.restive"
     assert run("train", *LOG, "--steps", 4, "-o", path).exit_code == 0

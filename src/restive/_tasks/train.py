@@ -14,7 +14,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._policies.lagrangian import Counts, Start
 from restive._policies.registry import check_options
-from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
+from restive._tasks.archive import Archive, is_archive, pack, unpack
 from restive._tasks.consistency import check_consistent
 from restive._tasks.expectation import expected_counts
 from restive._tasks.files import checked_path, read_file, save
@@ -101,7 +101,14 @@ class _Checkpoint:
 
     def _resume(self) -> None:
         content = read_file(self.path) if Path(self.path).is_file() else b""
-        if not is_archive(content) or (archive := unpack(content, self.path)).kind != "training":
+        broken = InputError(
+            f"{self.path} is damaged, or from another release. Delete it to start afresh."
+        )
+        try:
+            archive = unpack(content, self.path) if is_archive(content) else None
+        except InputError as error:
+            raise broken from error
+        if archive is None or archive.kind != "training":
             raise InputError(
                 f"{self.path} exists and is not a training checkpoint. Move or delete it."
             )
@@ -113,7 +120,7 @@ class _Checkpoint:
         try:
             self._training.restore(archive.arrays)
         except (LookupError, ValueError, RuntimeError) as error:
-            raise damaged(self.path, "its parts do not make a training run") from error
+            raise broken from error
         done, steps = self._training.step, self._training.settings.steps
         _log.info("Resuming from step %s of %s.", f"{done:,}", f"{steps:,}")
 
