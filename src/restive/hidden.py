@@ -3,5 +3,13 @@
 from restive._model.beliefs import filter_beliefs
 from restive._model.tax import from_tax
 from restive._solvers.belief_chain import BeliefChain, belief_chain
+from restive._tasks.fit_sequences import SequenceFit, fit_sequences
 
-__all__ = ["BeliefChain", "belief_chain", "filter_beliefs", "from_tax"]
+__all__ = [
+    "BeliefChain",
+    "SequenceFit",
+    "belief_chain",
+    "filter_beliefs",
+    "fit_sequences",
+    "from_tax",
+]

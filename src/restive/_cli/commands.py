@@ -19,6 +19,7 @@ from restive._model.errors import InputError
 
 if TYPE_CHECKING:
     from restive._model.problem import Spend
+    from restive._tasks.model import Model
 
 _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
 
@@ -109,7 +110,8 @@ def index(source: str, discount: float, path: str | None, json: bool, **fitting:
 def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
     """Learn from a log how units move between states.
 
-    With -o, save the model for `plan` and `index`. Without it, show the fitted moves.
+    With -o, save the model for `plan` and `index`. Without it, show the fitted moves, and with
+    --hidden-states the symbols that each state shows.
     """
     output = Output(path, json)
     if path is not None and output.is_standard and (json or on_terminal()):
@@ -124,10 +126,9 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
     model = open_model(log, fitting, output, log_only=True)
 
     from restive._tasks.files import encode
-    from restive._tasks.tables import moves_table
 
     if path is None or json:
-        Output(None, json).show("moves", moves_table(model), {"notes": model.notes})
+        _show_fit(model, Output(None, json))
     say_notes(model.notes)
     if path is None:
         say("The model was not saved. To keep it, add -o model.restive")
@@ -136,3 +137,27 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
     if not output.is_standard:
         binary = ", in restive's binary format" if path.lower().endswith(".json") else ""
         say(f"Saved the model to {path}{binary}.")
+
+
+def _show_fit(model: "Model", output: Output) -> None:
+    import polars as pl
+
+    from restive._tasks.tables import emissions_table, moves_table
+
+    moves, facts = moves_table(model), {"notes": model.notes}
+    if not model.arms.is_hidden:
+        output.show("moves", moves, facts)
+        return
+    emissions = emissions_table(model.arms)
+    if output.json:
+        outcome = {"converged": model.converged, "log_likelihood": model.log_likelihood}
+        sensor = {"emitted_by": model.arms.emitted_by, "emissions": emissions.to_dicts()}
+        output.show("moves", moves, {**facts, **outcome, **sensor})
+    elif on_terminal():
+        output.show("moves", moves, facts)
+        click.echo()
+        output.show("emissions", emissions, facts)
+    else:  # a CSV file holds one table
+        output.show("moves", pl.concat([moves, emissions], how="diagonal"), facts)
+    outcome_text = "converged" if model.converged else "stopped"
+    say(f"EM {outcome_text} at a log-likelihood of {model.log_likelihood:,.2f}.")

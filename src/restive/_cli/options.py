@@ -82,6 +82,16 @@ def fit_options(command: _Command) -> _Command:
         click.option(
             "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."
         ),
+        click.option(
+            "--hidden-states",
+            type=int,
+            metavar="K",
+            help="Take the states as noisy symbols of K hidden ones.",
+        ),
+        click.option(
+            "--restarts", type=int, metavar="N", help="Starts for the hidden fit.  [default: 16]"
+        ),
+        click.option("--fit-seed", type=int, metavar="N", help="Draws those starts.  [default: 0]"),
     )
     for option in reversed(options):
         command = option(command)

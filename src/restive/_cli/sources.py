@@ -36,6 +36,8 @@ def open_model(
         if not is_model(head, path):
             if "reward" in given:
                 given["rewards"] = given.pop("reward")
+            if "fit_seed" in given:
+                given["seed"] = given.pop("fit_seed")
             return fit(path, **given)
         if log_only:
             raise InputError(f"{path} is a model, not a log. Give it to `restive plan` instead.")

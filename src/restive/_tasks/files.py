@@ -92,6 +92,10 @@ def _model_archive(model: Model) -> Archive:
     check_consistent(model)
     archive = arms_archive(model.arms, "model")
     archive.details["notes"] = model.notes
+    if model.converged is not None:
+        archive.details["converged"] = model.converged
+    if model.log_likelihood is not None:
+        archive.details["log_likelihood"] = model.log_likelihood
     if model.counts is not None:
         archive.arrays["counts"] = model.counts
     if (units := model.units) is not None:
@@ -148,6 +152,7 @@ def _restore_model(archive: Archive) -> Model:
             ids, state, since, last_seen, actions, texts["period"], archive.arrays.get("beliefs")
         )
     notes = tuple(map(str, archive.details["notes"]))
-    model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes)
+    outcome = {name: archive.details.get(name) for name in ("converged", "log_likelihood")}
+    model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes, **outcome)
     check_consistent(model)
     return model

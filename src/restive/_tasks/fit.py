@@ -11,7 +11,9 @@ from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.rewards import estimate_rewards
 from restive._tasks.estimation.transitions import estimate_transitions
+from restive._tasks.fit_hidden import checked_hiding, fit_hidden
 from restive._tasks.logs.log import Layout, Log, read_log
+from restive._tasks.logs.notes import group_notes, never_seen
 from restive._tasks.logs.periods import Step, parse_step
 from restive._tasks.logs.rewards import Amounts, cost_array, read_costs, read_rewards, reward_array
 from restive._tasks.logs.sources import as_text
@@ -36,6 +38,9 @@ def fit(
     day_first: bool | None = None,
     idle: object = None,
     state_order: Iterable[object] | None = None,
+    hidden_states: int | None = None,
+    restarts: int | None = None,
+    seed: int = 0,
 ) -> Model:
     """Estimate how units move between states, from a log with a row for each unit and period.
 
@@ -61,7 +66,12 @@ def fit(
         idle: The action that means doing nothing, if it is not 0, "no", "none" or the like.
         state_order: Every state, from one end of the scale to the other, as a list or as text
             with commas. It lets named states borrow by displacement, as numbered ones do.
+        hidden_states: Take the state column as noisy symbols of this many hidden states, from 2
+            to 16, and fit those by EM. Rewards are then given for the symbols.
+        restarts: How many random starts EM tries, by default 16.
+        seed: For those starts.
     """
+    hiding = checked_hiding(hidden_states, restarts, seed)
     if rewards is not None and reward_column is not None:
         raise InputError("Both rewards and a reward column are given. Keep one of the two.")
     if day_first not in (None, True, False):
@@ -80,8 +90,18 @@ def fit(
         state_order=_state_names(state_order),
         rewarded_states=stated.names("state") if stated else (),
         priced_actions=[name for given in amounts for name in given.names("action")],
+        has_symbols=hiding is not None,
     )
-    return _fit_log(read_log(log, layout), stated, costs)
+    rows = read_log(log, layout)
+    if stated is None and rows.reward is None:
+        raise InputError(
+            f"{rows.name}: no rewards are given. Give a reward for each "
+            f"{'symbol' if hiding else 'state'} ({listed(rows.states.names)}), a table of rewards, "
+            "or the name of a reward column."
+        )
+    if hiding is None:
+        return _fit_log(rows, stated, costs)
+    return fit_hidden(rows, hiding, stated, costs)
 
 
 def _fit_log(log: Log, stated: Amounts | None, costs: Amounts | float) -> Model:
@@ -127,12 +147,8 @@ def _check_size(log: Log) -> None:
 def _rewards(log: Log, stated: Amounts | None) -> tuple[Floats, list[str]]:
     if stated:
         return reward_array(stated, log), list(stated.table.notes)
-    if log.reward is not None:
-        return estimate_rewards(log, log.reward)
-    raise InputError(
-        f"{log.name}: no rewards are given. Give a reward for each state "
-        f"({listed(log.states.names)}), a table of rewards, or the name of a reward column."
-    )
+    assert log.reward is not None
+    return estimate_rewards(log, log.reward)
 
 
 def _count_steps(log: Log) -> tuple[Floats, list[str]]:
@@ -181,22 +197,13 @@ def _evidence_notes(log: Log, counts: Floats) -> list[str]:
         )
     for name, seen in zip(log.actions.names, np.count_nonzero(steps, axis=1), strict=True):
         if seen == 0:
-            notes.append(
-                f"Action {quoted(name)} was never seen with its outcome, so its effect is unknown "
-                "and the model gives it none."
-            )
+            notes.append(never_seen(name))
         elif seen < log.shape[2]:
             notes.append(
                 f"Action {quoted(name)} was seen in {seen:,} of {log.shape[2]:,} states; "
                 "the rest borrow from those."
             )
-    changes = (log.group[1:] != log.group[:-1]) & (log.unit[1:] == log.unit[:-1])
-    if changes.any():
-        notes.append(
-            f"{counted(len(np.unique(log.unit[1:][changes])), 'unit')} changed group: each step "
-            "counts for the group it began in, and a unit is planned in its latest group."
-        )
-    return notes
+    return notes + group_notes(log)
 
 
 def _dead_end_notes(log: Log, closed: Bools) -> list[str]:

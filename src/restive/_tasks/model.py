@@ -41,10 +41,15 @@ class Model:
         arms: The dynamics and rewards, with labels. Each group is one type.
         units: The units and where they stand. None if the model describes dynamics only.
         counts: [K,A,S,S], the one-period steps seen in the log. None if there was no log.
+            For hidden states, the steps that are expected to have been made.
         notes: What the user should know about the fit, one sentence each.
+        converged: Whether EM converged. None unless hidden states were fitted.
+        log_likelihood: Of the log's symbols, given its actions. None likewise.
     """
 
     arms: Arms
     units: Units | None = None
     counts: Floats | None = None
     notes: tuple[str, ...] = ()
+    converged: bool | None = None
+    log_likelihood: float | None = None

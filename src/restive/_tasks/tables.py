@@ -30,8 +30,22 @@ def moves_table(model: Model) -> pl.DataFrame:
     }
     if model.counts is not None:
         seen = model.counts[types, actions, states, after]
+        seen = seen.round(1) if arms.is_hidden else seen  # an expectation
         columns["seen"] = pl.Series(seen.astype(np.int64) if (seen % 1 == 0).all() else seen)
     return pl.DataFrame(columns)
+
+
+def emissions_table(arms: Arms) -> pl.DataFrame:
+    """Each symbol's chance in a fitted model, whose groups all show the same."""
+    states, actions, symbols = np.nonzero(arms.emissions[0].swapaxes(0, 1))
+    return pl.DataFrame(
+        {
+            "state": labelled(arms.state_labels, states),
+            "action": labelled(arms.action_labels, actions),
+            "symbol": labelled(arms.symbol_labels, symbols),
+            "probability": arms.emissions[0, actions, states, symbols],
+        }
+    )
 
 
 def labelled(labels: Sequence[str], positions: Ints) -> pl.Series:

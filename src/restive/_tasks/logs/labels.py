@@ -85,8 +85,13 @@ def read_states(
     return _labels({key: key for key in keys}, _value_key), _scale([float(key) for key in keys])
 
 
-def read_actions(table: Table, column: Column, idle: str | None, priced: Sequence[str]) -> Labels:
-    """The actions, idle first. A log of idling alone takes the others from those `priced`."""
+def read_actions(
+    table: Table, column: Column, idle: str | None, priced: Sequence[str], gaps_are_idle: bool
+) -> Labels:
+    """The actions, idle first. A log of idling alone takes the others from those `priced`.
+
+    If `gaps_are_idle`, a log may list only the periods with an action, as a call register does.
+    """
     place = f"{table.name}, column {quoted(table.headers['action'])}"
     if len(column.texts) > MOST_ACTIONS:
         raise InputError(
@@ -106,6 +111,10 @@ def read_actions(table: Table, column: Column, idle: str | None, priced: Sequenc
 
     spellings = _sorted(_spellings(column, key))
     idle_key = "0" if idle is None else key(idle)
+    if gaps_are_idle and idle is None and idle_key not in spellings:
+        is_plain = len(spellings) == 1 or all(map(is_numeric, spellings))
+        if is_plain and np.mean(column.codes < 0) < 0.5:  # or else the blanks may stand for idle
+            spellings = {"0": "0" if all(map(is_numeric, spellings)) else "idle"} | spellings
     if idle_key not in spellings:
         raise _no_idle(place, list(spellings.values()), idle, bool((column.codes < 0).any()))
     if len(spellings) == 1:

@@ -27,6 +27,7 @@ class Layout:
     Attributes:
         columns: The column for each of unit, period, state, action and, if used, group and reward.
         rewarded_states, priced_actions: Names that the rewards mention, seen in the log or not.
+        has_symbols: Whether the state column holds symbols, which any row may lack.
     """
 
     columns: Mapping[str, str]
@@ -36,6 +37,7 @@ class Layout:
     state_order: Sequence[str] | None = None
     rewarded_states: Sequence[str] = ()
     priced_actions: Sequence[str] = ()
+    has_symbols: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +65,18 @@ class Log:
     actions: Labels
     groups: Labels | None
     notes: tuple[str, ...]
+    has_symbols: bool
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of groups, actions and states."""
         groups = len(self.groups.names) if self.groups else 1
         return groups, len(self.actions.names), len(self.states.names)
+
+    def gaps(self) -> Ints:
+        """[rows], the periods without a row between each row and its unit's previous one."""
+        same_unit = self.unit[1:] == self.unit[:-1]
+        return np.append(0, (np.diff(self.period) - 1) * same_unit)
 
     def cells(self) -> Ints:
         """Each row's flat position in an array of `shape`, where its state and action are known."""
@@ -91,13 +99,14 @@ def read_log(source: Any, layout: Layout) -> Log:
     states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
     facts: dict[str, NDArray[Any]] = {"state": states.encode(column)}
     column = table.column("action").without_missing([layout.idle] if layout.idle else [])
-    actions = read_actions(table, column, layout.idle, layout.priced_actions)
+    actions = read_actions(table, column, layout.idle, layout.priced_actions, layout.has_symbols)
     facts["action"] = actions.encode(column)
     groups = None
     if "group" in layout.columns:
         groups, facts["group"] = _read_groups(table, units)
     if "reward" in layout.columns:
-        facts["reward"] = read_numbers(table, "reward", needed=facts["state"] >= 0)
+        needed = None if layout.has_symbols else facts["state"] >= 0
+        facts["reward"] = read_numbers(table, "reward", needed=needed)
 
     rows = _sorted_rows(units.codes, moments.values)
     unit, moments = units.codes.take(rows), replace(moments, values=moments.values.take(rows))
@@ -146,6 +155,7 @@ def read_log(source: Any, layout: Layout) -> Log:
         actions=actions,
         groups=groups,
         notes=tuple(notes),
+        has_symbols=layout.has_symbols,
     )
 
 

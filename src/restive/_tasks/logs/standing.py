@@ -11,7 +11,7 @@ from restive._tasks.model import Units
 
 
 def read_units(log: Log) -> tuple[Units, list[str]]:
-    planned, period_name, notes = _planned_period(log)
+    planned, period_name, notes = planned_period(log)
     sightings = np.flatnonzero(log.state >= 0)
     rows = sightings[last_of_each(log.unit[sightings])]
     seen = log.unit[rows]
@@ -49,7 +49,7 @@ def last_of_each(unit: Codes) -> Ints:
     return np.flatnonzero(np.append(unit[1:] != unit[:-1], True))
 
 
-def _planned_period(log: Log) -> tuple[int, str, list[str]]:
+def planned_period(log: Log) -> tuple[int, str, list[str]]:
     """The latest period while its decision is open, and otherwise the next.
 
     One recorded action other than idle closes it: its budget is being spent, and a second list
@@ -59,7 +59,8 @@ def _planned_period(log: Log) -> tuple[int, str, list[str]]:
     name = log.moments.written(moment)
     rows = np.flatnonzero(log.period == latest)
     actions = log.action[rows]
-    pending = int(np.count_nonzero((actions < 0) & (log.state[rows] >= 0)))
+    # A symbol may come only with the action, so a row without one can still await its decision.
+    pending = int(np.count_nonzero((actions < 0) & ((log.state[rows] >= 0) | log.has_symbols)))
     if actions.max() < 0 or (actions.max() == 0 and pending):
         return latest, name, []
     following = log.moments.written(log.step.after(moment))
