@@ -17,7 +17,7 @@ MOST_SPACE = 2**23
 """The most blocks of lanes, a gibibyte, that a pass over one sequence may hold."""
 
 # The sums are split by the data alone, so that they do not depend on the number of threads.
-_MOST_PARTS, _LEAST_PART_STEPS = 32, 10_000
+_MOST_PARTS, _LEAST_PART_STEPS, _MOST_TALLIES = 32, 10_000, 2**19
 _FORGOTTEN = 1e-12
 
 
@@ -84,7 +84,7 @@ class Sequences:
         return self.only(seen[:-1] < seen[self.edges[1:]].repeat(np.diff(self.edges)))
 
 
-def normalised(rows: Floats) -> Floats:
+def normalised(rows: NDArray[Any]) -> Floats:
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
 
 
@@ -153,7 +153,7 @@ def _passes(
         for first in range(0, count, width)
     ]
     edges, steps = sequences.edges, len(sequences.kinds)
-    parts = min(max(steps // max(_LEAST_PART_STEPS, 4 * matrices[0, :, 0].size), 1), _MOST_PARTS)
+    parts = max(min(steps // _LEAST_PART_STEPS, _MOST_TALLIES // matrices[0].size, _MOST_PARTS), 1)
     cuts = np.unique(edges.searchsorted(np.arange(parts + 1) * steps // parts))
     jobs = [
         (each, edges[cuts[at] : cuts[at + 1] + 1]) for each in tables for at in range(len(cuts) - 1)

@@ -12,6 +12,7 @@ from restive._tasks.logs.log import Log
 NOTHING_SEEN = "(nothing seen)"
 # A gap this many times the usual spacing is an absence, and says little of how often one looks.
 _LONGEST_GAP = 50
+_CONVINCING = 3.0  # as a log of odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +59,15 @@ def read_sightings(log: Log) -> Sightings:
     absent = np.minimum(gaps, _LONGEST_GAP * (1 + np.median(gaps[follows]))).sum()
 
     # A gap is idle and blank. Its first period follows a row's action, and a row follows its last.
-    own, before = log.action, np.where(gaps > 0, 0, np.roll(log.action, 1))
-    into_gap = np.roll(log.action, 1)[gaps > 0]
+    own = log.action.astype(np.int64)
+    before, into_gap = np.where(gaps > 0, 0, np.roll(own, 1)), np.roll(own, 1)[gaps > 0]
 
     def tallies(rows: Bools) -> tuple[Floats, Floats]:
         now, after = (_tally(taken[rows], seen[rows], log) for taken in (own, before))
         now[0, 0] += absent
         after[0, 0] += absent - len(into_gap)
-        return now, after + _tally(into_gap, np.zeros(len(into_gap), dtype=bool), log)
+        after += _tally(into_gap, np.zeros(len(into_gap), dtype=bool), log)
+        return now, after
 
     now, after = tallies(counted & (own >= 0) & (before >= 0))
     # If idle units are often seen too, it may be the symbol that prompts the action.
@@ -82,10 +84,12 @@ def _tally(actions: Ints, seen: Bools, log: Log) -> Floats:
 
 
 def _rates(tally: Floats) -> Floats:
-    """An action that was never taken shows what idling does."""
-    periods = tally.sum(axis=1)
-    rates = tally[:, 1] / np.maximum(periods, 1)
-    return np.where(periods > 0, rates, rates[0])
+    """Actions share idling's rate unless they clearly differ, so that luck is not worth buying."""
+    pairs = [tally[[0, action]] for action in range(len(tally))]
+    evidence = [_surprise(pair.sum(axis=0, keepdims=True)) - _surprise(pair) for pair in pairs]
+    alike = np.array(evidence) < _CONVINCING
+    shared = np.where(alike[:, np.newaxis], tally[alike].sum(axis=0), tally)
+    return np.asarray(shared[:, 1] / np.maximum(shared.sum(axis=1), 1))
 
 
 def _surprise(tally: Floats) -> float:

@@ -27,8 +27,8 @@ class Timeline:
         # To the filter, each group's kinds of step are the actions of a single type.
         moves = matrices.reshape(1, -1, size, size)
         signals = np.broadcast_to(model.emissions, (*moves.shape[:2], *model.emissions.shape[1:]))
-        shows = np.ones(moves.shape[:2], dtype=bool)
-        channel = Channel(*map(frozen, (moves, signals.copy(), ~shows, shows)), False)
+        shows = frozen(np.ones(moves.shape[:2], dtype=bool))
+        channel = Channel(frozen(moves), frozen(signals.copy()), frozen(~shows), shows, False)
         beliefs = np.full((len(sequences.edges) - 1, size), 1 / size)
         history = np.empty((len(sequences.kinds), size)) if by_row else None
         steps = (sequences.edges, sequences.moves.astype(np.int64), sequences.symbols)
