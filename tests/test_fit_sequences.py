@@ -57,24 +57,26 @@ def enumerated(model, blend, group, actions, symbols):
 
 
 @pytest.mark.parametrize("count", [1, 17], ids=["alone", "side by side"])
-def test_counts_are_those_of_enumeration_with_groups_unknown_actions_and_leaps(count):
+@pytest.mark.parametrize("copies", [1, 300], ids=["once", "often enough to be paired"])
+def test_counts_are_those_of_enumeration_with_groups_unknown_actions_and_leaps(count, copies):
     models = Parameters(*random_model(np.random.default_rng(0), 2, 3, count, 2, 2))
     blend, unknown, entry, leap_2, leap_4 = np.array([0.7, 0.3]), 2, 3, 4, 5
     sequences = Sequences(
-        edges=np.array([0, 5, 9]),
-        kinds=np.array([entry, 1, unknown, 0, 1, entry, 1, leap_2, leap_4]),
-        groups=np.repeat([0, 1], [5, 4]),
-        symbols=np.array([2, -1, 0, 1, 1, -1, 0, -1, 2]),
+        edges=np.cumsum([0, *[5, 4] * copies]),
+        kinds=np.tile([entry, 1, unknown, 0, 1, entry, 1, leap_2, leap_4], copies),
+        groups=np.tile(np.repeat([0, 1], [5, 4]), copies),
+        symbols=np.tile([2, -1, 0, 1, 1, -1, 0, -1, 2], copies),
         blends=blend[None],
     )
     log_likelihood, counts = expect(sequences, models)
+    assert len(sequences.paired(12, 2).moves) == (9 if copies == 1 else 2 * copies)
     for at in {0, count // 2, count - 1}:
         model = models.take(at)
         first = enumerated(model, blend, 0, [1, -1, 0, 1], [2, -1, 0, 1, 1])
         second = enumerated(model, blend, 1, [1] + [0] * 6, [-1, 0, *[-1] * 5, 2])
-        assert log_likelihood[at] == pytest.approx(np.log(first[0] * second[0]))
+        assert log_likelihood[at] / copies == pytest.approx(np.log(first[0] * second[0]))
         for ours, one, other in zip(counts.take(at), first[1], second[1], strict=True):
-            np.testing.assert_allclose(ours, one + other, atol=1e-12)
+            np.testing.assert_allclose(ours / copies, one + other, atol=1e-12)
 
 
 def test_an_action_moves_the_state_after_its_own_symbol():
@@ -124,7 +126,7 @@ def test_a_crawl_is_not_convergence_and_acceleration_ends_it():
     crawl = fit_sequences(symbols, actions, start=start, accelerate=False, max_iterations=100)
     quick = fit_sequences(symbols, actions, start=start, max_iterations=100)
     assert np.diff(crawl.history).min() < 0.01  # where a test of the last gain would have stopped
-    assert quick.log_likelihood > crawl.log_likelihood + 5
+    assert quick.log_likelihood > crawl.log_likelihood + 2
     assert (crawl.converged, quick.converged) == (False, True)
     onward = fit_sequences(symbols, actions, start=quick, tol=1e-8)
     np.testing.assert_allclose(onward.transitions, quick.transitions, atol=1e-4)

@@ -15,6 +15,9 @@ from restive._kernels.arrays import Floats, Ints
 from restive._kernels.compiling import kernel, step
 from restive._kernels.numbers import Number, Numbers, anywhere, lane, lane_count, like, smaller
 
+Places = NDArray[np.uint32]
+"""Positions that cannot be negative, so that indexing by them needs no test."""
+
 # Rescaling only below this keeps divisions and logarithms out of most steps.
 _SMALL = 1e-50
 # The future may favour a state that the past rules out without limit, and 0 * inf is not 0.
@@ -26,6 +29,7 @@ class Tables(NamedTuple):
 
     onward: Numbers  # [M,S,B], move m from a state to the blocks
     backward: Numbers  # [M,S,B], move m to a state from the blocks
+    backward_entries: Numbers
     signals: Numbers  # [Y+1,B], each symbol's chance. Row 0, for no symbol, is all ones
 
 
@@ -38,7 +42,7 @@ class Tallies(NamedTuple):
 
 
 class Space(NamedTuple):
-    past: Numbers  # [T+1,B], the chance of the symbols so far and each state. Row 0 is state 0
+    past: Numbers  # [T+1,B], the chance of the symbols so far and each state
     past_entries: Numbers
     scales: Numbers  # [T], the factor by which each step was rescaled
     future: Numbers  # [2,B], the chance of the later symbols from each state, and with this one
@@ -49,8 +53,8 @@ class Space(NamedTuple):
 def tally(
     tables: Tables,
     edges: Ints,
-    moves: NDArray[np.uint32],
-    symbols: NDArray[np.uint32],
+    moves: Places,
+    symbols: Places,
     tallies: Tallies,
     space: Space,
 ) -> None:
@@ -59,25 +63,62 @@ def tally(
     The likelihood is past[t] . future[t] at every t, and is linear in each step's move.
     """
     unlogged = like(space.scales, 1)
+    _start_in(0, space)
     for sequence in range(len(edges) - 1):
         first, last = edges[sequence], edges[sequence + 1]
-        mass = _forward(tables, moves[first:last], symbols[first:last], tallies, space)
-        _backward(tables, moves[first:last], symbols[first:last], mass, tallies, space)
+        mass = _forward(tables, moves[first:last], symbols[first:last], _SMALL, tallies, space)
+        for block in range(space.future.shape[1]):
+            space.future[0, block] = like(space.future, 1 / mass)
+        _backward(tables, moves[first:last], symbols[first:last], tallies, space)
         unlogged *= mass
         if sequence == len(edges) - 2 or anywhere(unlogged < _SMALL):
             _add_log(unlogged, tallies, space)
             unlogged = like(space.scales, 1)
 
 
+@kernel
+def multiply(
+    tables: Tables, moves: Places, symbols: Places, back: bool, tallies: Tallies, space: Space
+) -> None:
+    """Fill in the tables' last P moves, each the product of two steps `moves`, `symbols` [P,2].
+
+    Row i of a product is the pass over its steps from state i. So with `back`, that pass instead
+    hands the product's slopes on to its factors, the latest product first.
+    """
+    count, size, blocks = tables.onward.shape
+    for turn in range(len(moves)):
+        pair = len(moves) - 1 - turn if back else turn
+        product = count - len(moves) + pair
+        for state in range(size):
+            _start_in(state, space)
+            _forward(tables, moves[pair], symbols[pair], 0.0, tallies, space)
+            if back:
+                for block in range(blocks):
+                    space.future[0, block] = tallies.slopes[product, state, block]
+                _backward(tables, moves[pair], symbols[pair], tallies, space)
+            else:
+                for block in range(blocks):
+                    tables.onward[product, state, block] = space.past[2, block]
+                for target in range(size):
+                    tables.backward_entries[product, target, state] = space.past_entries[2, target]
+
+
+@step
+def _start_in(first: int, space: Space) -> None:
+    for state in range(space.past_entries.shape[1]):
+        space.past_entries[0, state] = like(space.scales, 1 if state == first else 0)
+
+
 @step
 def _forward(
     tables: Tables,
-    moves: NDArray[np.uint32],
-    symbols: NDArray[np.uint32],
+    moves: Places,
+    symbols: Places,
+    least: float,
     tallies: Tallies,
     space: Space,
 ) -> Number:
-    """Fill in `past`, and return the part of the likelihood that has not been logged."""
+    """Fill in `past`, rescaled below `least`. Returns the likelihood's part that is not logged."""
     onward, past, entries = tables.onward, space.past, space.past_entries
     _, size, blocks = onward.shape
     mass = like(space.scales, 1)
@@ -92,7 +133,7 @@ def _forward(
         for state in range(1, size):
             mass += entries[time + 1, state]
         space.scales[time] = like(space.scales, 1)
-        if anywhere(mass < _SMALL):
+        if anywhere(mass < least):
             _add_log(mass, tallies, space)
             space.scales[time] = 1 / mass
             for block in range(blocks):
@@ -104,16 +145,13 @@ def _forward(
 @step
 def _backward(
     tables: Tables,
-    moves: NDArray[np.uint32],
-    symbols: NDArray[np.uint32],
-    mass: Number,
+    moves: Places,
+    symbols: Places,
     tallies: Tallies,
     space: Space,
 ) -> None:
     backward, future, entries = tables.backward, space.future, space.future_entries
     _, size, blocks = backward.shape
-    for block in range(blocks):
-        future[0, block] = like(future, 1 / mass)
     for time in range(len(moves) - 1, -1, -1):
         move, symbol = moves[time], symbols[time]
         for block in range(blocks):

@@ -14,6 +14,7 @@ from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.ascent import Effort
 from restive._tasks.estimation.borrowing import borrow
 from restive._tasks.estimation.hidden_rewards import estimate_hidden_rewards
+from restive._tasks.estimation.passes import MOST_SPACE
 from restive._tasks.estimation.restarts import (
     RESTARTS,
     Search,
@@ -22,7 +23,7 @@ from restive._tasks.estimation.restarts import (
     search,
     weak_prior,
 )
-from restive._tasks.estimation.sequences import MOST_SPACE, Sequences
+from restive._tasks.estimation.sequences import Sequences
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.notes import group_notes, never_seen
 from restive._tasks.logs.rewards import Amounts, cost_array, reward_array
@@ -34,7 +35,7 @@ from restive._tasks.model import Model
 _MOST_STATES = 16
 _MOST_PROBABILITIES = 500_000
 _MOST_WORK = 1_000_000_000
-_ROUGH = Effort(max_iterations=200, least_gain=0.1)
+_POOLED_EFFORT = Effort(max_iterations=200, least_gain=0.1)
 # In total variation, between the symbols of two states.
 _LEAST_CONTRAST = 0.1
 _FEW_STEPS = 10
@@ -73,7 +74,7 @@ def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts 
     _check_steps(log, sequences)
 
     pooled = replace(sequences, groups=np.zeros_like(sequences.groups))
-    found = _search(pooled, symbols, hiding, _ROUGH)
+    found = _search(pooled, symbols, hiding)
     summit = borrow(sequences, groups, found.best, weak_prior(sequences, hiding.states, symbols))
     model, counts = summit.models, summit.counts.transitions[0]
     untried = ~counts.any(axis=(0, 2, 3))
@@ -123,10 +124,13 @@ def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts 
     return Model(arms, units, frozen(counts.copy()), notes, converged, log_likelihood)
 
 
-def _search(sequences: Sequences, symbols: int, hiding: Hiding, effort: Effort) -> Search:
+def _search(sequences: Sequences, symbols: int, hiding: Hiding) -> Search:
+    """Close enough to compare sizes by, and for `borrow` to finish."""
     rng = np.random.default_rng(hiding.seed)
     starts = random_starts(sequences, hiding.states, symbols, hiding.restarts, rng)
-    return search(sequences, starts, weak_prior(sequences, hiding.states, symbols), effort, rng)
+    return search(
+        sequences, starts, weak_prior(sequences, hiding.states, symbols), _POOLED_EFFORT, rng
+    )
 
 
 def _check_log(log: Log, hiding: Hiding) -> None:
@@ -218,7 +222,7 @@ def _fewer_states_notes(
 ) -> list[str]:
     """Set the last state's gain against its price by the Bayesian information criterion."""
     fewer = hiding.states - 1
-    smaller = _search(pooled, symbols, replace(hiding, states=fewer), _ROUGH).best
+    smaller = _search(pooled, symbols, replace(hiding, states=fewer)).best
     gain = float(found.best.log_likelihood[0] - smaller.log_likelihood[0])
     tried = np.count_nonzero(found.best.counts.transitions.any(axis=(0, 1, 3, 4)))
     added = 2 * fewer * int(tried) + symbols

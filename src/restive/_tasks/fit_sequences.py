@@ -12,6 +12,7 @@ from restive._model.checks import checked_count, is_number
 from restive._model.errors import InputError
 from restive._model.stacking import dense, whole_numbers
 from restive._tasks.estimation.ascent import Effort
+from restive._tasks.estimation.passes import MOST_SPACE
 from restive._tasks.estimation.restarts import (
     RESTARTS,
     checked_restarts,
@@ -19,7 +20,7 @@ from restive._tasks.estimation.restarts import (
     search,
     weak_prior,
 )
-from restive._tasks.estimation.sequences import MOST_SPACE, Parameters, Sequences, normalised
+from restive._tasks.estimation.sequences import Parameters, Sequences, normalised
 
 _MOST_PROBABILITIES = 4_000_000
 

@@ -198,7 +198,7 @@ class _Watch:
         change = here.chances - self._before.chances
         # A chance that is tiny, but that EM is multiplying, has far to go.
         growth = (here.improved - here.chances) / np.maximum(here.improved, _TINY)
-        travel = np.maximum(np.abs(change), growth / 100).max(axis=1)
+        travel = np.maximum(np.abs(change), growth).max(axis=1)
         shrinkage = 1 - travel / np.maximum(self._travel, 1e-100)
         near = (travel < self._effort.tol * shrinkage) | (travel < self._effort.tol * 1e-6)
         self.converged |= near & self._was_near & moving

@@ -92,7 +92,7 @@ def search(
 
 
 def _frequencies(sequences: Sequences, symbols: int) -> Floats:
-    return normalised(np.bincount(sequences.shifted_symbols, minlength=symbols + 1)[1:] + 1.0)
+    return normalised(np.bincount(sequences.symbols + 1, minlength=symbols + 1)[1:] + 1.0)
 
 
 def _sample(sequences: Sequences, rng: np.random.Generator) -> Sequences:

@@ -31,7 +31,7 @@ class Timeline:
         channel = Channel(frozen(moves), frozen(signals.copy()), frozen(~shows), shows, False)
         beliefs = np.full((len(sequences.edges) - 1, size), 1 / size)
         history = np.empty((len(sequences.kinds), size)) if by_row else None
-        steps = (sequences.edges, sequences.moves.astype(np.int64), sequences.symbols)
+        steps = (sequences.edges, sequences.moves, sequences.symbols)
         advance_beliefs(channel, np.zeros(len(beliefs), np.int64), *steps, beliefs, history)
         return beliefs if history is None else history[self.arrivals]
 
