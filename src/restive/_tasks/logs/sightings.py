@@ -42,10 +42,11 @@ class Sightings:
             f"{_how_often(rate)} for {quoted(name)}"
             for name, rate in zip(actions, self.rates, strict=True)
         )
+        pattern = f"in the period {when} an action: {shares}"
+        if np.ptp(self.rates) == 0:
+            pattern = _how_often(self.rates[0])
         blank = f" A blank is the symbol {quoted(NOTHING_SEEN)}, as likely in every state."
-        return [
-            f"Symbols are seen in the period {when} an action: {shares}.{blank * self.is_patchy}"
-        ]
+        return [f"Symbols are seen {pattern}.{blank * self.is_patchy}"]
 
 
 def read_sightings(log: Log) -> Sightings:
