@@ -9,7 +9,7 @@ from scipy import stats
 
 import restive as rs
 from restive._tasks.comparing.intervals import mean_less_luck
-from restive._tasks.comparing.starts import drawn_starts
+from restive._tasks.comparing.starts import starts_of
 from restive._tasks.model import Units
 
 START = [0, 1, 2, 0]
@@ -164,7 +164,7 @@ def test_unseen_units_start_where_the_model_puts_them():
     moves = [rng.dirichlet(np.ones(size), (2, size)) for size in (3, 2)]
     arms = rs.Arms(moves, [rng.random((2, size)) for size in (3, 2)], type_of=[0, 0, 0, 0, 1])
     known = units([2, 0, 1, -1, -1], [0, 2, 1, 0, 0])
-    starts, notes = drawn_starts(arms, known, 8000, 0)
+    starts, notes = starts_of(arms, known, 8000, 0)
     idle, active = moves[0]
     seen = [np.eye(3)[2], active[0] @ idle, idle[1]]
     shares = (starts[..., np.newaxis] == np.arange(3)).mean(axis=0)
@@ -172,7 +172,7 @@ def test_unseen_units_start_where_the_model_puts_them():
 
     problem = rs.Problem(arms, 1)
     made = rs.compare(problem, known, "myopic", 2, 50)
-    same = drawn_starts(arms, known, 50, 0)[0]
+    same = starts_of(arms, known, 50, 0)[0]
     assert made.bound == pytest.approx(rs.bound(problem, same, 2).value)
     assert made.notes == tuple(notes)
     assert len(notes) == 3
