@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from restive._simulation.simulate import simulate as simulate
     from restive._solvers.bound import Bound as Bound
     from restive._solvers.bound import bound as bound
+    from restive._solvers.hidden_index.index import hidden_gittins as hidden_gittins
     from restive._solvers.indices import Indices as Indices
     from restive._solvers.indices import gittins as gittins
     from restive._solvers.indices import whittle as whittle
@@ -47,6 +48,7 @@ _HOMES = {
     "compare": "_tasks.compare",
     "fit": "_tasks.fit",
     "gittins": "_solvers.indices",
+    "hidden_gittins": "_solvers.hidden_index.index",
     "load": "_tasks.files",
     "optimum": "_solvers.optimum",
     "plan": "_tasks.plan",

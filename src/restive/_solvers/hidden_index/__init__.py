@@ -1,0 +1,1 @@
+"""The Gittins index of hidden arms, between guaranteed bounds."""
