@@ -1,4 +1,4 @@
-"""Saving and loading models and trained policies."""
+"""Saving and loading models, trained policies and hidden indices."""
 
 import os
 from collections.abc import Callable
@@ -13,20 +13,24 @@ from restive._model.checks import check_type
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._policies.base import Policy
+from restive._solvers.hidden_index.index import HiddenIndex
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
 from restive._tasks.arms_files import arms_archive, restore_arms
 from restive._tasks.consistency import check_consistent
+from restive._tasks.index_files import index_archive, restore_index
 from restive._tasks.model import Model, Units
 from restive._tasks.model_json import parse_model
 from restive._tasks.writing import write_whole
+
+Saved = Model | Arms | Policy | HiddenIndex
 
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _UNIT_TEXTS = ("ids", "last_seen")
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
 
-def save(model: Model | Arms | Policy, path: str | os.PathLike[str]) -> None:
-    """Write a model, bare arms or a trained policy to one file that `load` gives back exactly.
+def save(model: Saved, path: str | os.PathLike[str]) -> None:
+    """Write a model, bare arms, a trained policy or a hidden index to one file for `load`.
 
     An existing file is replaced in one step, so a failure leaves it whole.
     """
@@ -51,17 +55,19 @@ def read_file(name: str) -> bytes:
         raise InputError(f"{name} cannot be read: {cause}. Check the path.") from None
 
 
-def encode(model: Model | Arms | Policy) -> bytes:
+def encode(model: Saved) -> bytes:
     """The content of the file that `save` writes."""
     if isinstance(model, Arms):
         return pack(arms_archive(model, "arms"))
     if isinstance(model, Policy):
         return pack(_policy_archive(model))
+    if isinstance(model, HiddenIndex):
+        return pack(index_archive(model))
     check_type("model", model, Model, "Call save(model, path) with a Model, Arms or a policy.")
     return pack(_model_archive(model))
 
 
-def decode(content: bytes, name: str) -> Model | Arms | Policy:
+def decode(content: bytes, name: str) -> Saved:
     """Like `load`, for the content of the file called `name`."""
     if is_archive(content):
         return _restore(unpack(content, name), name)
@@ -118,10 +124,11 @@ def _policy_archive(policy: Policy) -> Archive:
     return policy_archive(cast(Any, policy))
 
 
-def _restore(archive: Archive, name: str) -> Model | Arms | Policy:
-    restorers: dict[str, Callable[[Archive], Model | Arms | Policy]] = {
+def _restore(archive: Archive, name: str) -> Saved:
+    restorers: dict[str, Callable[[Archive], Saved]] = {
         "arms": restore_arms,
         "model": _restore_model,
+        "hidden-index": restore_index,
     }
     if archive.kind == "policy":
         from restive._tasks.policy_files import restore_policy
@@ -137,7 +144,7 @@ def _restore(archive: Archive, name: str) -> Model | Arms | Policy:
     try:
         return restorers[archive.kind](archive)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-        whole = "policy" if archive.kind == "policy" else "model"
+        whole = {"policy": "policy", "hidden-index": "hidden index"}.get(archive.kind, "model")
         raise damaged(name, f"its parts do not make a {whole}") from error
 
 
