@@ -13,13 +13,15 @@ import restive as rs
 
 DISCOUNT, PERIODS = 0.9, 100
 RANGES = ("far", "near")
-MOVES = [[[0.6, 0.4], [0.3, 0.7]], [[0.55, 0.45], [0.35, 0.65]]]
-RADAR = [[0.8, 0.2], [0.2, 0.8]]
-COSTS = [[1, 3], [1, 3]]
+MOVES = [[0.95, 0.05], [0.1, 0.9]]
+RADAR = [[0.65, 0.35], [0.35, 0.65]]
+COSTS = [1, 3]
 
 
 def main(path="hidden_tracking.png", seed=0):
-    arms = rs.hidden.from_tax(MOVES, COSTS, DISCOUNT, emissions=RADAR, state_labels=RANGES)
+    arms = rs.hidden.from_tax(
+        MOVES, COSTS, DISCOUNT, emissions=RADAR, state_labels=RANGES, type_of=[0, 0]
+    )
     problem = rs.Problem(arms, budget=1, discount=DISCOUNT, spend="exactly")
     start = np.full((2, 2), 0.5)
 
@@ -38,7 +40,7 @@ def main(path="hidden_tracking.png", seed=0):
     for target in range(2):
         spells = [(period, 1) for period in np.flatnonzero(watched == target)]
         timeline.broken_barh(spells, (target - 0.4, 0.8), color=f"C{target}", linewidth=0)
-        lower = index.at(run.beliefs[0, :-1, target], target).lower
+        lower = index.at(run.beliefs[0, :-1, target]).lower
         indices.stairs(lower, baseline=None, label=f"Target {target}")
     timeline.set(yticks=[0, 1], ylabel="Watched")
     indices.set(xlabel="Period", ylabel="Gittins index")

@@ -190,6 +190,9 @@ def test_the_shortcuts_rank_by_the_observed_index():
     }.items():
         actions = rs.policy(name, problem).act(beliefs)
         assert_array_equal(actions, np.eye(5)[scores.argmax(axis=1)])
+    twins = rs.Problem(rs.Arms.rested(MOVES, [1, 0], emissions=SIGNALS, type_of=[0, 0]), 1)
+    for seed in range(4):
+        assert rs.policy("gittins-map", twins, seed).act([[0.6, 0.4], [0.9, 0.1]])[1] == 1
 
 
 @pytest.mark.parametrize("paid_by", ["idle", "all"])
@@ -221,3 +224,12 @@ def test_hidden_arms_are_saved_whole(emitted_by, tmp_path):
     loaded = rs.load(tmp_path / "arms.restive")
     assert_array_equal(loaded.emissions, arms.emissions)
     assert (loaded.emitted_by, loaded.symbol_labels) == (emitted_by, ("a", "b"))
+
+
+def test_a_constant_idle_reward_is_rested_at_any_size():
+    moves = [[np.eye(2), MOVES], [[[1]], [[1]]]]
+    arms = rs.Arms(
+        moves, [[[2, 2], [3, 2]], [[2], [2.5]]], emissions=[[None, SIGNALS], [None, [[1]]]]
+    )
+    assert rs.policy("auto", rs.Problem(arms, 1)).name == "gittins"
+    assert_allclose(rs.gittins(arms.observed).values[:, 0], [1, 0.5])

@@ -51,8 +51,8 @@ def open_model(
         loaded = load(path)
         if not isinstance(loaded, Arms | Model):
             raise InputError(
-                f"{path} is a trained policy, not a model. Give a log or a model, and name this "
-                "file with --policy."
+                f"{path} is a trained policy or an index, not a model. Give a log or a model. "
+                "If it is a policy, name this file with --policy."
             )
         return Model(loaded) if isinstance(loaded, Arms) else loaded
 
@@ -72,7 +72,7 @@ def open_policy(path: str) -> "Policy":
     from restive._tasks.files import load
 
     if not isinstance(loaded := load(path), Policy):
-        raise InputError(f"{path} is a model, not a policy. Give a file from `restive train`.")
+        raise InputError(f"{path} is not a policy. Give a file from `restive train`.")
     return loaded
 
 

@@ -202,10 +202,12 @@ class Arms:
             return True
         if self.is_hidden and self.informs[:, 0].any():
             return False
-        idle = self._moves[:, 0]
+        idle, earned = self._moves[:, 0], self._gains[:, 0]
         return bool(
             idle[0, 0, 0] == 1
-            and (self._gains[:, 0] == self._gains[:, 0, :1]).all()
+            and (
+                (earned == earned[:, :1]) | (np.arange(self.n_states) >= self.sizes[:, None])
+            ).all()
             and (idle.diagonal(axis1=1, axis2=2) == 1).all()
             and np.count_nonzero(idle) == self.n_types * self.n_states
         )

@@ -6,14 +6,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._policies.base import BeliefPolicy
 from restive._policies.selection import quota
-from restive._solvers.hidden_index.index import HiddenIndex, checked_tol, hidden_gittins
+from restive._solvers.hidden_index.index import (
+    HiddenIndex,
+    checked_tol,
+    default_tol,
+    hidden_gittins,
+)
 
-_RELATIVE_TOL = 1e-3
 _DECISION_SHARE = 1 / 30  # of the index's work limit: a simulation makes many decisions
 
 
@@ -52,7 +55,7 @@ class HiddenGittins(BeliefPolicy):
         check_problem(problem)
         super().__init__(problem, "gittins", seed)
         if index is None:
-            index = hidden_gittins(problem.arms, problem.discount, _default_tol(problem.arms))
+            index = hidden_gittins(problem.arms, problem.discount, default_tol(problem.arms))
         _check_suits(index, problem)
         self.tol = index.tol if tol is None else checked_tol(tol)
         self.index, self._first_index = index, index.copy()
@@ -152,14 +155,6 @@ def _groups(types: Ints, beliefs: Floats) -> tuple[Ints, Ints]:
     places = np.empty(len(order), np.int64)
     places[order] = is_new.cumsum() - 1
     return order[is_new], places
-
-
-def _default_tol(arms: Arms) -> float:
-    own = np.arange(arms.n_states) < arms.sizes[:, np.newaxis]
-    gains = (arms.rewards[:, 1] - arms.rewards[:, 0])[own]
-    largest = float(np.abs(gains).max())
-    # No finer than floats can tell rewards apart.
-    return max(_RELATIVE_TOL * float(np.ptp(gains)), 1e-13 * largest) or _RELATIVE_TOL
 
 
 def _check_suits(index: HiddenIndex, problem: Problem) -> None:

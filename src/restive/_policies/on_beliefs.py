@@ -28,10 +28,11 @@ class Expected(BeliefPolicy):
 
 
 class Likeliest(Expected):
-    """Ranks by those advantages in the likeliest state, or the first of several."""
+    """Ranks by those advantages in the likeliest state, and the many ties by expectation."""
 
     def advantages_at(self, beliefs: Floats) -> Floats:
-        return self._table[np.arange(len(self._table)), :, beliefs.argmax(axis=-1)]
+        likeliest = self._table[np.arange(len(self._table)), :, beliefs.argmax(axis=-1)]
+        return np.asarray(likeliest + 1e-10 * (super().advantages_at(beliefs) - likeliest))
 
 
 class OnChain(Policy):

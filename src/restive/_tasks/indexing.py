@@ -5,14 +5,14 @@ import polars as pl
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
+from restive._model.wording import counted
 from restive._solvers.belief_chain import belief_chain
+from restive._solvers.hidden_index.index import default_tol, hidden_gittins
 from restive._solvers.indices import whittle
 from restive._solvers.relaxation import own_states
 from restive._tasks.consistency import check_consistent
 from restive._tasks.model import Model
 from restive._tasks.tables import belief_columns, group_column, labelled, name_types
-
-_RELATIVE_WIDTH = 1e-3
 
 Columns = dict[str, object]
 
@@ -61,4 +61,13 @@ def _on_chain(
 def _bracketed(
     arms: Arms, types: Ints, beliefs: Floats, discount: float
 ) -> tuple[Columns, list[str]]:
-    raise NotImplementedError
+    index = hidden_gittins(arms, discount, default_tol(arms))
+    lower, upper = np.empty((2, len(types)))
+    order = np.argsort(types, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(types[order])) + 1):
+        distinct, places = np.unique(beliefs[rows], axis=0, return_inverse=True)
+        found = index.at(distinct, types[rows[0]])
+        lower[rows], upper[rows] = found.lower[places], found.upper[places]
+    wide = int(np.count_nonzero(upper - lower > index.tol))
+    note = f"The work limit left {counted(wide, 'bracket')} wider than {index.tol:.3g}."
+    return {"index": lower, "upper": upper}, [note] * bool(wide)

@@ -17,8 +17,9 @@ from restive._model.stacking import dense
 from restive._solvers.hidden_index.ladder import Ladder
 from restive._solvers.hidden_index.levels import Learner
 
-METHODS = ("bracket",)
+METHODS = ("bracket", "return-to-state")
 MAX_WORK = 6e10
+_RELATIVE_TOL = 1e-3
 _NARROWEST = 1e-12  # of the range of rewards
 _MOST_CELLS = 1 << 26
 _RESERVE, _LAST_TRIES = 0.1, 4
@@ -92,8 +93,8 @@ class HiddenIndex:
         arm_type = self._checked_type(arm_type)
         tol = self.tol if tol is None else checked_tol(tol)
         points = self._checked_beliefs(beliefs, arm_type)
-        # Dispatch on `self.method` here. `branches_of` and `rewards_of` describe the arm.
-        lower, upper = self._by_bracketing(points, arm_type, tol)
+        solve = self._by_bracketing if self.method == "bracket" else self._by_returning
+        lower, upper = solve(points, arm_type, tol)
         return Brackets(frozen(lower), frozen(upper), frozen(upper - lower <= tol))
 
     def vectors(self, arm_type: int = 0) -> Vectors:
@@ -158,6 +159,15 @@ class HiddenIndex:
             lower, upper, _ = self.narrow(beliefs, arm_type, (lower, upper), widths, work)
         return lower, upper
 
+    def _by_returning(self, beliefs: Floats, arm_type: int, tol: float) -> tuple[Floats, Floats]:
+        from restive._solvers.return_to_state import bracket
+
+        arm = branches_of(self.arms, arm_type, self.discount), rewards_of(self.arms, arm_type)
+        error = self._units(arm_type).error
+        found = [bracket(*arm, belief, self.discount, tol - 3 * error) for belief in beliefs]
+        lower, upper = np.reshape(found, (-1, 2)).T
+        return lower - error, upper + error
+
     def _units(self, arm_type: int) -> Units:
         rewards = rewards_of(self.arms, arm_type)
         least, most = float(rewards.min()), float(rewards.max())
@@ -209,7 +219,8 @@ def hidden_gittins(
         arms: Rested arms with emissions.
         discount: From 0 to below 1.
         tol: How far apart the bounds may be, in units of reward.
-        method: "bracket".
+        method: "bracket"; or "return-to-state", the paper's alpha-vector iteration, which solves
+            each belief afresh and suits only small arms.
         max_work: The limit for each call of `at`, in counted operations of very roughly a
             nanosecond. A belief that it cuts short has `converged` false and valid bounds.
 
@@ -223,6 +234,15 @@ def checked_tol(tol: float) -> float:
     if not (is_number(tol) and tol > 0):
         raise InputError(f"tol is {tol!r}. Give a number above 0, in units of reward.")
     return float(tol)
+
+
+def default_tol(arms: Arms) -> float:
+    """A tolerance that suits the scale of the rewards."""
+    own = np.arange(arms.n_states) < arms.sizes[:, np.newaxis]
+    gains = (arms.rewards[:, 1] - arms.rewards[:, 0])[own]
+    largest = float(np.abs(gains).max())
+    # No finer than floats can tell rewards apart.
+    return max(_RELATIVE_TOL * float(np.ptp(gains)), 1e-13 * largest) or _RELATIVE_TOL
 
 
 def rewards_of(arms: Arms, arm_type: int) -> Floats:
@@ -251,8 +271,6 @@ def _check_rested(arms: Arms) -> None:
             f"An index weighs one action against idling, but these arms have {arms.n_actions} "
             "actions. Keep idle and one other action."
         )
-    if arms.is_rested:
-        return
     own, idle = np.arange(arms.n_states) < arms.sizes[:, np.newaxis], arms.rewards[:, 0]
     faults = {
         "moves": (arms.transitions[:, 0] != np.eye(arms.n_states)).any(axis=(1, 2)),
