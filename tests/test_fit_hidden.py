@@ -159,13 +159,34 @@ def test_nothing_is_impossible_next_week():
     assert min(arms.transitions.min(), arms.emissions.min()) > 1e-6
 
 
-@pytest.mark.parametrize(("earner", "on_calls"), [("state", 0), ("state", 1), ("symbol", 0)])
+@pytest.mark.parametrize("on_calls", [0, 1])
+@pytest.mark.parametrize("earner", ["state", "symbol"])
 def test_a_reward_column_may_follow_the_state_or_the_symbol(earner, on_calls):
     earned = 10 * (STATES if earner == "state" else SYMBOLS) - 2 * ACTIONS + LUCK[1] - 0.5
     log = as_log(np.where(on_calls > ACTIONS, -1, SYMBOLS), ACTIONS, pay=pl.Series(earned.ravel()))
     worth = 10 * (np.arange(2) if earner == "state" else SIGNALS[:, 1])
     rewards = fit(log, rewards=None, reward_column="pay").arms.rewards[0]
     np.testing.assert_allclose(rewards, [worth, worth - 2], atol=0.5)
+
+
+@pytest.mark.parametrize("on_calls", [0, 1])
+@pytest.mark.parametrize("earner", ["state", "symbol"])
+def test_a_reward_column_may_pay_only_for_acting_and_differ_by_group(earner, on_calls):
+    scale = 1 + np.arange(len(STATES))[:, np.newaxis] % 2
+    earned = (STATES if earner == "state" else SYMBOLS) * ACTIONS * scale
+    columns = {"pay": earned.ravel(), "band": scale.repeat(STATES.shape[1])}
+    columns = {name: pl.Series(values) for name, values in columns.items()}
+    log = as_log(np.where(on_calls > ACTIONS, -1, SYMBOLS), ACTIONS, **columns)
+    model = fit(log, rewards=None, reward_column="pay", group="band")
+    worth = np.arange(2) if earner == "state" else model.arms.emissions[0, 1, :, 1]
+    expected = [[0 * worth, worth], [0 * worth, 2 * worth]]
+    np.testing.assert_allclose(model.arms.rewards, expected, atol=0.1)
+    assert not noted(model, "reward column")
+
+
+def test_an_action_without_any_recorded_reward_gets_a_note():
+    log = SMALL.with_columns(pay=pl.when(action=1).then((pl.col("state") == "took") * 1.0))
+    assert noted(fit(log, rewards=None, reward_column="pay"), 'no value for action "0"')
 
 
 def test_the_order_of_rows_and_the_seed_do_not_matter():

@@ -89,8 +89,9 @@ def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts 
         rewards, reward_notes = estimate_hidden_rewards(log, log.reward, beliefs, signals)
 
     # Rounded, so that states of equal worth fall in the order of their symbols.
-    worth = rewards[:, 0].mean(axis=0)
-    worth = np.round(worth / (np.abs(worth).max() or 1), 9)
+    means = rewards.mean(axis=0)
+    grain = max(np.ptp(means, axis=1).max() / 1e3, np.abs(means[0]).max() / 1e9) or 1
+    worth = np.round((means[0] - means[0].min()) / grain)
     order = np.lexsort((signals @ np.arange(symbols), worth))
     signals, counts = signals[order], counts[:, :, order[:, np.newaxis], order]
     emissions = sightings.emissions(signals)
