@@ -17,17 +17,32 @@ from restive._model.errors import InputError
 MOST_STATES = 6
 _MOST_ITERATIONS = 20_000
 _MOST_PAIRS = 50_000_000  # of vectors and vertices, in one comparison
+_MOST_WORK = 10_000_000_000  # in such pairs, for one belief
+_PAIRS_PER_VERTEX = 2000  # what it costs to find one
 _ROUNDING = 1e-10
 
 
-class _TooManyVectors(Exception):
+class _TooMuchWork(Exception):
     pass
+
+
+class _Meter:
+    """Counts work, not time, so that the bounds are the same on every machine."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_WORK
+
+    def heights(self, vectors: Floats, vertices: Floats) -> Floats:
+        self._left -= len(vertices) * (len(vectors) + _PAIRS_PER_VERTEX)
+        if self._left < 0 or len(vectors) * len(vertices) > _MOST_PAIRS:
+            raise _TooMuchWork
+        return vertices @ vectors.T
 
 
 def bracket(
     branches: Floats, rewards: Floats, belief: Floats, discount: float, tol: float
 ) -> tuple[float, float]:
-    """Bounds on the index, `tol` apart unless the vectors grow too many first.
+    """Bounds on the index, `tol` apart unless a limit on work is reached first.
 
     `branches [Y,S,S]` are the matrices D_y.
     """
@@ -41,14 +56,14 @@ def bracket(
         return least, least
     gains, wanted = (rewards - least) / spread, max(tol / spread, 4 * _ROUNDING)
     lower, upper = float(gains @ belief), 1.0
-    vectors, slack = np.zeros((1, len(gains))), 1e-3
+    vectors, slack, meter = np.zeros((1, len(gains))), 1e-3, _Meter()
     for _ in range(_MOST_ITERATIONS):
         if (width := upper - lower) <= wanted:
             break
         try:
-            improved, restart, lost = _backed_up(vectors, branches, gains, belief, slack)
-            fall, rise = _excess(vectors, improved), _excess(improved, vectors) + lost
-        except (_TooManyVectors, QhullError):
+            improved, restart, lost = _backed_up(vectors, branches, gains, belief, slack, meter)
+            fall, rise = _excess(vectors, improved, meter), _excess(improved, vectors, meter) + lost
+        except (_TooMuchWork, QhullError):
             break
         # MacQueen's bounds: all later changes lie between this one's least and greatest.
         lower = max(lower, (1 - discount) * restart - discount * fall - _ROUNDING)
@@ -60,47 +75,42 @@ def bracket(
 
 
 def _backed_up(
-    vectors: Floats, branches: Floats, gains: Floats, belief: Floats, slack: float
+    vectors: Floats, branches: Floats, gains: Floats, belief: Floats, slack: float, meter: _Meter
 ) -> tuple[Floats, float, float]:
     """The next vectors, the value of restarting, and the most that pruning lost anywhere."""
     sums, restart, lost = gains[np.newaxis], float(gains @ belief), 0.0
     for branch in branches:
         options = vectors @ branch.T
         restart += float((options @ belief).max())
-        options, first_loss = _pruned(options, slack)
+        options, first_loss = _pruned(options, slack, meter)
         if len(sums) * len(options) * len(gains) > _MOST_PAIRS:
-            raise _TooManyVectors
+            raise _TooMuchWork
         crossed = (sums[:, np.newaxis] + options).reshape(-1, len(gains))
-        sums, second_loss = _pruned(crossed, slack)
+        sums, second_loss = _pruned(crossed, slack, meter)
         lost += first_loss + second_loss
-    kept, last_loss = _pruned(np.vstack([sums, np.full(len(gains), restart)]), 0)
+    kept, last_loss = _pruned(np.vstack([sums, np.full(len(gains), restart)]), 0, meter)
     return kept, restart, lost + last_loss
 
 
-def _pruned(vectors: Floats, slack: float) -> tuple[Floats, float]:
+def _pruned(vectors: Floats, slack: float, meter: _Meter) -> tuple[Floats, float]:
     """Vectors whose maximum is within `slack` of that of all, and how near it is.
 
     A convex function is farthest above a piecewise linear one at a vertex of the latter.
     """
     kept = np.unique(vectors.argmax(axis=0))
     while True:
-        heights = _heights(vectors, _vertices(vectors[kept]))
+        heights = meter.heights(vectors, _vertices(vectors[kept]))
         gaps = heights.max(axis=1) - heights[:, kept].max(axis=1)
         if gaps.max() <= slack + _ROUNDING / 100:
             return vectors[kept], float(gaps.max())
         kept = np.union1d(kept, heights[gaps >= max(slack, gaps.max() / 4)].argmax(axis=1))
 
 
-def _excess(above: Floats, below: Floats) -> float:
+def _excess(above: Floats, below: Floats, meter: _Meter) -> float:
     """The most by which the maximum of `above` exceeds that of `below`, over all beliefs."""
     vertices = _vertices(below)
-    return float((_heights(above, vertices).max(axis=1) - (vertices @ below.T).max(axis=1)).max())
-
-
-def _heights(vectors: Floats, beliefs: Floats) -> Floats:
-    if len(vectors) * len(beliefs) > _MOST_PAIRS:
-        raise _TooManyVectors
-    return beliefs @ vectors.T
+    high, low = (meter.heights(each, vertices).max(axis=1) for each in (above, below))
+    return float((high - low).max())
 
 
 def _vertices(vectors: Floats) -> Floats:
