@@ -233,3 +233,8 @@ def test_a_constant_idle_reward_is_rested_at_any_size():
     )
     assert rs.policy("auto", rs.Problem(arms, 1)).name == "gittins"
     assert_allclose(rs.gittins(arms.observed).values[:, 0], [1, 0.5])
+
+
+def test_a_tax_problem_takes_labels_from_an_iterator():
+    arms = rs.hidden.from_tax(np.eye(2), [1, 2], state_labels=iter(["new", "worn"]))
+    assert arms.state_labels == ("new", "worn")

@@ -1,5 +1,6 @@
 """Tax problems, in which waiting arms pay, as rested bandits."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +32,11 @@ def from_tax(
     checked_choice("paid_by", paid_by, ("idle", "all"))
     if (discount := checked_discount(discount)) == 1:
         raise InputError("A tax problem is converted for a discount below 1. Give one.")
+    # The options are read twice, and labels may come as an iterator.
+    options = {
+        name: list(given) if isinstance(given, Iterator) else given
+        for name, given in options.items()
+    }
     try:
         taxed = Arms.rested(transitions, costs, **options)
     except InputError as error:
