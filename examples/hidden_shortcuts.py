@@ -41,7 +41,7 @@ def study(problem, start, runs):
     }
 
 
-def main(path="hidden_shortcuts.png", runs=10_000):
+def main(path="hidden_shortcuts.png", runs=40_000):
     figure, shares = Figure(figsize=(8, 3.2), layout="constrained"), {}
     for axes, setting in zip(figure.subplots(1, 2), (replacement, exploration), strict=True):
         earned = study(*setting(), runs)
