@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from restive._model.arms import Arms as Arms
     from restive._model.errors import InputError as InputError
     from restive._model.problem import Problem as Problem
+    from restive._model.rules import Rules as Rules
     from restive._policies.base import Policy as Policy
     from restive._policies.registry import policy as policy
     from restive._simulation.simulate import Runs as Runs
@@ -43,6 +44,7 @@ _HOMES = {
     "Plan": "_tasks.plan",
     "Policy": "_policies.base",
     "Problem": "_model.problem",
+    "Rules": "_model.rules",
     "Runs": "_simulation.simulate",
     "bound": "_solvers.bound",
     "compare": "_tasks.compare",

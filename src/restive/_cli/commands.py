@@ -11,9 +11,10 @@ from restive._cli.options import (
     json_option,
     output_option,
     problem_options,
+    rule_options,
 )
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import named_policy, open_model
+from restive._cli.sources import named_policy, open_model, open_programme
 from restive._model.checks import checked_count, checked_discount
 from restive._model.errors import InputError
 
@@ -27,6 +28,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
 @problem_options
+@rule_options
 @click.option(
     "--method",
     "--policy",
@@ -62,13 +64,20 @@ def plan(
     checked_count("--seed", seed)
     checked_discount(discount)
     output = Output(path, json)
-    model = open_model(source, fitting, output)
+    model, rules = open_programme(source, fitting, output)
 
     from restive._tasks.plan import plan as make_plan
 
     policy = named_policy(method, output)
     made = make_plan(
-        model, budget, method=policy, discount=discount, spend=spend, costs=costs, seed=seed
+        model,
+        budget,
+        method=policy,
+        discount=discount,
+        spend=spend,
+        costs=costs,
+        rules=rules,
+        seed=seed,
     )
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
     facts |= {"bound": made.bound.value, "price": made.bound.price}

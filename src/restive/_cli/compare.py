@@ -6,9 +6,15 @@ import click
 from click.core import ParameterSource
 
 from restive._cli.messages import say, say_notes
-from restive._cli.options import fit_options, json_option, output_option, problem_options
+from restive._cli.options import (
+    fit_options,
+    json_option,
+    output_option,
+    problem_options,
+    rule_options,
+)
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import named_policy, open_model
+from restive._cli.sources import named_policy, open_programme
 from restive._model.checks import checked_count, checked_discount
 from restive._model.errors import InputError
 from restive._model.wording import quoted
@@ -35,6 +41,7 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
 @problem_options
+@rule_options
 @click.option(
     "--budgets",
     metavar="N,N,...",
@@ -86,7 +93,7 @@ def compare(
     checked_count("--seed", seed)
     checked_discount(discount)
     output = Output(path, json)
-    model = open_model(source, fitting, output)
+    model, rules = open_programme(source, fitting, output)
     if model.units is None:
         raise InputError(
             "The model has no units, so the runs have nowhere to start. "
@@ -96,7 +103,7 @@ def compare(
     from restive._tasks.compare import compare as make_comparison
     from restive._tasks.problems import problem_for
 
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
+    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
     made = make_comparison(problem, model.units, named, horizon, runs, seed, budgets=budgets)

@@ -74,6 +74,7 @@ def fit_options(command: _Command) -> _Command:
         _column("period", "The column of whole numbers or dates."),
         _column("state", "The column of states."),
         _column("action", "The column of actions."),
+        _column("eligible", "The column that says who may be acted on, if there is one."),
         click.option("--idle", metavar="ACTION", help="The action that means doing nothing."),
         click.option(
             "--state-order", metavar="A,B,...", help="Every state, in order along their scale."
@@ -98,11 +99,12 @@ def fit_options(command: _Command) -> _Command:
     return command
 
 
-def _uses(
+def _whole_amounts(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, int] | None:
+    flag = option.opts[0]
     amounts = _amounts(context, option, pairs) or {}
-    return {name: checked_count(f"--uses {name}", cost) for name, cost in amounts.items()} or None
+    return {name: checked_count(f"{flag} {name}", cost) for name, cost in amounts.items()} or None
 
 
 def problem_options(command: _Command) -> _Command:
@@ -123,10 +125,41 @@ def problem_options(command: _Command) -> _Command:
             "costs",
             metavar="ACTION=AMOUNT",
             multiple=True,
-            callback=_uses,
+            callback=_whole_amounts,
             help="How much of the budget an action uses.  [default: 1]",
         ),
         discount_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def rule_options(command: _Command) -> _Command:
+    """Who may be acted on, and when."""
+    options = (
+        click.option("--roster", metavar="FILE", help="A table of the units enrolled now."),
+        click.option(
+            "--cooldown",
+            type=int,
+            default=0,
+            metavar="K",
+            help="No action on a unit that had one in the previous K periods.",
+        ),
+        click.option(
+            "--longest-wait",
+            type=int,
+            metavar="K",
+            help="No eligible unit goes more than K periods in a row without an action.",
+        ),
+        click.option(
+            "--group-budget",
+            "group_budgets",
+            metavar="GROUP=N",
+            multiple=True,
+            callback=_whole_amounts,
+            help="The most of the budget that a group may use. Repeat for each group.",
+        ),
     )
     for option in reversed(options):
         command = option(command)

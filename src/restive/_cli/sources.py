@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restive._cli.output import Output
+from restive._model.checks import checked_count
 from restive._model.errors import InputError
 
 if TYPE_CHECKING:
+    from restive._model.rules import Rules
     from restive._policies.base import Policy
     from restive._tasks.model import Model
 
@@ -55,6 +57,26 @@ def open_model(
                 "If it is a policy, name this file with --policy."
             )
         return Model(loaded) if isinstance(loaded, Arms) else loaded
+
+
+def open_programme(
+    source: str, options: Mapping[str, Any], output: Output
+) -> tuple["Model", "Rules"]:
+    """Like `open_model`, for a command that also takes the options for rules."""
+    fitting = dict(options)
+    roster, longest = fitting.pop("roster"), fitting.pop("longest_wait")
+    cooldown = checked_count("--cooldown", fitting.pop("cooldown"))
+    longest = None if longest is None else checked_count("--longest-wait", longest)
+    budgets = fitting.pop("group_budgets") or {}
+    output.check([roster])
+    model = open_model(source, fitting, output)
+    if roster is not None:
+        names = {role: fitting.get(role) for role in ("unit", "group", "eligible")}
+        model = model.with_roster(roster, **names)
+
+    from restive._model.rules import Rules
+
+    return model, Rules(cooldown=cooldown, longest_wait=longest, group_budgets=budgets)
 
 
 def named_policy(given: str, output: Output) -> "str | Policy":

@@ -220,6 +220,12 @@ class Arms:
         sizes = np.flatnonzero(np.bincount(self._sizes)).tolist()
         return tuple((size, frozen(np.flatnonzero(self._sizes == size))) for size in sizes)
 
+    def with_types(self, type_of: ArrayLike) -> Self:
+        """The same types, with another list of arms."""
+        twin = copy.copy(self)
+        twin._type_of = _checked_type_of(type_of, self.n_types)
+        return twin
+
     def checked_states(self, states: ArrayLike, name: str = "states") -> Ints:
         """Return `states [..., N]` as integers, after checking that each arm has such a state."""
         array = whole_numbers(name, states)

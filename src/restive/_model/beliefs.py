@@ -27,11 +27,11 @@ def check_observed(arms: Arms, what: str, instead: str) -> None:
         raise InputError(f"{what} needs observed states, and these arms' are hidden. {instead}")
 
 
-def checked_start(arms: Arms, start: ArrayLike) -> Ints | Floats:
+def checked_start(arms: Arms, start: ArrayLike, name: str = "start") -> Ints | Floats:
     """States [...,N], or beliefs [...,N,S] if the states are hidden."""
-    if arms.is_hidden:
-        return checked_beliefs(arms, start, "start")
-    return arms.checked_states(start, "start")
+    return (
+        checked_beliefs(arms, start, name) if arms.is_hidden else arms.checked_states(start, name)
+    )
 
 
 def checked_beliefs(arms: Arms, given: ArrayLike, name: str = "beliefs") -> Floats:

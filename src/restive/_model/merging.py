@@ -24,7 +24,7 @@ def merge_types(problem: Problem) -> tuple[Problem, Ints]:
     if len(kept) == arms.n_types:
         return problem, np.arange(arms.n_types)
     merged = _part(arms, kept, np.arange(arms.n_actions), merged_as[arms.type_of])
-    return replace(problem, arms=merged), merged_as
+    return replace(problem, arms=merged, rules=None), merged_as
 
 
 def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
@@ -43,6 +43,7 @@ def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
         arms=arms if fits.all() else _part(arms, np.arange(arms.n_types), kept, arms.type_of),
         budget=problem.budget - problem.budget % math.gcd(*costs),
         costs=costs,
+        rules=None,
     )
     return part, np.where(fits, fits.cumsum() - 1, 1)
 

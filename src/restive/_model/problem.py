@@ -1,7 +1,7 @@
 """Arms together with the budget and the objective."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -10,7 +10,9 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_choice, checked_count, checked_discount
+from restive._model.conflicts import check_compatible
 from restive._model.errors import InputError
+from restive._model.rules import Limits, Rules, checked_limits
 
 Spend = Literal["at-most", "exactly"]
 MOST_COST = 1000
@@ -27,6 +29,7 @@ class Problem:
         spend: "at-most" may leave some of the budget unused; "exactly" must use it all.
         costs: [A] whole numbers, the budget that each action uses. Idle uses 0, and by default
             every other action uses 1.
+        rules: Who may be acted on, and when.
     """
 
     arms: Arms
@@ -35,6 +38,8 @@ class Problem:
     discount: float = 0.95
     spend: Spend = "at-most"
     costs: Sequence[int] = ()
+    rules: Rules | None = None
+    limits: Limits | None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         check_type("arms", self.arms, Arms, "For a fitted model, pass model.arms.")
@@ -48,6 +53,14 @@ class Problem:
                 f"A budget of exactly {self.budget} cannot be spent on {self.arms.n_arms} arms"
                 f'{priced}. Change the budget, or spend "at-most".'
             )
+        if self.rules is not None:
+            check_type("rules", self.rules, Rules, "Build them with restive.Rules(cooldown=2).")
+            object.__setattr__(self, "limits", checked_limits(self.rules, self.arms))
+        if self.limits is not None:
+            check_compatible(self.limits, self.budget, self.costs, exactly=self.spend == "exactly")
+
+    def without_rules(self) -> "Problem":
+        return self if self.rules is None else replace(self, rules=None)
 
 
 def _checked_costs(given: Iterable[int] | None, actions: int) -> tuple[int, ...]:

@@ -26,10 +26,11 @@ def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
         return simple.gittins(problem, seed)  # optimal, by Gittins's theorem
-    if not isinstance(start, Counts) and joint_work(problem) <= _MOST_OPTIMUM_SECONDS:
+    can_plan = problem.limits is None  # these two plan for a freedom that rules take away
+    if can_plan and not isinstance(start, Counts) and joint_work(problem) <= _MOST_OPTIMUM_SECONDS:
         with contextlib.suppress(InputError):  # a long-run average that does not settle
             return Optimal(problem, seed)
-    if decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds:
+    if can_plan and decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds:
         return LpUpdate(problem, seed, start=start, seconds=seconds)
     if has_index:
         with contextlib.suppress(InputError):  # too close to multichain

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
-from restive._model.beliefs import checked_beliefs
+from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.rules import Waits
 from restive._policies.selection import choose, new_tie_keys
+from restive._policies.within_rules import choose_within, preferring
 
 if TYPE_CHECKING:
     from restive._policies.lagrangian import Start
@@ -45,22 +47,30 @@ class Policy:
     def act(self, states: ArrayLike) -> Ints:
         """The actions [B,N] for `states [B,N]`, or [N] for [N]. Action 0 is idle.
 
-        Hidden arms take beliefs in place of states: [B,N,S], or [N,S].
+        Hidden arms take beliefs in place of states: [B,N,S], or [N,S]. The problem's rules are
+        applied as they stand in its first period.
         """
-        if self.problem.arms.is_hidden:
-            beliefs = checked_beliefs(self.problem.arms, states)
-            if beliefs.size == 0:
-                return np.zeros(beliefs.shape[:-1], np.int64)
-            batch = beliefs.reshape(-1, *beliefs.shape[-2:])
-            return self._decide_on_beliefs(batch).reshape(beliefs.shape[:-1])
-        checked = self.problem.arms.checked_states(states)
-        if checked.ndim > 2:
+        arms = self.problem.arms
+        known = checked_start(arms, states, "beliefs" if arms.is_hidden else "states")
+        shape = known.shape[: known.ndim - arms.is_hidden]
+        if len(shape) > 2:
             raise InputError(
-                f"states has shape {checked.shape}. Give one state for each arm, or rows of them."
+                f"states has shape {known.shape}. Give one state for each arm, or rows of them."
             )
-        if checked.size == 0:
-            return np.zeros_like(checked)
-        return self._decide(np.atleast_2d(checked)).reshape(checked.shape)
+        if known.size == 0:
+            return np.zeros(shape, np.int64)
+        batch: Any = known if len(shape) == 2 else known[np.newaxis]
+        if (limits := self.problem.limits) is None:
+            return self._unruled(batch).reshape(shape)
+        preferences = self.preferences(batch, limits.first_waits)
+        return choose_within(self.problem, preferences, self.tie_keys)[0].reshape(shape)
+
+    def preferences(self, known: Any, waits: Waits) -> Floats:
+        """Advantages [B,N,A] that rank every arm, for rules to choose by.
+
+        `known` has valid states [B,N], or beliefs [B,N,S].
+        """
+        return preferring(self._unruled(known), self.problem.arms.n_actions)
 
     def fresh(self) -> Self:
         """This policy as it was before it first acted. One that remembers returns a copy."""
@@ -69,6 +79,9 @@ class Policy:
     def for_problem(self, problem: Problem, start: "Start" = None) -> "Policy":
         """What `plan` and `compare` run on `problem`. A trained policy adapts to it, or refuses."""
         return self
+
+    def _unruled(self, known: Any) -> Ints:
+        return self._decide_on_beliefs(known) if known.ndim == 3 else self._decide(known)
 
     def _decide(self, states: Ints) -> Ints:
         """The actions [B,N] for valid `states [B,N]`, which must be left unchanged."""
@@ -91,6 +104,9 @@ class BeliefPolicy(Policy):
     def advantages_at(self, beliefs: Floats) -> Floats:
         """[B,N,A], each action's gain over idling, for valid `beliefs [B,N,S]`."""
         raise NotImplementedError
+
+    def preferences(self, known: Any, waits: Waits) -> Floats:
+        return self.advantages_at(known)
 
     def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
         return self._choose(self.advantages_at(beliefs))
@@ -121,5 +137,8 @@ class TablePolicy(Policy):
         """[K*S,A]. An arm's row is its entry in `first_cells` plus its state."""
         self.first_cells = frozen((arms.type_of * arms.n_states).astype(np.int32))
 
+    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+        return np.asarray(self.cells.take(self.first_cells + known, axis=0))
+
     def _decide(self, states: Ints) -> Ints:
-        return self._choose(self.cells.take(self.first_cells + states, axis=0))
+        return self._choose(self.preferences(states))

@@ -1,7 +1,7 @@
 """Re-planning the fluid problem from the current states, and rounding its first step."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from restive._kernels.threads import map_ranges
 from restive._model.checks import checked_count, checked_seconds
 from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
+from restive._model.rules import Waits
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
@@ -73,7 +74,10 @@ class LpUpdate(Policy):
         return table[self._merged_as][:, self._places], scores
 
     def _decide(self, states: Ints) -> Ints:
-        arms = self._scaled.problem.arms
+        return self._choose(self.preferences(states))
+
+    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+        arms, states = self._scaled.problem.arms, known
         scores = np.empty((*states.shape, arms.n_actions))
         rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
 
@@ -90,7 +94,7 @@ class LpUpdate(Policy):
 
         work = 1e9 * decision_seconds(self._scaled.problem, self.lookahead) * len(rows[0])
         map_ranges(lambda *span: [*map(decide_chain, range(*span))], len(rows), work_each=work)
-        return choose(self.problem, scores[..., self._places], self.tie_keys)
+        return scores[..., self._places]
 
     def _solve(self, fluid: Fluid, counts: Floats, states: Ints | None) -> tuple[Floats, Solution]:
         """The advantages [K,A,S] and the fluid solution."""

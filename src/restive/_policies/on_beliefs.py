@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from restive._kernels.arrays import Floats, Ints
 from restive._model.beliefs import checked_beliefs
 from restive._model.problem import Problem
+from restive._model.rules import Waits
 from restive._policies import registry, simple
 from restive._policies.base import BeliefPolicy, Policy, TablePolicy
 from restive._policies.lagrangian import Counts
@@ -58,14 +59,20 @@ class OnChain(Policy):
         twin.inner = self.inner.fresh()
         return twin
 
-    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
-        mixtures = self.chain.mixtures(beliefs)
+    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+        mixtures = self.chain.mixtures(known)
         if not isinstance(self.inner, TablePolicy):
-            return self.inner.act(mixtures.heaviest)
-        advantages = np.zeros((*beliefs.shape[:2], self.problem.arms.n_actions))
+            assert waits is not None
+            return self.inner.preferences(mixtures.heaviest, waits)
+        advantages = np.zeros((*known.shape[:2], self.problem.arms.n_actions))
         for action in range(1, advantages.shape[-1]):
             advantages[..., action] = mixtures.mean(self.inner.advantages[:, action])
-        return self._choose(advantages)
+        return advantages
+
+    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+        if isinstance(self.inner, TablePolicy):
+            return self._choose(self.preferences(beliefs))
+        return self.inner.act(self.chain.mixtures(beliefs).heaviest)
 
 
 def myopic(problem: Problem, seed: int) -> Policy:

@@ -1,17 +1,37 @@
 """The exactly optimal policy of a small problem."""
 
-from restive._kernels.arrays import Ints
+from functools import cached_property
+from typing import Any
+
+from restive._kernels.arrays import Floats, Ints
 from restive._model.problem import Problem
-from restive._policies.base import Policy
+from restive._model.rules import Waits
+from restive._policies.base import Policy, TablePolicy
+from restive._policies.lagrangian import lagrangian
 from restive._solvers.optimum import optimum
+
+_UNDER_RULES = (
+    "The optimum is that of the problem without its rules. They are kept to, but another method "
+    "may then do better."
+)
 
 
 class Optimal(Policy):
     """Looks up the optimal actions of each joint state. Ties go to those that spend least."""
 
     def __init__(self, problem: Problem, seed: int = 0) -> None:
-        super().__init__(problem, "optimal", seed)
-        self._optimum = optimum(problem)
+        super().__init__(problem, "optimal", seed, [_UNDER_RULES] * bool(problem.limits))
+        self._optimum = optimum(problem.without_rules())
+
+    def preferences(self, known: Any, waits: Waits) -> Floats:
+        """Its own choices, and then the others that are worth acting on, to take their places."""
+        others = self._runners_up.preferences(known)
+        is_chosen = super().preferences(known, waits) > 0
+        return others + is_chosen * (4 * abs(others).max() or 1)
+
+    @cached_property
+    def _runners_up(self) -> TablePolicy:
+        return lagrangian(self.problem, self.seed)
 
     def _decide(self, states: Ints) -> Ints:
         return self._optimum.act(states)

@@ -1,6 +1,8 @@
 """From scores to actions. Budget and ties are settled here and nowhere else."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +12,23 @@ from restive._kernels.knapsack import Knapsack, new_space, pack
 from restive._kernels.ranking import Ranking
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
-from restive._model.problem import Problem, fewest_actions
+from restive._model.problem import Problem, Spend, fewest_actions
 
 Keys = NDArray[np.uint64]
 
 _MOST_KNAPSACK_CELLS = 1_000_000
-_MOST_ARMS_AT_ONCE = 65_536
+MOST_ARMS_AT_ONCE = 65_536
 
 
-def choose(problem: Problem, advantages: Floats, tie_keys: Keys) -> Ints:
+class Purse(NamedTuple):
+    """The part of a problem that choosing needs."""
+
+    budget: int
+    spend: Spend
+    costs: Sequence[int]
+
+
+def choose(problem: Problem | Purse, advantages: Floats, tie_keys: Keys) -> Ints:
     """The actions [B,N] with the greatest total advantage that the budget allows.
 
     Args:
@@ -37,11 +47,11 @@ def choose(problem: Problem, advantages: Floats, tie_keys: Keys) -> Ints:
     if has_one_cost(problem):
 
         def fill(start: int, stop: int) -> None:
-            together = max(_MOST_ARMS_AT_ONCE // arms, 1)  # so that temporaries stay in cache
+            together = max(MOST_ARMS_AT_ONCE // arms, 1)  # so that temporaries stay in cache
             for first in range(start, stop, together):
                 part = slice(first, min(first + together, stop))
                 scores, best = _best_actions(advantages[part])
-                np.multiply(_among_best(problem, scores, tie_keys), best, out=actions[part])
+                np.multiply(among_best(problem, scores, tie_keys), best, out=actions[part])
 
         map_ranges(fill, runs, work_each=5 * arms)
         return actions
@@ -62,7 +72,7 @@ def new_tie_keys(problem: Problem, seed: int) -> Keys:
     return frozen(np.random.PCG64(seed).random_raw(problem.arms.n_arms))
 
 
-def has_one_cost(problem: Problem) -> bool:
+def has_one_cost(problem: Problem | Purse) -> bool:
     """Whether the budget is simply a number of arms."""
     return len(set(problem.costs[1:])) == 1
 
@@ -80,7 +90,7 @@ def new_ranking(problem: Problem, table: Floats, tie_keys: Keys) -> Ranking:
     return Ranking(all_ranks, actions, len(distinct), tie_ranks, quota(problem))
 
 
-def new_knapsack(problem: Problem, tie_keys: Keys) -> Knapsack:
+def new_knapsack(problem: Problem | Purse, tie_keys: Keys) -> Knapsack:
     """The budget in its largest whole unit, with as large a core as is useful and affordable."""
     unit, arms, exactly = math.gcd(*problem.costs), len(tie_keys), problem.spend == "exactly"
     costs = tuple(cost // unit for cost in problem.costs)
@@ -112,7 +122,7 @@ def _tie_order(tie_keys: Keys) -> Ints:
     return np.argsort(tie_keys, kind="stable")
 
 
-def _worth_acting(problem: Problem, scores: Floats) -> NDArray[np.bool_]:
+def _worth_acting(problem: Problem | Purse, scores: Floats) -> NDArray[np.bool_]:
     return np.ones(scores.shape, bool) if problem.spend == "exactly" else scores > 0
 
 
@@ -126,18 +136,18 @@ def _best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
     return scores, best
 
 
-def _among_best(problem: Problem, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
+def among_best(problem: Problem | Purse, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
     """Which arms to act on, in each row of `scores [B,N]`."""
-    most = quota(problem)
+    most = min(problem.budget // problem.costs[1], scores.shape[1])
     if most == 0:
         return np.zeros(scores.shape, bool)
     edge = np.partition(scores, -most, axis=1)[:, -most, np.newaxis]
     chosen = (scores >= edge) & _worth_acting(problem, scores)
     surplus = np.count_nonzero(chosen, axis=1) - most
     if len(crowded := np.flatnonzero(surplus > 0)):
-        last_first = _tie_order(tie_keys)[::-1]
-        tied = (scores[crowded] == edge[crowded])[:, last_first]
-        dropped = np.empty_like(tied)
-        dropped[:, last_first] = tied & (tied.cumsum(axis=1) <= surplus[crowded, np.newaxis])
-        chosen[crowded] &= ~dropped
+        rows, arms = np.nonzero(scores[crowded] == edge[crowded])
+        queue = np.lexsort((tie_keys[arms], rows))
+        from_last = np.searchsorted(rows, rows, "right") - np.arange(len(rows))
+        dropped = queue[from_last <= surplus[crowded[rows]]]
+        chosen[crowded[rows[dropped]], arms[dropped]] = False
     return chosen

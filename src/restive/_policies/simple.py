@@ -1,6 +1,6 @@
 """The baselines and the index policies."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,19 +10,23 @@ from restive._kernels.streams import Purpose, fill_uniform, stream
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
 from restive._model.problem import Problem
+from restive._model.rules import Waits
 from restive._model.wording import counted
 from restive._policies.base import Policy, TablePolicy
-from restive._policies.selection import choose, new_ranking
+from restive._policies.selection import new_ranking
 from restive._solvers import indices
 
 
 class Idle(TablePolicy):
-    """Never acts. As the baseline for the others, it alone may ignore an exact budget."""
+    """Never acts. As the baseline, it alone may ignore an exact budget or a longest wait."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         arms, notes = problem.arms, []
         if problem.spend == "exactly" and problem.budget:
             notes.append("Doing nothing does not spend the exact budget, so it is only a baseline.")
+        if problem.limits and problem.limits.longest_wait is not None:
+            notes.append("Doing nothing breaks the longest wait, so it is only a baseline.")
+        problem = problem.without_rules()
         nothing = np.zeros((arms.n_types, arms.n_actions, arms.n_states))
         super().__init__(problem, "idle", seed, nothing, notes)
 
@@ -52,17 +56,29 @@ class Random(Policy):
             if self._ranking is not None:
                 act_at_random(*place, self._ranking, new_ranks(1, arms), actions[start:stop])
             else:
-                draws = np.empty((stop - start, arms * (self.problem.arms.n_actions - 1)))
-                fill_uniform(*place, draws)
-                actions[start:stop] = _spend_all(self, draws.reshape(len(draws), arms, -1))
+                actions[start:stop] = self._choose(self._drawn(start, stop))
 
         map_ranges(fill, runs, work_each=2 * arms + 50)
         self._period += 1
         return actions
 
+    def preferences(self, known: Any, waits: Waits) -> Floats:
+        drawn = self._drawn(0, len(known))
+        self._period += 1
+        return drawn
+
+    def _drawn(self, first_run: int, last_run: int) -> Floats:
+        arms = self.problem.arms
+        draws = np.empty((last_run - first_run, arms.n_arms * (arms.n_actions - 1)))
+        fill_uniform(self._key, first_run, self._period, draws)
+        return _spending_all(self.problem, draws.reshape(len(draws), arms.n_arms, -1))
+
 
 class RoundRobin(Policy):
-    """Takes the arms in turn from arm 0. Each call carries on where the last one stopped."""
+    """Takes the arms in turn from arm 0. Each call carries on where the last one stopped.
+
+    Under rules, it takes those that have waited longest.
+    """
 
     def __init__(self, problem: Problem, seed: int) -> None:
         super().__init__(problem, "round-robin", seed)
@@ -74,9 +90,14 @@ class RoundRobin(Policy):
     def _decide(self, states: Ints) -> Ints:
         runs, arms = states.shape
         turns = np.roll(np.arange(arms - 1, -1, -1) / arms, self._next_arm)
-        actions = _spend_all(self, turns.reshape(1, arms, 1))
+        actions = self._choose(_spending_all(self.problem, turns.reshape(1, arms, 1)))
         self._next_arm = (self._next_arm + int(np.count_nonzero(actions))) % arms
         return actions.repeat(runs, axis=0)
+
+    def preferences(self, known: Any, waits: Waits) -> Floats:
+        arms = self.problem.arms.n_arms
+        turns = np.broadcast_to(waits.waited + np.arange(arms - 1, -1, -1) / arms, known.shape[:2])
+        return _spending_all(self.problem, turns[..., np.newaxis] / (turns.max() + 1))
 
 
 def myopic(problem: Problem, seed: int) -> TablePolicy:
@@ -129,11 +150,11 @@ def _check_two_actions(name: str, problem: Problem) -> None:
         )
 
 
-def _spend_all(policy: Policy, preferences: Floats) -> Ints:
-    """Spend as much as the budget allows. `preferences [B,N,A-1]`, below 1, say on what."""
-    problem, (runs, arms, _) = policy.problem, preferences.shape
+def _spending_all(problem: Problem, preferences: Floats) -> Floats:
+    """Advantages that use all of the budget. `preferences [B,N,A-1]`, below 1, say on what."""
+    runs, arms, _ = preferences.shape
     most = min(problem.budget, arms * max(problem.costs))
     # An action is worth its cost, and all preferences together less than one unit more.
     advantages = np.zeros((runs, arms, len(problem.costs)))
     advantages[..., 1:] = (preferences + most + 1) * problem.costs[1:]
-    return choose(problem, advantages, policy.tie_keys)
+    return advantages

@@ -16,6 +16,7 @@ from restive._policies import registry
 from restive._policies.base import Actor, Policy, TablePolicy
 from restive._policies.simple import Idle
 from restive._simulation.checking import checked_actions
+from restive._simulation.ruled import follow_rules
 from restive._simulation.simulator import Simulator, compiled_rule
 
 
@@ -83,15 +84,19 @@ def simulate(
     actor = registry.policy(policy, problem, seed)
     if isinstance(actor, Policy):
         actor = actor.fresh()
-    limits = replace(problem, budget=0, costs=()) if isinstance(actor, Idle) else problem
+    binding = (
+        replace(problem, budget=0, costs=(), rules=None) if isinstance(actor, Idle) else problem
+    )
 
     simulator = Simulator(problem.arms, start, runs, horizon, seed, bool(trajectories))
-    if isinstance(actor, TablePolicy) and _keeps_to_its_table(actor, problem):
-        simulator.follow(compiled_rule(limits, actor))
+    if binding.limits is not None:
+        follow_rules(problem, actor, simulator, seed)
+    elif isinstance(actor, TablePolicy) and _keeps_to_its_table(actor, problem):
+        simulator.follow(compiled_rule(binding, actor))
     else:
         for period in range(horizon):
             actions = actor.act(simulator.known())
-            simulator.step(period, checked_actions(limits, actions, runs, period))
+            simulator.step(period, checked_actions(binding, actions, runs, period))
 
     # Unlike a BLAS product, this sums each run in the same order however many there are.
     weights = problem.discount ** np.arange(horizon)
@@ -118,7 +123,7 @@ def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:
     """
     own = policy.problem
     return (
-        not (own.arms.is_hidden or problem.arms.is_hidden)
+        not (own.arms.is_hidden or problem.arms.is_hidden or own.limits)
         and getattr(policy.act, "__func__", None) is Policy.act
         and type(policy)._decide in (TablePolicy._decide, Idle._decide)
         and (own.budget, own.spend, own.costs) == (problem.budget, problem.spend, problem.costs)

@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
-from restive._model.beliefs import checked_beliefs
+from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._solvers.fluid import Fluid, pass_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
+from restive._solvers.ruled_bound import Whereabouts, loosened
 
 _MOST_STAGED_PERIODS = 400
 _MOST_DESCENT_SECONDS = 20
@@ -47,19 +48,38 @@ def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bou
     check_problem(problem)
     if horizon is not None:
         horizon = checked_count("horizon", horizon, least=1)
-    return bound_from_counts(*observed_form(problem, start), horizon)
+    return bound_from(*observed_form(problem, start), horizon)
 
 
-def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Floats]:
-    """A problem with observed states that has as high a bound, and its `state_counts`."""
-    if not problem.arms.is_hidden:
-        return problem, state_counts(problem.arms, start)
-    from restive._solvers.belief_chain import chain_problem
+def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabouts]:
+    """A problem with observed states that has as high a bound, and where its arms start."""
+    known = checked_start(problem.arms, start)
+    if not known.size:
+        raise InputError("start is empty. Give each arm's state.")
+    arms, weights = problem.arms.n_arms, np.ones(1)
+    if problem.arms.is_hidden:
+        from restive._solvers.belief_chain import chain_problem
 
-    if not (beliefs := checked_beliefs(problem.arms, start, "start")).size:
-        raise InputError("start is empty. Give each arm's belief.")
-    observed, chain = chain_problem(problem, beliefs)
-    return observed, chain.counts(chain.mixtures(beliefs))
+        problem, chain = chain_problem(problem, known)
+        states, weights, _ = chain.mixtures(np.asarray(known, float))
+    else:
+        states = np.asarray(known, np.int64)[..., np.newaxis]
+    runs = states.size // (arms * states.shape[-1])
+    parts = np.broadcast_arrays(np.arange(arms)[:, np.newaxis], states, weights / runs)
+    return problem, Whereabouts(*(part.ravel() for part in parts))
+
+
+def bound_from(problem: Problem, start: Whereabouts, horizon: int | None = None) -> Bound:
+    """Like `bound`, for observed arms."""
+    if problem.limits is None:
+        return bound_from_counts(problem, start.counts(problem.arms), horizon)
+    whole, *by_groups = (
+        [bound_from_counts(*part, horizon) for part in way] for way in loosened(problem, start)
+    )
+    for bounds in by_groups:
+        if (total := sum(each.value for each in bounds)) < whole[0].value:
+            return Bound(total, 0.0)  # the groups' budgets bind, so more in all buys nothing
+    return whole[0]
 
 
 def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
@@ -73,7 +93,7 @@ def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
 
 
 def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = None) -> Bound:
-    """Like `bound`, from the expected number of arms in each state, [K,S]."""
+    """Like `bound`, ignoring any rules, from the expected number of arms in each state, [K,S]."""
     scaled, discount = Scaled.of(problem), problem.discount
     offset = float(start.sum(axis=1) @ scaled.offsets)
     if horizon is None:

@@ -73,6 +73,11 @@ def optimum(problem: Problem) -> Optimum:
     """
     check_problem(problem)
     check_observed(problem.arms, "The exact optimum", 'Use restive.bound, and the policy "auto".')
+    if problem.limits is not None:
+        raise InputError(
+            "The exact optimum does not take rules. Use restive.bound, which does, or solve "
+            "problem.without_rules()."
+        )
     if math.isinf(joint_work(problem)):
         raise InputError(
             f"The problem is too large to solve exactly: {_excess(problem)}. {_ALTERNATIVE}"

@@ -17,13 +17,14 @@ from restive._model.wording import listed
 from restive._policies.base import Policy
 from restive._policies.simple import Idle
 from restive._simulation.simulate import simulate
-from restive._solvers.bound import bound_from_counts, observed_form
+from restive._solvers.bound import bound_from, observed_form
 from restive._solvers.optimum import joint_work
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.comparing.entrants import SETUP_SECONDS, Entrant, Entry, Policies
 from restive._tasks.comparing.intervals import UNDEFINED, Estimate, mean, mean_less_luck
 from restive._tasks.comparing.starts import starts_of
 from restive._tasks.model import Units
+from restive._tasks.problems import rules_for
 
 _log = logging.getLogger("restive")
 
@@ -54,8 +55,11 @@ def compare(
     """
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=2)
-    seed, swept = checked_count("seed", seed), _swept_problems(problem, budgets)
+    seed = checked_count("seed", seed)
     states, notes = starts_of(problem.arms, start, runs, seed)
+    if isinstance(start, Units):
+        problem = replace(problem, rules=rules_for(start, problem.rules))
+    swept = _swept_problems(problem, budgets)
     trial, entry = _Trial(problem, states, horizon, runs, seed), Entry(states, runs * horizon, seed)
     if policies is None:
         entrants, left_out = entry.defaults(problem)
@@ -112,10 +116,12 @@ class _Trial:
         self.problem, self._horizon = problem, horizon
         self._setting = (start, horizon, runs, seed)
         self._idle_returns = simulate(problem, "idle", *self._setting).returns
-        observed, self._counts = observed_form(problem, start)
+        observed, self._whereabouts = observed_form(problem, start)
         self._observed = observed.arms
         self._bounds: dict[int, float] = {}
-        self.idle = _expected_idle_return(observed, self._counts, horizon)
+        self.idle = _expected_idle_return(
+            observed, self._whereabouts.counts(observed.arms), horizon
+        )
         stake = problem.arms.n_arms * float(np.ptp(problem.arms.rewards))
         periods = float(np.sum(problem.discount ** np.arange(horizon)))
         self._negligible = 1e-10 * stake * periods + 1e-13 * abs(self.idle)
@@ -131,8 +137,8 @@ class _Trial:
             return self.idle
         if problem.budget not in self._bounds:
             _log.info("Finding the bound at a budget of %s.", f"{problem.budget:,}")
-            found = bound_from_counts(
-                replace(problem, arms=self._observed), self._counts, self._horizon
+            found = bound_from(
+                replace(problem, arms=self._observed), self._whereabouts, self._horizon
             )
             self._bounds[problem.budget] = found.value
         return self._bounds[problem.budget]
@@ -156,6 +162,11 @@ class _Trial:
         if self.problem.spend == "exactly" and self.problem.budget:
             notes.append(
                 "Idling does not spend the budget, so it is the baseline but cannot be the best."
+            )
+        elif self.problem.limits and self.problem.limits.longest_wait is not None:
+            notes.append(
+                "Idling breaks the longest wait, so it is the baseline but cannot be the best. "
+                "The bound leaves that rule out, so part of every gap is the rule's cost."
             )
         if ceiling < self.idle - self._negligible:
             notes.append(
@@ -234,7 +245,9 @@ def _table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
 
 
 def _is_infeasible(problem: Problem, entrant: Entrant) -> bool:
-    return isinstance(entrant.actor, Idle) and problem.spend == "exactly" and problem.budget > 0
+    must_act = problem.spend == "exactly" and problem.budget > 0
+    must_act |= problem.limits is not None and problem.limits.longest_wait is not None
+    return isinstance(entrant.actor, Idle) and must_act
 
 
 def _policy_notes(rivals: Sequence[Entrant], returns: Mapping[str, Floats]) -> list[str]:

@@ -19,8 +19,16 @@ def check_consistent(model: Model) -> None:
         )
     if units is None:
         return
-    for name in ("ids", "last_state", "periods_since_seen", "last_seen"):
-        if getattr(units, name).shape != (arms.n_arms,):
+    for name in (
+        "ids",
+        "last_state",
+        "periods_since_seen",
+        "last_seen",
+        "eligible",
+        "waited",
+        "acted_before",
+    ):
+        if getattr(units, name) is not None and getattr(units, name).shape != (arms.n_arms,):
             raise InputError(
                 f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
                 f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
+from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.checks import checked_choice
 from restive._model.errors import InputError
 from restive._model.problem import Problem
@@ -16,8 +16,9 @@ from restive._policies.base import BeliefPolicy, Policy, TablePolicy
 from restive._policies.lagrangian import Counts, Start, lagrangian
 from restive._policies.lp_update import LpUpdate
 from restive._policies.on_beliefs import OnChain
-from restive._policies.selection import Keys, choose
-from restive._tasks.expectation import expected_cells, expected_scores
+from restive._policies.selection import Keys
+from restive._policies.within_rules import choose_within, preferring
+from restive._tasks.expectation import expected_scores, whereabouts
 from restive._tasks.model import Units
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Decision(NamedTuple):
     actions: Ints
     scores: Floats
     """[N], the gain of each unit's action, or of its best one if it idles. NaN if unknown."""
+    forced: Bools
+    """[N], whether the longest wait settled it."""
     notes: tuple[str, ...]
 
 
@@ -46,9 +49,11 @@ def decide(
     states = units.last_state if known else None
     policy = _policy(problem, method, seed, Counts(counts) if states is None else states)
     if policy.name == "attention":
-        return _decision(policy, *_by_network(cast("Attention", policy), units, counts, tie_keys))
+        return _decision(
+            policy, tie_keys, *_by_network(cast("Attention", policy), units, counts, tie_keys)
+        )
     expected = partial(expected_scores, problem.arms, units)
-    return _decision(policy, *_by_table(policy, expected, counts, states, tie_keys))
+    return _decision(policy, tie_keys, *_by_table(policy, expected, counts, states, tie_keys))
 
 
 def decide_on_beliefs(
@@ -61,14 +66,18 @@ def decide_on_beliefs(
         is_exact = mixtures.weights.max(axis=1).min() > _AS_GOOD_AS_CERTAIN
         states = mixtures.heaviest if is_exact else None
         counts = policy.chain.counts(mixtures)
-        return _decision(policy, *_by_table(policy.inner, mixtures.mean, counts, states, tie_keys))
+        return _decision(
+            policy, tie_keys, *_by_table(policy.inner, mixtures.mean, counts, states, tie_keys)
+        )
     gains = cast(BeliefPolicy, policy).advantages_at(beliefs[np.newaxis])
-    return _decision(policy, choose(problem, gains, tie_keys)[0], gains[0])
+    return _decision(policy, tie_keys, gains[0], gains[0])
 
 
-def _decision(policy: Policy, actions: Ints, gains: Floats) -> Decision:
+def _decision(policy: Policy, tie_keys: Keys, preferences: Floats, gains: Floats) -> Decision:
+    """Choose by `preferences`, and score by `gains`. Both are [N,A]."""
+    [actions], [forced] = choose_within(policy.problem, preferences[np.newaxis], tie_keys)
     scores = np.where(actions > 0, gains[np.arange(len(gains)), actions], gains[:, 1:].max(axis=1))
-    return Decision(policy.name, actions, scores, policy.notes)
+    return Decision(policy.name, actions, scores, forced, policy.notes)
 
 
 def _policy(problem: Problem, method: str | Policy, seed: int, start: Start) -> Policy:
@@ -93,11 +102,14 @@ def _policy(problem: Problem, method: str | Policy, seed: int, start: Start) -> 
 
 def _by_network(
     policy: "Attention", units: Units, counts: Floats, tie_keys: Keys
-) -> tuple[Ints, Floats]:
+) -> tuple[Floats, Floats]:
     arms = policy.problem.arms
-    gains = policy.appraise(expected_cells(arms, units, counts))
+    gains = policy.appraise(whereabouts(arms, units, counts))
     gains[~np.isin(arms.type_of, arms.type_of[units.last_state >= 0]), 1:] = np.nan
-    return policy.select(_unknown_last(gains)[np.newaxis], tie_keys)[0], gains
+    preferences = _unknown_last(gains)
+    if policy.settings.variant == "paper" and policy.problem.limits is None:
+        preferences = preferring(policy.select(preferences[np.newaxis], tie_keys)[0], 2)
+    return preferences, gains
 
 
 def _unknown_last(gains: Floats) -> Floats:
@@ -110,10 +122,10 @@ def _by_table(
     counts: Floats,
     states: Ints | None,
     tie_keys: Keys,
-) -> tuple[Ints, Floats]:
-    """The actions [N] and gains [N,A]. `expected` gives each unit's mean of a table [K,S]."""
+) -> tuple[Floats, Floats]:
+    """The preferences and gains, [N,A]. `expected` gives each unit's mean of a table [K,S]."""
     problem, arms = policy.problem, policy.problem.arms
-    preferences = actions = None
+    preferences = None
     if isinstance(policy, TablePolicy):
         table = policy.advantages
     elif isinstance(policy, LpUpdate):
@@ -121,15 +133,16 @@ def _by_table(
     else:  # the joint optimum has no score for each unit, so it borrows one
         assert states is not None
         table = lagrangian(problem, 0, start=states).advantages
-        actions = _among_equals(policy.act(states), problem, states, tie_keys)
+        if problem.limits is None:
+            actions = _among_equals(policy.act(states), problem, states, tie_keys)
+            preferences = preferring(actions, arms.n_actions)
+        else:
+            [preferences] = policy.preferences(states[np.newaxis], problem.limits.first_waits)
 
     gains = np.zeros((arms.n_arms, arms.n_actions))
     for action in range(1, arms.n_actions):
         gains[:, action] = expected(table[:, action])
-    if actions is None:
-        preferences = _unknown_last(gains) if preferences is None else preferences
-        actions = choose(problem, preferences[np.newaxis], tie_keys)[0]
-    return actions, gains
+    return _unknown_last(gains) if preferences is None else preferences, gains
 
 
 def _among_equals(actions: Ints, problem: Problem, states: Ints, tie_keys: Keys) -> Ints:

@@ -1,17 +1,13 @@
 """Expectations over the states that the units may be in now."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._solvers.relaxation import own_states
+from restive._solvers.ruled_bound import Whereabouts
 from restive._tasks.carrying import carried_beliefs
 from restive._tasks.model import Units
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
@@ -52,10 +48,8 @@ def _means(group: Ints, values: Floats, weights: Floats, groups: int) -> Floats:
     return np.where(total > 0, means, np.nan)
 
 
-def expected_cells(arms: Arms, units: Units, counts: Floats) -> "csr_array[Any, Any]":
-    """[N,K*S], each unit's chance of each type and state, given the `expected_counts`."""
-    from scipy.sparse import csr_array
-
+def whereabouts(arms: Arms, units: Units, counts: Floats) -> Whereabouts:
+    """Each unit's chance of each state, given the `expected_counts`."""
     current = np.flatnonzero((units.last_state >= 0) & (units.periods_since_seen == 0))
     parts = [(current, units.last_state[current], np.ones(len(current)))]
     unseen = np.flatnonzero(units.last_state < 0)
@@ -64,9 +58,7 @@ def expected_cells(arms: Arms, units: Units, counts: Floats) -> "csr_array[Any, 
     for members, beliefs in (*blocks, (unseen, spread[arms.type_of[unseen]])):
         row, state = np.nonzero(beliefs)
         parts.append((members[row], state, beliefs[row, state]))
-    unit, state, chance = map(np.concatenate, zip(*parts, strict=True))
-    cell = arms.type_of[unit] * arms.n_states + state
-    return csr_array((chance, (unit, cell)), shape=(arms.n_arms, counts.size))
+    return Whereabouts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def expected_counts(arms: Arms, units: Units) -> Floats:

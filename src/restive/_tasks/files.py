@@ -25,6 +25,7 @@ from restive._tasks.writing import write_whole
 Saved = Model | Arms | Policy | HiddenIndex
 
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
+_OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before")
 _UNIT_TEXTS = ("ids", "last_seen")
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
@@ -106,8 +107,8 @@ def _model_archive(model: Model) -> Archive:
         archive.arrays["counts"] = model.counts
     if (units := model.units) is not None:
         archive.arrays |= {name: getattr(units, name) for name in _UNIT_ARRAYS}
-        if units.beliefs is not None:
-            archive.arrays["beliefs"] = units.beliefs
+        optional = {name: getattr(units, name) for name in _OPTIONAL_UNIT_ARRAYS}
+        archive.arrays |= {name: array for name, array in optional.items() if array is not None}
         texts = {name: getattr(units, name).to_list() for name in _UNIT_TEXTS}
         archive.details["units"] = texts | {"period": units.period}
     return archive
@@ -155,9 +156,8 @@ def _restore_model(archive: Archive) -> Model:
         state, since, actions = (
             archive.arrays[name].astype(np.int64, casting="safe") for name in _UNIT_ARRAYS
         )
-        units = Units(
-            ids, state, since, last_seen, actions, texts["period"], archive.arrays.get("beliefs")
-        )
+        optional = {name: archive.arrays.get(name) for name in _OPTIONAL_UNIT_ARRAYS}
+        units = Units(ids, state, since, last_seen, actions, texts["period"], **optional)
     notes = tuple(map(str, archive.details["notes"]))
     outcome = {name: archive.details.get(name) for name in ("converged", "log_likelihood")}
     model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes, **outcome)

@@ -21,6 +21,7 @@ from restive._tasks.logs.standing import last_of_each, read_units
 from restive._tasks.model import Model
 
 _MOST_PROBABILITIES = 100_000_000
+_ENOUGH_STEPS = 30
 
 
 def fit(
@@ -34,6 +35,7 @@ def fit(
     period: str = "period",
     state: str = "state",
     action: str = "action",
+    eligible: str | None = None,
     step: int | str | None = None,
     day_first: bool | None = None,
     idle: object = None,
@@ -60,6 +62,8 @@ def fit(
         period: The column of whole numbers or dates.
         state: The column of states. A blank is a missing state.
         action: The column of actions. A blank is an unknown or pending action.
+        eligible: The column that says whether a unit may be acted on. By default, one named
+            eligible if there is one. "" ignores that.
         step: The length of a period, inferred by default: a whole number for numbered periods,
             or for dates "day", "week", "month", "quarter", "year" or a multiple ("2 weeks").
         day_first: Whether 03/04/2024 is in April (True) or March (False), where no date shows it.
@@ -77,7 +81,7 @@ def fit(
     if day_first not in (None, True, False):
         raise InputError(f"day_first is {quoted(day_first)}. Give True or False.")
     columns = {"unit": unit, "period": period, "state": state, "action": action}
-    optional = {"group": group, "reward": reward_column}
+    optional = {"group": group, "reward": reward_column, "eligible": eligible or None}
     columns |= {role: name for role, name in optional.items() if name is not None}
     stated = None if rewards is None else read_rewards(rewards, columns)
     costs = read_costs(action_cost)
@@ -91,6 +95,7 @@ def fit(
         rewarded_states=stated.names("state") if stated else (),
         priced_actions=[name for given in amounts for name in given.names("action")],
         has_symbols=hiding is not None,
+        finds_eligible=eligible is None,
     )
     rows = read_log(log, layout)
     if stated is None and rows.reward is None:
@@ -156,14 +161,16 @@ def _count_steps(log: Log) -> tuple[Floats, list[str]]:
     same_unit, gaps = log.unit[1:] == log.unit[:-1], np.diff(log.period)
     adjacent = same_unit & (gaps == 1)
     with_states = adjacent & (log.state[:-1] >= 0) & (log.state[1:] >= 0)
-    usable = with_states & (log.action[:-1] >= 0)
-    pairs, near, known, used = (
-        int(mask.sum()) for mask in (same_unit, adjacent, with_states, usable)
+    with_action = with_states & (log.action[:-1] >= 0)
+    usable = _comparable(log, with_action)
+    pairs, near, known, complete, used = (
+        int(mask.sum()) for mask in (same_unit, adjacent, with_states, with_action, usable)
     )
     causes = {
         "across a gap": pairs - near,
         "with a missing state": near - known,
-        "with an unknown action": known - used,
+        "with an unknown action": known - complete,
+        "while not eligible": complete - used,
     }
     left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
     advice = ""
@@ -184,6 +191,18 @@ def _count_steps(log: Log) -> tuple[Floats, list[str]]:
     counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
     notes = [f"Counted {counted(used, 'step')}, and left out {left_out}.{advice}"] * (used < pairs)
     return counts.reshape(*log.shape, states), notes
+
+
+def _comparable(log: Log, steps: Bools) -> Bools:
+    """Ineligible units may fare differently, and would make idling look unlike acting for that.
+
+    So their idle steps are left out, in each state in which eligible units have enough.
+    """
+    if log.eligible is None:
+        return steps
+    idle, barred = steps & (log.action[:-1] == 0), log.eligible[:-1] == 0
+    others = np.bincount(log.state[:-1][idle & ~barred], minlength=log.shape[2])
+    return np.asarray(steps & ~(idle & barred & (others >= _ENOUGH_STEPS)[log.state[:-1]]))
 
 
 def _evidence_notes(log: Log, counts: Floats) -> list[str]:

@@ -1,10 +1,11 @@
 """A model: arms, and what is known of the units that they stand for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from restive._kernels.arrays import Floats, Ints
+from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 
 
@@ -22,6 +23,9 @@ class Units:
         period: The period to be planned, as text. None in a model that names no period.
         beliefs: [N,S] for hidden arms: each unit's chance of each state in the planned period.
             `last_state` then holds the last symbol.
+        eligible: [N], whether each may be acted on. None if all may.
+        waited: [N], the periods in a row without an action, before the planned one.
+        acted_before: [N], whether that wait began with an action, and not with the first row.
     """
 
     ids: pl.Series
@@ -31,6 +35,9 @@ class Units:
     actions_since_seen: Ints
     period: str | None
     beliefs: Floats | None = None
+    eligible: Bools | None = None
+    waited: Ints | None = None
+    acted_before: Bools | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +60,22 @@ class Model:
     notes: tuple[str, ...] = ()
     converged: bool | None = None
     log_likelihood: float | None = None
+
+    def with_roster(
+        self,
+        roster: Any,
+        *,
+        unit: str | None = None,
+        group: str | None = None,
+        eligible: str | None = None,
+    ) -> "Model":
+        """The model for just the units on a roster. Newcomers get their group's dynamics.
+
+        Args:
+            roster: A list of ids; or a path or a data frame with the column unit, and optionally
+                group and eligible.
+            unit, group, eligible: Other names that those columns may have.
+        """
+        from restive._tasks.roster import enrol
+
+        return enrol(self, roster, {"unit": unit, "group": group, "eligible": eligible})

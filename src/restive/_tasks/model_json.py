@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restive._kernels.arrays import Floats
+from restive._kernels.arrays import Bools, Floats
 from restive._model.arms import Arms
 from restive._model.beliefs import distributions
 from restive._model.errors import InputError
@@ -28,7 +28,7 @@ _MODEL_KEYS = (
     "period",
     "version",
 )
-_UNIT_KEYS = ("state", "belief", "type", "description")
+_UNIT_KEYS = ("state", "belief", "type", "eligible", "waited", "description")
 
 Members = Mapping[str, Node]
 Positions = dict[str, int]
@@ -251,8 +251,27 @@ def _units(top: Members, types: dict[str, _Type]) -> tuple[Units, list[int]]:
         actions_since_seen=np.zeros((0, 3), dtype=np.int64),
         period=period,
         beliefs=beliefs if is_hidden else None,
+        eligible=_eligibility(entries),
+        waited=np.array([_waited(members) for _, _, members in entries]),
+        acted_before=np.array(["waited" in members for _, _, members in entries]),
     )
     return units, type_of
+
+
+def _eligibility(entries: list[tuple[str, Node, Members]]) -> Bools | None:
+    stated = [members.get("eligible") for _, _, members in entries]
+    for node in filter(None, stated):
+        if not isinstance(node.value, bool):
+            raise node.mistyped("true or false")
+    return np.array([node is None or node.value for node in stated]) if any(stated) else None
+
+
+def _waited(members: Members) -> int:
+    if "waited" not in members:
+        return 0
+    if (periods := members["waited"].number()) % 1 or not 0 <= periods < 2**40:
+        raise members["waited"].mistyped("a whole number of periods")
+    return int(periods)
 
 
 def _belief(node: Node, members: Members, states: Positions) -> Floats:

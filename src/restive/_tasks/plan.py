@@ -12,12 +12,14 @@ from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
+from restive._model.rules import Rules
 from restive._model.wording import counted
 from restive._policies.base import Policy
-from restive._solvers.bound import Bound, bound, bound_from_counts
+from restive._solvers.bound import Bound, bound, bound_from, bound_from_counts
+from restive._tasks import remarks
 from restive._tasks.consistency import check_consistent
 from restive._tasks.deciding import Decision, decide, decide_on_beliefs
-from restive._tasks.expectation import expected_counts
+from restive._tasks.expectation import expected_counts, whereabouts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
 from restive._tasks.tables import belief_columns, group_column, labelled
@@ -55,7 +57,7 @@ class Plan:
         """The plan in one line."""
         when = "" if self.period is None else f" for period {self.period}"
         return (
-            f"Plan{when}: act on {len(self.chosen):,} of {_units(len(self.table))} "
+            f"Plan{when}: act on {len(self.chosen):,} of {counted(len(self.table), 'unit')} "
             f"(method {self.method}, discount {self.discount}). No policy can expect more than "
             f"{self.bound.value:,.7g} {'a period' if self.discount == 1 else 'in all'}, and the "
             f"budget's price is {self.bound.price:.3g}"
@@ -75,6 +77,7 @@ def plan(
     discount: float = 0.95,
     spend: Spend = "at-most",
     costs: Costs = None,
+    rules: Rules | None = None,
     seed: int = 0,
 ) -> Plan:
     """Rank a model's units, and choose those to act on.
@@ -90,6 +93,8 @@ def plan(
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" acts only where that pays; "exactly" uses the whole budget.
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
+        rules: A cooldown, a longest wait or budgets for groups. Who is eligible, and how long each
+            unit has waited, come from the model unless they are given.
         seed: Settles ties, in a way that does not depend on the order of the units.
     """
     model = Model(model) if isinstance(model, Arms) else model
@@ -100,27 +105,26 @@ def plan(
             "The model has no units, so there is nothing to rank. "
             'Fit it from a log, or give a JSON model "units" with their states.'
         )
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
+    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     seed = checked_count("seed", seed)
     tie_keys = _tie_keys(units.ids, seed)
     if units.beliefs is None:
         counts = expected_counts(model.arms, units)
         decision = decide(problem, units, counts, method, seed, tie_keys)
-        ceiling, unit_notes = (
-            bound_from_counts(problem, counts),
-            _unit_notes(units, decision.scores),
-        )
+        ceiling = _bound(problem, units, counts)
     else:
         beliefs = checked_beliefs(model.arms, units.beliefs)
         decision = decide_on_beliefs(problem, beliefs, method, seed, tie_keys)
-        ceiling, unit_notes = bound(problem, beliefs), []
-    comparable = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
-    order = np.lexsort((tie_keys, -comparable, decision.actions == 0))
-    table = _table(model.arms, units, decision, order)
+        ceiling = bound(problem, beliefs)
+    scores = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
+    ruled = remarks.deciding_rules(problem, decision)
+    order = np.lexsort((tie_keys, -scores, ruled >= remarks.RESTING, decision.actions == 0))
+    table = _table(model.arms, units, decision, order, ruled if problem.limits else None)
     notes = [
         *decision.notes,
-        *unit_notes,
-        *_budget_notes(problem, comparable[order], decision.actions[order]),
+        *(remarks.unit_notes(units, decision.scores) if units.beliefs is None else ()),
+        *remarks.rule_notes(ruled),
+        *remarks.budget_notes(problem, scores[order], decision.actions[order], ruled[order]),
     ]
     return Plan(
         table=table,
@@ -136,6 +140,12 @@ def plan(
     )
 
 
+def _bound(problem: Problem, units: Units, counts: Floats) -> Bound:
+    if problem.limits is None:
+        return bound_from_counts(problem, counts)
+    return bound_from(problem, whereabouts(problem.arms, units, counts))
+
+
 def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
     """Random keys dealt to the ids in sorted order. NumPy keeps raw PCG64 streams fixed."""
     keys = np.empty(len(ids), dtype=np.uint64)
@@ -143,7 +153,9 @@ def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
     return keys
 
 
-def _table(arms: Arms, units: Units, decision: Decision, order: Ints) -> pl.DataFrame:
+def _table(
+    arms: Arms, units: Units, decision: Decision, order: Ints, ruled: Ints | None
+) -> pl.DataFrame:
     seen_as = arms.symbol_labels if arms.is_hidden else arms.state_labels
     return pl.DataFrame(
         {
@@ -154,47 +166,7 @@ def _table(arms: Arms, units: Units, decision: Decision, order: Ints) -> pl.Data
             "action": labelled(arms.action_labels, decision.actions[order]),
             "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0
             "last_seen": units.last_seen.gather(order),
+            **({} if ruled is None else {"rule": labelled(remarks.RULES, ruled[order])}),
             **({} if units.beliefs is None else belief_columns(arms, units.beliefs[order])),
         }
     )
-
-
-def _unit_notes(units: Units, scores: Floats) -> list[str]:
-    unscored = np.isnan(scores)
-    kinds = {
-        "last seen in an earlier period: carried forward under the model, and scored by "
-        "expectation": units.periods_since_seen > 0,
-        "never seen in any state: given the mean score of the others in the same group": (
-            units.last_state < 0
-        )
-        & ~unscored,
-        "never seen in any state, with no others in the same group to go by: given no score, "
-        "and ranked last": unscored,
-    }
-    return [f"{_units(int(mask.sum()))} {text}." for text, mask in kinds.items() if mask.any()]
-
-
-def _budget_notes(problem: Problem, ranked: Floats, actions: Ints) -> list[str]:
-    count, spent = int(np.count_nonzero(actions)), int(np.take(problem.costs, actions).sum())
-    notes = []
-    if spent + min(problem.costs[1:]) <= problem.budget:
-        worth = f"Only {_units(count)} {'is' if count == 1 else 'are'}" if count else "No unit is"
-        using = "fewer than" if spent == count else f"using {spent:,} of"
-        rest = "there are no more" if count == len(ranked) else "acting on more would not pay"
-        notes.append(f"{worth} worth acting on, {using} the budget of {problem.budget:,}: {rest}.")
-    if problem.spend == "exactly" and (forced := np.count_nonzero(ranked[:count] <= 0)):
-        notes.append(
-            f"Spending exactly {problem.budget:,} takes in {_units(int(forced))} without a "
-            "positive score, where acting is not expected to pay."
-        )
-    if 0 < count < len(ranked) and ranked[count] == ranked[count - 1]:
-        tied = ranked == ranked[count]
-        notes.append(
-            f"{_units(int(tied.sum()))} tie at the edge of the budget, and the seed chose "
-            f"{tied[:count].sum():,} of them."
-        )
-    return notes
-
-
-def _units(count: int) -> str:
-    return counted(count, "unit")

@@ -1,23 +1,46 @@
 """From a model, and a budget given in its terms, to a problem."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from restive._model.arms import Arms
+from restive._model.checks import check_type
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
+from restive._model.rules import Rules
 from restive._model.wording import listed, quoted, suggestion
-from restive._tasks.model import Model
+from restive._tasks.model import Model, Units
 
 Costs = Mapping[str, int] | Sequence[int] | None
 
 
 def problem_for(
-    model: Model, budget: int, *, discount: float, spend: Spend, costs: Costs = None
+    model: Model,
+    budget: int,
+    *,
+    discount: float,
+    spend: Spend,
+    costs: Costs = None,
+    rules: Rules | None = None,
 ) -> Problem:
     """`costs` may map actions' labels to the budget that each uses; the others use 1."""
     by_position = _by_position(model.arms, costs) if isinstance(costs, Mapping) else costs
     given = () if by_position is None else by_position
-    return Problem(model.arms, budget, discount=discount, spend=spend, costs=given)
+    rules = rules_for(model.units, rules)
+    return Problem(model.arms, budget, discount=discount, spend=spend, costs=given, rules=rules)
+
+
+def rules_for(units: Units | None, rules: Rules | None) -> Rules | None:
+    """`rules`, with whatever they leave out taken from the units."""
+    if units is None or (rules is None and units.eligible is None):
+        return rules
+    rules = Rules() if rules is None else rules
+    check_type("rules", rules, Rules, "Build them with restive.Rules(cooldown=2).")
+    if rules.eligible is None:
+        rules = replace(rules, eligible=units.eligible)
+    if rules.waited is None:
+        rules = replace(rules, waited=units.waited, acted_before=units.acted_before)
+    return rules
 
 
 def _by_position(arms: Arms, costs: Mapping[str, int]) -> list[int]:

@@ -2,16 +2,18 @@
 
 import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._model.errors import InputError
 from restive._model.problem import Problem
+from restive._model.rules import Waits
 from restive._policies.attention.device import expected_additions, quick_max
 from restive._policies.attention.networks import Network
 from restive._policies.attention.runtime import plain_modes, threads_for
@@ -21,9 +23,7 @@ from restive._policies.base import Policy
 from restive._policies.lagrangian import Start
 from restive._policies.selection import Keys, choose, quota
 from restive._solvers.relaxation import own_states
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from restive._solvers.ruled_bound import Whereabouts
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,11 @@ class Attention(Policy):
         from restive._policies.attention.training import Training
 
         if is_same(self.problem, problem):
-            return self
+            if problem.rules is self.problem.rules:
+                return self
+            twin = copy.copy(self)
+            twin.problem = problem
+            return twin
         check_fits(self, problem)
         device = str(self._tokens.device)
         return Training(problem, self.seed, network=self, steps=0, start=start, device=device).run()
@@ -147,10 +151,13 @@ class Attention(Policy):
             attention=None if attention is None else frozen(attention[0].double().cpu().numpy()),
         )
 
-    def appraise(self, beliefs: "csr_array[Any, Any]") -> Floats:
-        """The advantages [N,A], given each arm's chance of each type and state, [N,K*S]."""
+    def appraise(self, where: Whereabouts) -> Floats:
+        """The advantages [N,A] of arms whose states may be uncertain."""
+        arms = self.problem.arms
+        places = (where.arms, arms.type_of[where.arms] * arms.n_states + where.states)
+        beliefs = csr_array((where.chances, places), shape=(arms.n_arms, self.counts.size))
         tokens, reach, known = (
-            (beliefs @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
+            np.asarray(beliefs @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
             for rows in self._rows
         )
         cells = np.arange(len(known))[np.newaxis]
@@ -163,9 +170,11 @@ class Attention(Policy):
             return quick_max(torch.from_numpy(advantages[..., 1]), quota(self.problem)).numpy()
         return choose(self.problem, advantages, tie_keys)
 
+    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+        return self._advantages(self._tokens, self._reach, self._rows[2], self._cells(known))
+
     def _decide(self, states: Ints) -> Ints:
-        advantages = self._advantages(self._tokens, self._reach, self._rows[2], self._cells(states))
-        return self.select(advantages, self.tie_keys)
+        return self.select(self.preferences(states), self.tie_keys)
 
     def _advantages(self, tokens: Tensor, reach: Tensor, known: Floats, cells: Ints) -> Floats:
         """[B,N,A], for `cells [B,N]` that are rows of the other three."""

@@ -115,7 +115,9 @@ def reward_shifts(problem: Problem) -> Floats:
 
 def free_values(problem: Problem) -> Floats:
     """[K,S], each type's optimal values with shifted rewards and no limit on acting."""
-    free = replace(problem, budget=problem.arms.n_arms * max(problem.costs), spend="at-most")
+    free = replace(
+        problem, budget=problem.arms.n_arms * max(problem.costs), spend="at-most", rules=None
+    )
     scaled, discount = Scaled.of(free), min(problem.discount, MOST_RELAXED_DISCOUNT)
     values = Relaxation(scaled, start_counts(problem.arms, None), discount).values()
     return _true_values(scaled, values, 0, discount, reward_shifts(problem))

@@ -73,7 +73,7 @@ class Entry:
     def defaults(self, problem: Problem) -> tuple[list[Entrant], list[str]]:
         """The policies that apply and are affordable, and notes on any that proved not to be."""
         arms, auto = problem.arms, self.make(problem, "auto")
-        names = ["optimal"] if joint_work(problem) <= SETUP_SECONDS else []
+        names = ["optimal"] if joint_work(problem) <= SETUP_SECONDS and not problem.limits else []
         names.append("lagrangian")
         if arms.n_actions == 2 and 1e-10 * arms.n_types * arms.n_states**3 <= SETUP_SECONDS:
             names.append("gittins" if arms.is_rested else "whittle")

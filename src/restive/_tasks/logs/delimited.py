@@ -87,7 +87,9 @@ def _find_header(
     # Other columns' names may hold commas, so the sniffer sees only the stretch with ours.
     ours = pieces[best][hits[best][0] : hits[best][-1] + 1] if len(hits[best]) > 1 else pieces[best]
     try:
-        separator = csv.Sniffer().sniff("".join(ours)[:1000], _SEPARATORS).delimiter
+        is_one_column = len(pieces[best]) == 1 and hits[best]
+        sample = "".join(ours)[:1000]
+        separator = "," if is_one_column else csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
         header = next(csv.reader([lines[best]], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         raise InputError(

@@ -134,6 +134,25 @@ def read_groups(column: Column) -> Labels:
     return _labels(_sorted(_spellings(column, _group_key)), _group_key)
 
 
+def group_labels(names: Sequence[str]) -> Labels:
+    """A model's groups, to be found under any spelling."""
+    positions = {_group_key(name): position for position, name in enumerate(names)}
+    return Labels(tuple(names), positions, _group_key)
+
+
+def read_flags(table: Table, role: str) -> Codes:
+    """1 for yes, 0 for no and -1 for a blank."""
+    column = table.column(role).without_missing()
+    flags = [_FLAGS.get(_value_key(text)) for text in column.texts]
+    if None in flags:
+        raise table.error(
+            column.first_row(flags.index(None)),
+            f"{quoted(column.texts[flags.index(None)])} in column {quoted(table.headers[role])} "
+            "is neither yes nor no. Write 1 or 0, yes or no, or true or false.",
+        )
+    return column.recoded([int(flag == "1") for flag in flags])
+
+
 def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -> InputError:
     blanks = " A blank means unknown, so write 0 where nothing was done." * has_blanks
     if not names:

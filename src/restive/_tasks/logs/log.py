@@ -12,8 +12,15 @@ from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.errors import InputError
 from restive._model.wording import counted, quoted
 from restive._tasks.logs.dates import Moments, read_moments
-from restive._tasks.logs.header import Wanted
-from restive._tasks.logs.labels import NO_GROUP, Labels, read_actions, read_groups, read_states
+from restive._tasks.logs.header import Wanted, name_key
+from restive._tasks.logs.labels import (
+    NO_GROUP,
+    Labels,
+    read_actions,
+    read_flags,
+    read_groups,
+    read_states,
+)
 from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.periods import Step, choose_step
 from restive._tasks.logs.sources import read_table
@@ -25,9 +32,11 @@ class Layout:
     """How to read a log.
 
     Attributes:
-        columns: The column for each of unit, period, state, action and, if used, group and reward.
+        columns: The column for each of unit, period, state, action and, if used, group, reward
+            and eligible.
         rewarded_states, priced_actions: Names that the rewards mention, seen in the log or not.
         has_symbols: Whether the state column holds symbols, which any row may lack.
+        finds_eligible: Whether to use a column named eligible, if there is one.
     """
 
     columns: Mapping[str, str]
@@ -38,6 +47,7 @@ class Layout:
     rewarded_states: Sequence[str] = ()
     priced_actions: Sequence[str] = ()
     has_symbols: bool = False
+    finds_eligible: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,7 @@ class Log:
     Attributes:
         period: [rows], counted so that neighbouring periods differ by one.
         scale: [S], each state's place if states are ordered.
+        eligible: [rows], 1, 0 or -1 for a blank. None if the log does not say.
         groups: None if the log is pooled, and then every row's group is 0.
     """
 
@@ -57,6 +68,7 @@ class Log:
     action: Codes
     group: Codes
     reward: Floats | None
+    eligible: Codes | None
     moments: Moments
     step: Step
     ids: pl.Series
@@ -86,9 +98,10 @@ class Log:
 
 
 def read_log(source: Any, layout: Layout) -> Log:
-    table = read_table(
-        source, {role: _wanted(role, name) for role, name in layout.columns.items()}, "log"
-    )
+    wanted = {role: _wanted(role, name) for role, name in layout.columns.items()}
+    if layout.finds_eligible and "eligible" not in map(name_key, map(str, layout.columns.values())):
+        wanted["eligible"] = Wanted(("eligible",))
+    table = read_table(source, wanted, "log")
     units = table.column("unit")
     table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
     moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
@@ -107,6 +120,8 @@ def read_log(source: Any, layout: Layout) -> Log:
     if "reward" in layout.columns:
         needed = None if layout.has_symbols else facts["state"] >= 0
         facts["reward"] = read_numbers(table, "reward", needed=needed)
+    if "eligible" in table.headers and (flags := read_flags(table, "eligible")).max() >= 0:
+        facts["eligible"] = flags
 
     rows = _sorted_rows(units.codes, moments.values)
     unit, moments = units.codes.take(rows), replace(moments, values=moments.values.take(rows))
@@ -147,6 +162,7 @@ def read_log(source: Any, layout: Layout) -> Log:
         action=facts["action"],
         group=group,
         reward=facts.get("reward"),
+        eligible=facts.get("eligible"),
         moments=moments,
         step=step,
         ids=units.texts.alias("unit"),
@@ -165,7 +181,8 @@ def _wanted(role: str, name: object) -> Wanted:
         raise InputError(
             f"The {option} option must name one column, not be a {type(name).__name__}."
         )
-    return Wanted((str(name),), f"Name the column that holds the {role} with the {option} option.")
+    holds = "eligibility" if role == "eligible" else role
+    return Wanted((str(name),), f"Name the column that holds the {holds} with the {option} option.")
 
 
 def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:
@@ -207,14 +224,15 @@ def _merged(
     units, periods = table.column("unit"), table.column("period")
     one, another = (periods.texts[int(periods.codes[row])] for row in (first, second))
     subject = f"unit {quoted(units.texts[int(units.codes[first])])} has two rows for"
+    what = "eligibility" if role == "eligible" else f"{role}s"
     cure = f"Keep one row for each unit and period (the other is {table.row_name(first)})"
     if one == another:
         when = one if one.isprintable() else quoted(one)
-        raise table.error(second, f"{subject} period {when}, with different {role}s. {cure}.")
+        raise table.error(second, f"{subject} period {when}, with different {what}. {cure}.")
     raise table.error(
         second,
         f"{subject} one period of {step}, {quoted(one)} and {quoted(another)}, with different "
-        f"{role}s. {cure}, or shorten the period with the step option. Number periods that are "
+        f"{what}. {cure}, or shorten the period with the step option. Number periods that are "
         "shorter than a day.",
     )
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from restive._kernels.arrays import Ints, frozen
+from restive._kernels.arrays import Bools, Ints, frozen
 from restive._model.wording import counted
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.table import Codes
@@ -33,6 +33,8 @@ def read_units(log: Log) -> tuple[Units, list[str]]:
     acted = acted[acted >= last_row[log.unit[acted]]]
     taken = (log.unit[acted], planned - log.period[acted], log.action[acted])
     actions = np.stack(taken, axis=1, dtype=np.int64)
+    eligible, eligibility_notes = _eligibility(log)
+    waited, acted_before = _waits(log, planned)
     units = Units(
         log.ids,
         frozen(last_state),
@@ -40,8 +42,36 @@ def read_units(log: Log) -> tuple[Units, list[str]]:
         names.gather(name_of),
         frozen(actions),
         period_name,
+        eligible=eligible,
+        waited=waited,
+        acted_before=acted_before,
     )
-    return units, notes
+    return units, notes + eligibility_notes
+
+
+def _waits(log: Log, planned: int) -> tuple[Ints, Bools]:
+    """Each unit's periods in a row without an action, and whether it ever had one."""
+    first_rows = np.append(0, last_of_each(log.unit)[:-1] + 1)
+    began, acted = log.period[first_rows], np.zeros(len(log.ids), bool)
+    if len(rows := np.flatnonzero(log.action > 0)):
+        rows = rows[last_of_each(log.unit[rows])]
+        began[log.unit[rows]], acted[log.unit[rows]] = log.period[rows] + 1, True
+    return frozen(planned - began), frozen(acted)
+
+
+def _eligibility(log: Log) -> tuple[Bools | None, list[str]]:
+    """As each unit's latest row that says, and not eligible if none does."""
+    if log.eligible is None:
+        return None, []
+    rows = np.flatnonzero(log.eligible >= 0)
+    rows = rows[last_of_each(log.unit[rows])]
+    eligible = np.zeros(len(log.ids), bool)
+    eligible[log.unit[rows]] = log.eligible[rows] > 0
+    unknown = len(log.ids) - len(rows)
+    blank = f" It is always blank for {counted(unknown, 'unit')}, taken as not eligible."
+    return frozen(eligible), [
+        f"Eligibility is each unit's latest in the log.{blank * bool(unknown)}"
+    ]
 
 
 def last_of_each(unit: Codes) -> Ints:

@@ -1,0 +1,246 @@
+"""Rules, against checks and searches that share no code with ours."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import joint
+import numpy as np
+import pytest
+from belief_trees import random_arms
+from numpy.testing import assert_array_equal
+from test_planning_policies import sparse_arms
+
+import restive as rs
+
+NAMES = ["auto", "random", "round-robin", "myopic", "whittle", "lagrangian", "lp-update", "optimal"]
+
+
+def random_rules(rng, arms):
+    cooldown = int(rng.integers(3))
+    return rs.Rules(
+        eligible=rng.random(arms) < 0.85,
+        cooldown=cooldown,
+        longest_wait=[None, int(rng.integers(cooldown, 6))][int(rng.random() < 0.7)],
+        groups=np.arange(arms) % 3,
+        group_budgets={g: int(rng.integers(1, 3)) for g in range(3) if rng.random() < 0.4},
+        waited=rng.integers(4, size=arms),
+        acted_before=rng.random(arms) < 0.7,
+    )
+
+
+def first_clocks(rules):
+    """Each arm's periods without an action, and since its last one."""
+    return tuple(
+        (int(waited), int(waited) if acted else 99)
+        for waited, acted in zip(rules.waited, rules.acted_before, strict=True)
+    )
+
+
+def next_clocks(rules, costs, clocks, actions):
+    """None if the actions break a rule."""
+    for group, most in rules.group_budgets.items():
+        if np.take(costs, actions)[rules.groups == group].sum() > most:
+            return None
+    after = []
+    for eligible, (waited, since), action in zip(rules.eligible, clocks, actions, strict=True):
+        if action and (not eligible or since < rules.cooldown):
+            return None
+        watched = eligible and rules.longest_wait is not None
+        if not action and watched and waited >= rules.longest_wait:
+            return None
+        after.append((0, 0) if action else ((waited + 1) * watched, min(since + 1, rules.cooldown)))
+    return tuple(after)
+
+
+def assert_kept(problem, runs):
+    for actions in runs.actions:
+        clocks = first_clocks(problem.rules)
+        for taken in actions:
+            clocks = next_clocks(problem.rules, problem.costs, clocks, taken)
+            assert clocks is not None
+
+
+def can_hold(plain, rules, periods=12):
+    vectors = joint.feasible_actions(plain)
+
+    @cache
+    def lasts(clocks, left):
+        return clocks is not None and (
+            not left
+            or any(lasts(next_clocks(rules, plain.costs, clocks, v), left - 1) for v in vectors)
+        )
+
+    return lasts(first_clocks(rules), periods)
+
+
+def best_value(problem, horizon):
+    """[B], by backward induction over the states and the clocks."""
+    vectors = joint.feasible_actions(problem)
+    chains = [joint.chain(problem, vector) for vector in vectors]
+
+    @cache
+    def value(clocks, left):
+        best = np.full(len(chains[0][1]), -1e30 if left else 0.0)
+        for vector, (moves, rewards) in zip(vectors, chains, strict=True) if left else ():
+            if after := next_clocks(problem.rules, problem.costs, clocks, vector):
+                best = np.maximum(best, rewards + problem.discount * moves @ value(after, left - 1))
+        return best
+
+    return value(first_clocks(problem.rules), horizon)
+
+
+def feasible_problem(rng, arms, budget, **terms):
+    while True:
+        try:
+            return rs.Problem(arms, budget, rules=random_rules(rng, arms.n_arms), **terms)
+        except rs.InputError:
+            continue
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rules_are_refused_just_when_they_cannot_hold(seed):
+    rng, verdicts = np.random.default_rng(seed), set()
+    for _ in range(60):
+        plain = rs.Problem(sparse_arms(rng, 6, 2), int(rng.integers(1, 4)))
+        rules = random_rules(rng, 6)
+        verdicts.add(possible := can_hold(plain, rules))
+        try:
+            problem = replace(plain, rules=rules)
+        except rs.InputError:
+            assert not possible
+        else:
+            assert possible
+            for name in ("myopic", "random"):
+                assert_kept(problem, rs.simulate(problem, name, [0] * 6, 14, 3, trajectories=True))
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("costs", [(0, 1), (0, 1, 2)], ids=str)
+def test_every_policy_keeps_to_the_rules(name, costs):
+    rng = np.random.default_rng(len(costs))
+    for _ in range(0 if (name, len(costs)) == ("whittle", 3) else 3):
+        problem = feasible_problem(rng, sparse_arms(rng, 5, 2, len(costs)), 2, costs=costs)
+        runs = rs.simulate(problem, name, np.zeros(5, int), 10, 3, trajectories=True)
+        assert_kept(problem, runs)
+        assert_array_equal(rs.policy(name, problem).act(np.zeros(5, int)), runs.actions[0, 0])
+
+
+@pytest.mark.parametrize("name", ["whittle", "myopic", "lp-update", "round-robin", "attention"])
+def test_hidden_arms_and_trained_policies_keep_to_them_too(name):
+    rng = np.random.default_rng(1)
+    arms = random_arms(rng, [2], silent_idle=True, type_of=[0] * 5)
+    problem = feasible_problem(rng, arms.observed if name == "attention" else arms, 2)
+    policy = rs.policy(name, problem, **({"steps": 3} if name == "attention" else {}))
+    assert_kept(problem, rs.simulate(problem, policy, [0] * 5, 4, 2, trajectories=True))
+
+
+def test_an_exact_budget_is_spent_within_the_rules():
+    rng = np.random.default_rng(2)
+    rules = replace(random_rules(rng, 30), cooldown=2, longest_wait=8, group_budgets={0: 1, 1: 2})
+    for costs, name in product([(0, 1), (0, 1, 2)], ["myopic", "random"]):
+        rules = replace(rules, waited=np.full(30, 2), longest_wait=14)
+        arms = sparse_arms(rng, 30, 2, len(costs))
+        problem = rs.Problem(arms, 4, spend="exactly", costs=costs, rules=rules)
+        assert_kept(problem, rs.simulate(problem, name, [0] * 30, 40, 3, trajectories=True))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bound_holds_and_is_tighter(seed):
+    rng = np.random.default_rng(seed)
+    arms = sparse_arms(rng, 2, 2, 2 + seed % 2, type_of=[0, 1, 0, 1])
+    problem = feasible_problem(rng, arms, 2, discount=0.9)
+    states = joint.all_states(problem)
+    ceiling = rs.bound(problem, states, 5).value
+    assert best_value(problem, 5).mean() <= ceiling + 1e-9
+    assert ceiling <= rs.bound(problem.without_rules(), states, 5).value + 1e-6
+
+
+def test_the_bound_is_exact_where_only_the_rules_bind():
+    arms = sparse_arms(np.random.default_rng(0), 3, 3)
+    rules = rs.Rules(eligible=[1, 1, 0], cooldown=2, waited=[0, 5, 1], acted_before=[1, 1, 1])
+    problem = rs.Problem(arms, 3, rules=rules)
+    exact = best_value(problem, 6)[0]
+    assert rs.bound(problem, [0, 0, 0], 6).value == pytest.approx(exact)
+    assert exact < rs.bound(problem.without_rules(), [0, 0, 0], 6).value - 0.1
+
+
+def by_reward(gains, budget, **rules):
+    rewards = np.stack([np.zeros(len(gains)), gains], axis=1)[..., np.newaxis]
+    problem = rs.Problem(
+        rs.Arms(np.ones((len(gains), 2, 1, 1)), rewards), budget, rules=rs.Rules(**rules)
+    )
+    return np.flatnonzero(rs.policy("myopic", problem).act([0] * len(gains))).tolist()
+
+
+def test_the_best_that_the_rules_allow_are_chosen():
+    gains = [6, 5, 4, 3, 2, -1]
+    assert by_reward(gains, 2, eligible=[0, 1, 0, 1, 1, 1]) == [1, 3]
+    assert by_reward(gains, 2, cooldown=2, waited=[1, 2, 0, 9, 9, 9]) == [1, 3]
+    assert by_reward(gains, 2, cooldown=2) == [0, 1]
+    assert by_reward(gains, 3, groups=[*"aaabbb"], group_budgets={"A": 1}) == [0, 3, 4]
+    assert by_reward(gains, 2, longest_wait=9, waited=[0, 0, 0, 0, 8, 9]) == [0, 5]
+    # Three fall due next period, which has two places, so the best of them goes now.
+    assert by_reward(gains, 2, longest_wait=9, waited=[0, 0, 0, 8, 8, 8]) == [0, 3]
+
+
+def test_the_scale_of_the_scores_does_not_matter():
+    for scale in (1e-200, 1e90):
+        gains = np.array([1, 3, 2, -1e9, 4]) * scale
+        assert by_reward(gains, 3, longest_wait=5, waited=[0, 0, 0, 5, 0]) == [1, 3, 4]
+
+
+def test_a_policy_of_ones_own_is_held_to_the_rules():
+    class First:
+        def act(self, states):
+            return np.arange(6) < np.full((len(states), 1), 2)
+
+    class Asking:
+        def act(self, states, allowed):
+            return allowed & (allowed.cumsum(axis=1) <= 2)
+
+    rules = replace(random_rules(np.random.default_rng(0), 6), eligible=np.ones(6, bool))
+    rules = replace(rules, cooldown=1, longest_wait=7, group_budgets={})
+    problem = rs.Problem(sparse_arms(np.random.default_rng(0), 6, 2), 2, rules=rules)
+    first, asking = (
+        rs.simulate(problem, own, [0] * 6, 20, 2, trajectories=True) for own in (First(), Asking())
+    )
+    assert_kept(problem, first)
+    assert_kept(problem, asking)
+    assert first.actions.sum() < asking.actions.sum() == 80
+
+
+@pytest.mark.parametrize(
+    ("rules", "spend", "message"),
+    [
+        ({"cooldown": 6, "longest_wait": 5}, "at-most", "conflicts with the cooldown of 6"),
+        ({"longest_wait": 3}, "at-most", "with the budget of 2: .* wait to 4 or more"),
+        ({"longest_wait": 6, "waited": 6}, "at-most", "10 have already waited .* to 10 or more"),
+        ({"longest_wait": 8, "group_budgets": {"0": 1}}, "at-most", 'budget of 1 for group "0"'),
+        ({"longest_wait": 99, "group_budgets": {"0": 0}}, "at-most", r"Raise that budget\."),
+        ({"eligible": np.arange(10) < 1}, "exactly", "eligibility: only 1 unit"),
+        ({"cooldown": 5}, "exactly", "10 units are too few to take turns"),
+        ({"cooldown": 1, "waited": 0}, "exactly", "only 0 units may be acted on now"),
+        ({"group_budgets": {"0": 1}}, "exactly", "with the groups' budgets"),
+        ({"group_budgets": {"north": 1}}, "at-most", 'no group "north"'),
+        ({"eligible": [2] * 10}, "at-most", "not a list of arms"),
+        ({"eligible": [1]}, "at-most", "one for each of 10 arms"),
+        ({"cooldown": -1}, "at-most", "cooldown is -1"),
+    ],
+)
+def test_conflicts_and_mistakes_are_named(rules, spend, message):
+    arms = sparse_arms(np.random.default_rng(0), 1, 2, type_of=[0] * 10)
+    with pytest.raises(rs.InputError, match=message):
+        rs.Problem(arms, 2, spend=spend, rules=rs.Rules(**rules))
+
+
+def test_compare_under_a_longest_wait():
+    arms = sparse_arms(np.random.default_rng(3), 12, 3)
+    problem = rs.Problem(arms, 3, rules=rs.Rules(cooldown=1, longest_wait=5))
+    made = rs.compare(problem, [0] * 12, horizon=15, runs=40, budgets=[2, 3])
+    assert made.best != "idle"
+    assert (made.table["gap_high"] > 0).all()
+    assert any("longest wait" in note for note in made.notes)
+    with pytest.raises(rs.InputError, match="does not take rules"):
+        rs.optimum(problem)
