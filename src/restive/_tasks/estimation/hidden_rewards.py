@@ -81,7 +81,7 @@ def _shrunk_slopes(beliefs: Floats, values: Floats, kinds: Ints, count: int) -> 
 
     def slopes(imagined: float) -> Floats:
         held = products + imagined * np.eye(beliefs.shape[1])
-        return np.linalg.solve(held, moments[..., np.newaxis])[..., 0]
+        return np.asarray(np.linalg.solve(held, moments[..., np.newaxis])[..., 0])
 
     extents = np.linalg.eigvalsh(products)
     fitted, explained = (extents / (extents + 1)).sum(), (slopes(1) * moments).sum()
