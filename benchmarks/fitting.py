@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import fit_worlds as worlds
 
 WEEKS = 50
+BRIDGES = Path(__file__).parents[2] / "shared" / "data" / "ontario_bridges" / "log.csv"
 
 
 def report_accuracy() -> None:
@@ -23,6 +24,18 @@ def report_accuracy() -> None:
         for units in (40, 4000):
             errors = " | ".join(f"{error:.3f}" for error in worlds.errors(world, units, seeds=20))
             print(f"| {world.__name__} | {7 * units:,} | {errors} |")
+
+
+def report_gaps(path: Path) -> None:
+    print("\n| Groups | Gaps used | Gaps dropped | Standard error of the difference |")
+    print("|---|--:|--:|--:|")
+    for name, options in (("None", {}), ("By year built", {"group": "group"})):
+        used, dropped = (
+            np.hstack([worlds.held_out_inspections(path, f, gaps=g, **options) for f in range(5)])
+            for g in ("use", "drop")
+        )
+        error = (used - dropped).std() / np.sqrt(len(used))
+        print(f"| {name} | {used.mean():.3f} | {dropped.mean():.3f} | {error:.3f} |")
 
 
 def report_speed(rows: int, groups: int, path: Path) -> None:
@@ -37,6 +50,8 @@ def report_speed(rows: int, groups: int, path: Path) -> None:
 
 if __name__ == "__main__":
     report_accuracy()
+    if BRIDGES.exists():
+        report_gaps(BRIDGES)
     print("\n| Rows | Groups | `fit` | Polars, reading as text |\n|--:|--:|--:|--:|")
     most = int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000
     with tempfile.TemporaryDirectory() as folder:

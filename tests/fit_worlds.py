@@ -79,3 +79,26 @@ def errors(world, units, seeds=4):
         estimates = model.arms.transitions, smoothed(model.counts, 1e-9), smoothed(model.counts, 1)
         found.append([distance(estimate, truth) for estimate in estimates])
     return np.mean(found, axis=0)
+
+
+def held_out_inspections(path, fold, folds=5, **options):
+    """The log chance of each later sighting of a fold's units, from a fit to the others."""
+    log = pl.read_csv(path, schema_overrides={"unit": pl.String}).sort("unit", "period")
+    log = log.filter(pl.col("unit").n_unique().over("group") > 1)  # or no others would be left
+    is_held = pl.col("unit").rank("dense") % folds == fold
+    rewards = dict.fromkeys(range(log["state"].max() + 1), 0)
+    arms = rs.fit(log.filter(~is_held), rewards=rewards, **options).arms
+    scores, belief, previous = [], None, (None, None, None)
+    columns = ("unit", "period", "state", "action", "group")
+    for unit, period, state, action, group in log.filter(is_held).select(columns).rows():
+        moves = arms.transitions[arms.type_labels.index(group) if "group" in options else 0]
+        if unit != previous[0]:
+            belief = None
+        if belief is not None:
+            idling = np.linalg.matrix_power(moves[0], period - previous[1] - 1)
+            belief = belief @ moves[previous[2] or 0] @ idling
+        if state is not None:
+            scores += [] if belief is None else [np.log(belief[state])]
+            belief = np.eye(arms.n_states)[state]
+        previous = unit, period, action
+    return np.array(scores)

@@ -12,8 +12,8 @@ import restive as rs
 from restive._tasks.estimation import shrinkage
 
 
-def fit(log, states):
-    return rs.fit(log, rewards={state: state for state in states}, group="group")
+def fit(log, states, **options):
+    return rs.fit(log, rewards={state: state for state in states}, group="group", **options)
 
 
 @pytest.mark.parametrize("world", [wear, nudge, regions])
@@ -160,5 +160,5 @@ def test_bus_engines(shared_data, group):
     [("heartsteps", 3, 37, 6901), ("ontario_bridges", 5, 2779, 2304)],
 )
 def test_other_real_logs(shared_data, name, states, units, steps):
-    model = fit(shared_data / name / "log.csv", range(states))
+    model = fit(shared_data / name / "log.csv", range(states), eligible="")
     assert (model.arms.n_arms, model.counts.sum()) == (units, steps)

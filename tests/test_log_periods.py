@@ -1,5 +1,6 @@
 """Which rows are one step apart, and which period is planned."""
 
+import re
 from datetime import date, datetime, timedelta
 
 import pandas as pd
@@ -127,14 +128,17 @@ def test_a_weekend_is_a_gap_in_a_daily_log():
     ],
 )
 def test_alternating_units_need_the_step(units, step):
-    with pytest.raises(rs.InputError, match=f"typically {step} apart.*step option"):
-        fit_periods(*units)
+    advice = f"typically {step} apart.*step option"
+    assert any(re.search(advice, note) for note in fit_periods(*units).notes)
+    with pytest.raises(rs.InputError, match=advice):
+        fit_periods(*units, gaps="drop")
     assert fit_periods(*units, step=step).counts.sum() == 4
 
 
 def test_a_given_step_overrides_the_inferred_one():
     with pytest.raises(rs.InputError, match="no step from one period to the next"):
-        fit_periods([2, 4, 6], step=1)
+        fit_periods([2, 4, 6], step=1, gaps="drop")
+    assert fit_periods([2, 4, 6], step=1).gap_counts.sum() == 4
     assert fit_periods([202411, 202412], step="weekly").units.period == "202413"
 
 

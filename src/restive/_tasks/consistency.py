@@ -6,17 +6,19 @@ from restive._model.arms import Arms
 from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type
 from restive._model.errors import InputError
-from restive._tasks.model import Model
+from restive._tasks.model import MODEL_ARRAYS, Model
 
 
 def check_consistent(model: Model) -> None:
     arms, units = model.arms, model.units
     check_type("model.arms", arms, Arms, "Build it with restive.Arms.")
-    if model.counts is not None and model.counts.shape != arms.transitions.shape:
-        raise InputError(
-            f"model.counts has shape {model.counts.shape}, but the transitions have shape "
-            f"{arms.transitions.shape}. Give the counts of these arms, or None."
-        )
+    for name, axes in MODEL_ARRAYS.items():
+        array = getattr(model, name)
+        if array is not None and array.shape != arms.transitions.shape[:axes]:
+            raise InputError(
+                f"model.{name} has shape {array.shape}, but the transitions have shape "
+                f"{arms.transitions.shape}. Give the {name} of these arms, or None."
+            )
     if units is None:
         return
     for name in (

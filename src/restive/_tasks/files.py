@@ -18,7 +18,7 @@ from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
 from restive._tasks.arms_files import arms_archive, restore_arms
 from restive._tasks.consistency import check_consistent
 from restive._tasks.index_files import index_archive, restore_index
-from restive._tasks.model import Model, Units
+from restive._tasks.model import MODEL_ARRAYS, Model, Units
 from restive._tasks.model_json import parse_model
 from restive._tasks.writing import write_whole
 
@@ -103,8 +103,8 @@ def _model_archive(model: Model) -> Archive:
         archive.details["converged"] = model.converged
     if model.log_likelihood is not None:
         archive.details["log_likelihood"] = model.log_likelihood
-    if model.counts is not None:
-        archive.arrays["counts"] = model.counts
+    fitted = {name: getattr(model, name) for name in MODEL_ARRAYS}
+    archive.arrays |= {name: array for name, array in fitted.items() if array is not None}
     if (units := model.units) is not None:
         archive.arrays |= {name: getattr(units, name) for name in _UNIT_ARRAYS}
         optional = {name: getattr(units, name) for name in _OPTIONAL_UNIT_ARRAYS}
@@ -159,7 +159,8 @@ def _restore_model(archive: Archive) -> Model:
         optional = {name: archive.arrays.get(name) for name in _OPTIONAL_UNIT_ARRAYS}
         units = Units(ids, state, since, last_seen, actions, texts["period"], **optional)
     notes = tuple(map(str, archive.details["notes"]))
-    outcome = {name: archive.details.get(name) for name in ("converged", "log_likelihood")}
-    model = Model(restore_arms(archive), units, archive.arrays.get("counts"), notes, **outcome)
+    outcome: dict[str, Any] = {n: archive.details.get(n) for n in ("converged", "log_likelihood")}
+    outcome |= {name: archive.arrays.get(name) for name in MODEL_ARRAYS}
+    model = Model(restore_arms(archive), units, notes=notes, **outcome)
     check_consistent(model)
     return model

@@ -1,30 +1,52 @@
 """A model from a log whose states are observed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from restive._kernels.arrays import Bools, Floats, frozen
 from restive._model.arms import Arms
+from restive._model.checks import checked_choice
 from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted
+from restive._tasks.estimation.filling import fill_gaps
 from restive._tasks.estimation.rewards import estimate_rewards
+from restive._tasks.estimation.steps import Steps, read_steps
 from restive._tasks.estimation.transitions import estimate_transitions
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.notes import group_notes, never_seen
-from restive._tasks.logs.periods import Step
 from restive._tasks.logs.rewards import Amounts, cost_array, reward_array
 from restive._tasks.logs.standing import last_of_each, read_units
 from restive._tasks.model import Model
 
 _MOST_PROBABILITIES = 100_000_000
-_ENOUGH_STEPS = 30
 
 
-def fit_observed(log: Log, stated: Amounts | None, costs: Amounts | float) -> Model:
+class Options(NamedTuple):
+    gaps: str = "use"
+
+
+def checked_options(gaps: str, *, is_hidden: bool) -> Options:
+    options = Options(checked_choice("gaps", gaps, ("use", "drop")))
+    for name, usual in Options._field_defaults.items():
+        if is_hidden and getattr(options, name) != usual:
+            raise InputError(
+                f"The {name} option is for observed states, but hidden states are asked for. "
+                "Leave out one of the two."
+            )
+    return options
+
+
+def fit_observed(
+    log: Log, options: Options, stated: Amounts | None, costs: Amounts | float
+) -> Model:
     _check_size(log)
     rewards, reward_notes = _rewards(log, stated)
-    counts, step_notes = _count_steps(log)
-    step_notes += _evidence_notes(log, counts)
-    transitions, closed = estimate_transitions(counts, log.scale)
+    steps = read_steps(log, use_gaps=options.gaps == "use")
+    filled, gap_notes = _filled(log, steps)
+    counts = steps.counts if filled is None else steps.counts + filled
+    step_notes = [*steps.notes, *gap_notes, *_evidence_notes(log, counts)]
+    transitions, weights, closed = estimate_transitions(counts, log.scale)
     step_notes += _dead_end_notes(log, closed)
     units, unit_notes = read_units(log)
     arms = Arms(
@@ -36,7 +58,9 @@ def fit_observed(log: Log, stated: Amounts | None, costs: Amounts | float) -> Mo
         type_labels=log.groups.names if log.groups else ["all"],
     )
     notes = (*log.notes, *step_notes, *reward_notes, *unit_notes)
-    return Model(arms, units, frozen(counts), notes)
+    return Model(
+        arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=frozen(weights)
+    )
 
 
 def _check_size(log: Log) -> None:
@@ -56,53 +80,12 @@ def _rewards(log: Log, stated: Amounts | None) -> tuple[Floats, list[str]]:
     return estimate_rewards(log, log.reward)
 
 
-def _count_steps(log: Log) -> tuple[Floats, list[str]]:
-    """[K,A,S,S] steps from one period to the very next, with both states and the action known."""
-    same_unit, gaps = log.unit[1:] == log.unit[:-1], np.diff(log.period)
-    adjacent = same_unit & (gaps == 1)
-    with_states = adjacent & (log.state[:-1] >= 0) & (log.state[1:] >= 0)
-    with_action = with_states & (log.action[:-1] >= 0)
-    usable = _comparable(log, with_action)
-    pairs, near, known, complete, used = (
-        int(mask.sum()) for mask in (same_unit, adjacent, with_states, with_action, usable)
-    )
-    causes = {
-        "across a gap": pairs - near,
-        "with a missing state": near - known,
-        "with an unknown action": known - complete,
-        "while not eligible": complete - used,
-    }
-    left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
-    advice = ""
-    if near < pairs / 4:
-        usual = Step(int(np.sort(gaps[same_unit])[pairs // 2]) * log.step.length, log.step.measure)
-        advice = (
-            f" One period is {log.step}, but a unit's rows are typically {usual} apart: "
-            "if that is one period, say so with the step option."
-        )
-    if not used:
-        cause = f"left out {left_out}" if pairs else "each unit has only one row"
-        raise InputError(
-            f"{log.name}: there is no step from one period to the next to learn from ({cause})."
-            + (advice or " Give each unit's state and action in consecutive periods.")
-        )
-    states = log.shape[2]
-    cells = (log.cells()[:-1] * states + log.state[1:])[usable]
-    counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
-    notes = [f"Counted {counted(used, 'step')}, and left out {left_out}.{advice}"] * (used < pairs)
-    return counts.reshape(*log.shape, states), notes
-
-
-def _comparable(log: Log, steps: Bools) -> Bools:
-    """Ineligible units may fare differently, and would make idling look unlike acting for that.
-
-    So their idle steps are left out, in each state in which eligible units have enough.
-    """
-    if log.eligible is None:
-        return steps
-    idle, barred = steps & (log.action[:-1] == 0), log.eligible[:-1] == 0
-    others = np.bincount(log.state[:-1][idle & ~barred], minlength=log.shape[2])
-    return np.asarray(steps & ~(idle & barred & (others >= _ENOUGH_STEPS)[log.state[:-1]]))
+def _filled(log: Log, steps: Steps) -> tuple[Floats | None, list[str]]:
+    if steps.gaps is None:
+        return None, []
+    filled, settled = fill_gaps(steps.counts, steps.gaps, log.scale)
+    unsettled = "EM across the gaps was still improving when it stopped, so the model is rough."
+    return frozen(filled), [unsettled] * (not settled)
 
 
 def _evidence_notes(log: Log, counts: Floats) -> list[str]:

@@ -8,6 +8,9 @@ import polars as pl
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 
+# A model's optional arrays, and how many leading axes of the transitions each has.
+MODEL_ARRAYS = {"counts": 4, "gap_counts": 4, "weights": 3}
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -52,6 +55,9 @@ class Model:
         notes: What the user should know about the fit, one sentence each.
         converged: Whether EM converged. None unless hidden states were fitted.
         log_likelihood: Of the log's symbols, given its actions. None likewise.
+        gap_counts: [K,A,S,S], the single steps that the gaps are worth. None if none was used.
+        weights: [K,A,S], the steps behind each row of observed states: seen, inferred and
+            borrowed. A row's posterior is about Dirichlet(weight * row). None without a log.
     """
 
     arms: Arms
@@ -60,6 +66,8 @@ class Model:
     notes: tuple[str, ...] = ()
     converged: bool | None = None
     log_likelihood: float | None = None
+    gap_counts: Floats | None = None
+    weights: Floats | None = None
 
     def with_roster(
         self,

@@ -32,6 +32,9 @@ def moves_table(model: Model) -> pl.DataFrame:
         seen = model.counts[types, actions, states, after]
         seen = seen.round(1) if arms.is_hidden else seen  # an expectation
         columns["seen"] = pl.Series(seen.astype(np.int64) if (seen % 1 == 0).all() else seen)
+    if model.gap_counts is not None:
+        worth = model.gap_counts[types, actions, states, after]
+        columns["from_gaps"] = pl.Series(worth.astype(np.int64))
     return pl.DataFrame(columns)
 
 

@@ -51,8 +51,8 @@ class Blend:
         support = np.asarray(sum(share * guess.support for share, guess in pairs))
         return mean, _weight(self.strength, support)
 
-    def posterior(self, counts: Floats, guesses: Sequence[Guess]) -> Floats:
-        """[..., S], the posterior mean of each row of `counts`."""
+    def posterior(self, counts: Floats, guesses: Sequence[Guess]) -> tuple[Floats, Floats]:
+        """The posterior mean [..., S] of each row of `counts`, and its weight in steps [...]."""
         mean, weight = self.prior(guesses)
         seen = _Seen.of(counts)
         usual = np.ones(counts.shape[:-1])
@@ -61,7 +61,8 @@ class Blend:
         borrowed = usual * weight / (weight + totals)
         borrowed += (1 - usual) * _EXCEPTION_STRENGTH / (_EXCEPTION_STRENGTH + totals)
         own = (1 - borrowed) / np.maximum(totals, _TINY)
-        return np.asarray(borrowed[..., None] * mean + own[..., None] * counts)
+        rows = borrowed[..., None] * mean + own[..., None] * counts
+        return rows, np.where(totals > 0, 1 / np.maximum(own, _TINY), weight)
 
 
 def learn_blend(counts: Floats, guesses: Sequence[Guess]) -> Blend:

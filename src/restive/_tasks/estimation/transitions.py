@@ -1,6 +1,7 @@
 """Transition probabilities from counts of steps, with thin rows borrowing from the rest."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,21 @@ _CONVINCING = 3.0
 _RULE, _TENDENCY = 256.0, 4.0
 
 
-def estimate_transitions(counts: Floats, scale: Ints | None) -> tuple[Floats, Bools]:
+class Estimate(NamedTuple):
+    """Rows [K,A,S,S], the steps [K,A,S] seen or borrowed behind each, and dead ends [A,S]."""
+
+    transitions: Floats
+    weights: Floats
+    closed: Bools
+
+
+def estimate_transitions(counts: Floats, scale: Ints | None) -> Estimate:
     """[K,A,S,S] probabilities from as many counts. `scale` [S] places ordered states on a line.
 
     An action moves units just as idling does if it was never taken, and in the dead ends that it
-    is not known to open. Those are returned too, as [A,S].
+    is not known to open.
     """
-    transitions = np.empty(counts.shape)
+    transitions, weights = np.empty(counts.shape), np.empty(counts.shape[:-1])
     pooled = counts.sum(axis=0)
     closed = np.zeros(pooled.shape[:2], dtype=bool)
     visits = pooled.sum(axis=(0, 1)) + pooled.sum(axis=(0, 2))
@@ -30,14 +39,15 @@ def estimate_transitions(counts: Floats, scale: Ints | None) -> tuple[Floats, Bo
     idle = None
     for action, steps in enumerate(pooled):
         if idle is not None and not steps.any():
-            transitions[:, action] = transitions[:, 0]
+            transitions[:, action], weights[:, action] = transitions[:, 0], weights[:, 0]
             continue
         population = _fit_population(steps, anywhere, moves, idle)
         if len(counts) == 1:
-            transitions[0, action] = population.rows
+            transitions[0, action], weights[0, action] = population.rows, population.weights
         else:
             idle_rows = None if idle is None else transitions[:, 0]
-            _fit_groups(counts[:, action], population, moves, idle_rows, transitions[:, action])
+            out = transitions[:, action], weights[:, action]
+            _fit_groups(counts[:, action], population, moves, idle_rows, out)
         if idle is not None and not population.has_rule:
             closed[action] = _dead_ends(pooled[0], steps)
             transitions[:, action, closed[action]] = transitions[:, 0, closed[action]]
@@ -45,7 +55,7 @@ def estimate_transitions(counts: Floats, scale: Ints | None) -> tuple[Floats, Bo
     # A borrowed trickle out of a dead end would make its units worth acting on a period later.
     sealed = closed.any(axis=0) & closed[1:][pooled[1:].any(axis=(1, 2))].all(axis=0)
     transitions[:, :, sealed] = np.eye(len(sealed))[sealed]
-    return transitions, closed
+    return Estimate(transitions, weights, closed)
 
 
 def _dead_ends(idle: Floats, acting: Floats) -> Bools:
@@ -91,6 +101,7 @@ class _Population:
 
     counts: Floats
     rows: Floats
+    weights: Floats
     prior_mean: Floats
     prior_weight: Floats
     has_rule: bool
@@ -127,7 +138,7 @@ def _fit_population(
     has_rule = as_rule - log_fit(counts, Guess(default, plenty), _TENDENCY) > _CONVINCING
     # With neither an order nor a second row, nothing can show where else a destination holds.
     has_rule &= moves is not None or int(counts.any(axis=-1).sum()) > 1
-    return _Population(counts, blend.posterior(counts, guesses), *blend.prior(guesses), has_rule)
+    return _Population(counts, *blend.posterior(counts, guesses), *blend.prior(guesses), has_rule)
 
 
 def _partial_reset(counts: Floats, idle_rows: Floats, default: Floats) -> Guess:
@@ -145,9 +156,9 @@ def _fit_groups(
     population: _Population,
     moves: _Moves | None,
     idle_rows: Floats | None,
-    out: Floats,
+    out: tuple[Floats, Floats],
 ) -> None:
-    """Write one action's rows for every group into `out`. All three arrays are [K,S,S]."""
+    """Write one action's rows [K,S,S] for every group, and their weights [K,S], into `out`."""
     totals = counts.sum(axis=-1, keepdims=True)
     prior_weight = population.prior_weight[:, None]
     if idle_rows is not None:
@@ -161,14 +172,14 @@ def _fit_groups(
         rest = _guess(population.counts - own, population.prior_mean, prior_weight)
         expected = totals[block] * rest.rows
         leaning = (_others(own) + 2) / (_others(expected) + 2)
-        found = [rest, rest._replace(rows=_normalised(rest.rows * leaning), trust=0.5)]
+        found = [rest, rest._replace(rows=normalised(rest.rows * leaning), trust=0.5)]
         if moves:
             found.append(_guess(moves.from_other_states(_capped(own)), rest.rows, 2, trust=0.5))
         if idle_rows is not None:
             # Without this, a group that fares unusually when idle would seem to feel the action.
-            theirs = _normalised(np.maximum(idle_steps - totals[block] * idle_rows[block], 1e-12))
+            theirs = normalised(np.maximum(idle_steps - totals[block] * idle_rows[block], 1e-12))
             adjusted = rest.rows * (idle_rows[block] + 1e-3) / (theirs + 1e-3)
-            found.append(rest._replace(rows=_normalised(adjusted), trust=2))
+            found.append(rest._replace(rows=normalised(adjusted), trust=2))
         return found
 
     size = max(_BLOCK_CELLS // counts[0].size, 1)
@@ -176,7 +187,7 @@ def _fit_groups(
     sample = informative[:: len(informative) // max(size, 4) + 1]
     blend = learn_blend(counts[sample], guesses(sample))
     for block in np.split(np.arange(len(counts)), range(size, len(counts), size)):
-        out[block] = blend.posterior(counts[block], guesses(block))
+        out[0][block], out[1][block] = blend.posterior(counts[block], guesses(block))
 
 
 def _guess(
@@ -209,5 +220,5 @@ def _capped(counts: Floats) -> Floats:
     return np.asarray(counts * np.minimum(1, 5 * geometric_mean / np.maximum(totals, 1)))
 
 
-def _normalised(rows: Floats) -> Floats:
+def normalised(rows: Floats) -> Floats:
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))

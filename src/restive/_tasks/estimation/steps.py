@@ -1,0 +1,123 @@
+"""What a log shows of how units move: single steps, and gaps between sightings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._kernels.arrays import Bools, Floats, Ints
+from restive._model.errors import InputError
+from restive._model.wording import counted
+from restive._tasks.estimation.gaps import Gaps, read_gaps
+from restive._tasks.logs.log import Log
+from restive._tasks.logs.periods import Step
+from restive._tasks.logs.table import Codes
+
+_ENOUGH_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The steps from one period to the very next, with both states and the action known.
+
+    Attributes:
+        counts: [K,A,S,S].
+        units, cells: Each step's unit, and its flat position in `counts`.
+        gaps: The longer stretches between two sightings, if there are any to use.
+    """
+
+    counts: Floats
+    units: Codes
+    cells: Ints
+    gaps: Gaps | None
+    notes: list[str]
+
+
+def read_steps(log: Log, *, use_gaps: bool) -> Steps:
+    same_unit, spacing = log.unit[1:] == log.unit[:-1], np.diff(log.period)
+    with_states = same_unit & (spacing == 1) & (log.state[:-1] >= 0) & (log.state[1:] >= 0)
+    with_action = with_states & (log.action[:-1] >= 0)
+    before, after = _gap_rows(log, same_unit & ~with_states)
+    usable, crossed = _comparable(log, with_action, before, after)
+    crossed &= use_gaps
+    pairs, complete, used = (int(mask.sum()) for mask in (same_unit, with_action, usable))
+    causes = {
+        "across a gap": int((~crossed).sum()) * (not use_gaps),
+        "with an unknown action": int(with_states.sum()) - complete,
+        "while not eligible": complete - used + int((~crossed).sum()) * use_gaps,
+    }
+    left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+    advice = _step_advice(log, spacing[same_unit])
+    if not used and not crossed.any():
+        lack = "no unit has a state on two rows" if pairs else "each unit has only one row"
+        cause = f"left out {left_out}" if left_out else lack
+        raise InputError(
+            f"{log.name}: there is no step from one period to the next to learn from ({cause})."
+            + (advice or " Give each unit's state and action in consecutive periods.")
+        )
+    states = log.shape[2]
+    cells = (log.cells()[:-1] * states + log.state[1:])[usable]
+    counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
+    before, after = before[crossed], after[crossed]
+    gaps = read_gaps(log, before, after) if len(before) else None
+    notes = []
+    if gaps or left_out:
+        across = f" and {len(before):,} across a gap" * bool(gaps)
+        omitted = f", and left out {left_out}" * bool(left_out)
+        notes.append(f"Counted {counted(used, 'single step')}{across}{omitted}.{advice}")
+    if gaps:
+        notes += _gap_notes(log, before, after, gaps, used)
+    return Steps(counts.reshape(*log.shape, states), log.unit[:-1][usable], cells, gaps, notes)
+
+
+def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:
+    """The rows of each two successive sightings of a unit that are not one period apart."""
+    seen = np.flatnonzero(log.state >= 0) if broken.any() else np.empty(0, dtype=np.int64)
+    before, after = seen[:-1], seen[1:]
+    is_gap = broken[before] & (log.unit[before] == log.unit[after])
+    return before[is_gap], after[is_gap]
+
+
+def _comparable(log: Log, steps: Bools, before: Ints, after: Ints) -> tuple[Bools, Bools]:
+    """Ineligible units may fare differently, and would make idling look unlike acting for that.
+
+    So their idle steps are left out, and gaps that hold one, from each state in which eligible
+    units have enough.
+    """
+    if log.eligible is None:
+        return steps, np.ones(len(before), dtype=bool)
+    idle = log.action[:-1] == 0
+    barred = idle & (log.eligible[:-1] == 0)
+    so_far = np.append(0, barred.cumsum())
+    is_clear = so_far[after] == so_far[before]
+    others = steps & idle & ~barred
+    others[before[is_clear & idle[before]]] = True
+    enough = np.bincount(log.state[:-1][others], minlength=log.shape[2]) >= _ENOUGH_STEPS
+    return steps & ~(barred & enough[log.state[:-1]]), is_clear | ~enough[log.state[before]]
+
+
+def _step_advice(log: Log, spacing: Ints) -> str:
+    if np.count_nonzero(spacing == 1) >= len(spacing) / 4:
+        return ""
+    usual = Step(int(np.sort(spacing)[len(spacing) // 2]) * log.step.length, log.step.measure)
+    return (
+        f" One period is {log.step}, but a unit's rows are typically {usual} apart: "
+        "if that is one period, say so with the step option."
+    )
+
+
+def _gap_notes(log: Log, before: Ints, after: Ints, gaps: Gaps, single_steps: int) -> list[str]:
+    lengths = log.period[after] - log.period[before]
+    shortest, longest = int(lengths.min()), int(lengths.max())
+    span = f"{shortest:,} to " * (shortest < longest) + f"{longest:,} periods"
+    taken = ["a period without a row as idle"] * bool((lengths > after - before).any())
+    if (gaps.actions == log.shape[1]).any():
+        taken.append("a blank action as any, as often as it is recorded elsewhere")
+    taking = f", taking {' and '.join(taken)}" * bool(taken)
+    notes = [f"The states inside gaps of {span} were inferred{taking}."]
+    if not single_steps:
+        notes.append(
+            "No unit was seen in two periods in a row, so the moves of a single period are not "
+            "identified: other models explain the gaps as well, such as one in which units leave "
+            "and come back unseen. The fit leans toward staying put."
+        )
+    return notes
