@@ -84,6 +84,11 @@ def fit_options(command: _Command) -> _Command:
             "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."
         ),
         click.option(
+            "--gaps",
+            type=click.Choice(["use", "drop"]),
+            help="Fit across missing states and periods, or leave them out.  [default: use]",
+        ),
+        click.option(
             "--hidden-states",
             type=int,
             metavar="K",

@@ -6,7 +6,7 @@ from typing import Any
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted
 from restive._tasks.fit_hidden import checked_hiding, fit_hidden
-from restive._tasks.fit_observed import fit_observed
+from restive._tasks.fit_observed import checked_options, fit_observed
 from restive._tasks.logs.log import Layout, read_log
 from restive._tasks.logs.periods import parse_step
 from restive._tasks.logs.rewards import Amounts, read_costs, read_rewards
@@ -30,6 +30,7 @@ def fit(
     day_first: bool | None = None,
     idle: object = None,
     state_order: Iterable[object] | None = None,
+    gaps: str = "use",
     hidden_states: int | None = None,
     restarts: int | None = None,
     seed: int = 0,
@@ -60,12 +61,14 @@ def fit(
         idle: The action that means doing nothing, if it is not 0, "no", "none" or the like.
         state_order: Every state, from one end of the scale to the other, as a list or as text
             with commas. It lets named states borrow by displacement, as numbered ones do.
+        gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
         hidden_states: Take the state column as noisy symbols of this many hidden states, from 2
             to 16, and fit those by EM. Rewards are then given for the symbols.
         restarts: How many random starts EM tries, by default 16.
         seed: For those starts.
     """
     hiding = checked_hiding(hidden_states, restarts, seed)
+    options = checked_options(gaps, is_hidden=hiding is not None)
     if rewards is not None and reward_column is not None:
         raise InputError("Both rewards and a reward column are given. Keep one of the two.")
     if day_first not in (None, True, False):
@@ -95,7 +98,7 @@ def fit(
             "or the name of a reward column."
         )
     if hiding is None:
-        return fit_observed(rows, stated, costs)
+        return fit_observed(rows, options, stated, costs)
     return fit_hidden(rows, hiding, stated, costs)
 
 
