@@ -13,6 +13,7 @@ import restive as rs
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import fit_worlds as worlds
+import unit_worlds
 
 WEEKS = 50
 BRIDGES = Path(__file__).parents[2] / "shared" / "data" / "ontario_bridges" / "log.csv"
@@ -38,6 +39,16 @@ def report_gaps(path: Path) -> None:
         print(f"| {name} | {used.mean():.3f} | {dropped.mean():.3f} | {error:.3f} |")
 
 
+def report_pooling() -> None:
+    print("\n| Units | Number | Default | One model | Raw counts | True models |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name in ("alike", "slight", "scattered", "kinds", "levels"):
+        for units in (100, 1000):
+            each = [unit_worlds.earnings(getattr(unit_worlds, name), units, s) for s in range(20)]
+            means = " | ".join(f"{mean:.1f}" for mean in np.mean(each, axis=0))
+            print(f"| `{name}` | {units:,} | {means} |")
+
+
 def report_speed(rows: int, groups: int, path: Path) -> None:
     rng = np.random.default_rng(0)
     log = worlds.simulate(rng, worlds.regions(rng, groups=groups), rows // WEEKS, WEEKS)
@@ -50,6 +61,7 @@ def report_speed(rows: int, groups: int, path: Path) -> None:
 
 if __name__ == "__main__":
     report_accuracy()
+    report_pooling()
     if BRIDGES.exists():
         report_gaps(BRIDGES)
     print("\n| Rows | Groups | `fit` | Polars, reading as text |\n|--:|--:|--:|--:|")

@@ -135,7 +135,7 @@ def test_a_group_never_acted_on_gets_no_effect_from_differing():
 
 def test_special_functions_match_scipy():
     x = np.geomspace(1e-100, 1e9, 500)
-    np.testing.assert_allclose(shrinkage._log_gamma(x), gammaln(x), atol=1e-5, rtol=1e-12)
+    np.testing.assert_allclose(shrinkage.log_gamma(x), gammaln(x), atol=1e-5, rtol=1e-12)
     np.testing.assert_allclose(shrinkage._digamma(x), digamma(x), atol=1e-5, rtol=1e-12)
 
 
@@ -160,5 +160,5 @@ def test_bus_engines(shared_data, group):
     [("heartsteps", 3, 37, 6901), ("ontario_bridges", 5, 2779, 2304)],
 )
 def test_other_real_logs(shared_data, name, states, units, steps):
-    model = fit(shared_data / name / "log.csv", range(states), eligible="")
+    model = fit(shared_data / name / "log.csv", range(states), eligible="", pooling="groups")
     assert (model.arms.n_arms, model.counts.sum()) == (units, steps)

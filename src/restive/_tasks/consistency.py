@@ -6,7 +6,7 @@ from restive._model.arms import Arms
 from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type
 from restive._model.errors import InputError
-from restive._tasks.model import MODEL_ARRAYS, Model
+from restive._tasks.model import MODEL_ARRAYS, Model, Units
 
 
 def check_consistent(model: Model) -> None:
@@ -29,12 +29,18 @@ def check_consistent(model: Model) -> None:
         "eligible",
         "waited",
         "acted_before",
+        "group",
     ):
         if getattr(units, name) is not None and getattr(units, name).shape != (arms.n_arms,):
             raise InputError(
                 f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
                 f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."
             )
+    if not _groups_agree(model, units):
+        raise InputError(
+            "model.units has groups that its types do not belong to. "
+            "Use the units of the model that the arms came from."
+        )
     if (units.beliefs is not None) != arms.is_hidden:
         raise InputError(
             "model.units must have beliefs if the arms' states are hidden, and only then. "
@@ -55,3 +61,15 @@ def check_consistent(model: Model) -> None:
             "model.units has a history that these arms cannot have. "
             "Use the units of the model that the arms came from."
         )
+
+
+def _groups_agree(model: Model, units: Units) -> bool:
+    if units.group is None:
+        return model.group_of_type is None
+    count = min(len(units.group_labels or ()), model.arms.n_types)
+    if model.group_of_type is not None and (
+        units.group_labels != model.group_labels
+        or (model.group_of_type[model.arms.type_of] != units.group).any()
+    ):
+        return False
+    return bool(units.group.min() >= 0 and units.group.max() < count)

@@ -105,7 +105,8 @@ def _by_network(
 ) -> tuple[Floats, Floats]:
     arms = policy.problem.arms
     gains = policy.appraise(whereabouts(arms, units, counts))
-    gains[~np.isin(arms.type_of, arms.type_of[units.last_state >= 0]), 1:] = np.nan
+    group = units.groups_in(arms)
+    gains[~np.isin(group, group[units.last_state >= 0]), 1:] = np.nan
     preferences = _unknown_last(gains)
     if policy.settings.variant == "paper" and policy.problem.limits is None:
         preferences = preferring(policy.select(preferences[np.newaxis], tie_keys)[0], 2)

@@ -13,7 +13,7 @@ from restive._tasks.model import Units
 def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
     """[N], the expectation of `values [K,S]` in the planned period.
 
-    A unit that was never seen is taken to be like the others of its type, and gets their mean.
+    A unit that was never seen is taken to be like the others of its group, and gets their mean.
     It gets NaN if none of them was seen either.
     """
     seen = units.last_state >= 0
@@ -25,8 +25,9 @@ def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
     if not seen.all():
         peers = np.flatnonzero(seen)
         peers = peers[np.argsort(scores[peers])]  # the same sum whatever the units' order
-        means = _means(arms.type_of[peers], scores[peers], np.ones(len(peers)), arms.n_types)
-        scores[~seen] = means[arms.type_of[~seen]]
+        group = units.groups_in(arms)
+        means = _means(group[peers], scores[peers], np.ones(len(peers)), arms.n_types)
+        scores[~seen] = means[group[~seen]]
     return scores
 
 
@@ -64,7 +65,7 @@ def whereabouts(arms: Arms, units: Units, counts: Floats) -> Whereabouts:
 def expected_counts(arms: Arms, units: Units) -> Floats:
     """[K,S], the expected number of units in each state in the planned period.
 
-    A unit that was never seen is spread like the others of its type, or evenly if there are none.
+    A unit that was never seen is spread like the others of its group, or evenly if there are none.
     """
     current = (units.last_state >= 0) & (units.periods_since_seen == 0)
     cells = (arms.type_of * arms.n_states + units.last_state)[current]
@@ -73,6 +74,10 @@ def expected_counts(arms: Arms, units: Units) -> Floats:
     for _, history, types, beliefs in carried_beliefs(arms, units):
         np.add.at(counts, types, beliefs * np.bincount(history)[:, np.newaxis])
     if (units.last_state < 0).any():
-        counts = np.where(counts.any(axis=1, keepdims=True), counts, own_states(arms))
-        counts *= (np.bincount(arms.type_of, minlength=arms.n_types) / counts.sum(axis=1))[:, None]
+        group_of_type, spread = np.arange(arms.n_types), np.zeros(counts.shape)
+        group_of_type[arms.type_of] = units.groups_in(arms)
+        np.add.at(spread, group_of_type, counts)
+        spread = np.where(spread.any(axis=1, keepdims=True), spread, own_states(arms))
+        unseen = np.bincount(arms.type_of[units.last_state < 0], minlength=arms.n_types)
+        counts += spread * (unseen / spread.sum(axis=1))[:, None]
     return counts

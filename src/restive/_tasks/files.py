@@ -25,7 +25,7 @@ from restive._tasks.writing import write_whole
 Saved = Model | Arms | Policy | HiddenIndex
 
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
-_OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before")
+_OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
 _UNIT_TEXTS = ("ids", "last_seen")
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
@@ -111,6 +111,8 @@ def _model_archive(model: Model) -> Archive:
         archive.arrays |= {name: array for name, array in optional.items() if array is not None}
         texts = {name: getattr(units, name).to_list() for name in _UNIT_TEXTS}
         archive.details["units"] = texts | {"period": units.period}
+        if units.group_labels is not None:
+            archive.details["units"]["group_labels"] = units.group_labels
     return archive
 
 
@@ -156,7 +158,11 @@ def _restore_model(archive: Archive) -> Model:
         state, since, actions = (
             archive.arrays[name].astype(np.int64, casting="safe") for name in _UNIT_ARRAYS
         )
-        optional = {name: archive.arrays.get(name) for name in _OPTIONAL_UNIT_ARRAYS}
+        optional: dict[str, Any] = {
+            name: archive.arrays.get(name) for name in _OPTIONAL_UNIT_ARRAYS
+        }
+        if "group_labels" in texts:
+            optional["group_labels"] = tuple(texts["group_labels"])
         units = Units(ids, state, since, last_seen, actions, texts["period"], **optional)
     notes = tuple(map(str, archive.details["notes"]))
     outcome: dict[str, Any] = {n: archive.details.get(n) for n in ("converged", "log_likelihood")}

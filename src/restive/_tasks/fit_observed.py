@@ -1,14 +1,16 @@
 """A model from a log whose states are observed."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Bools, Floats, frozen
+from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_choice
 from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted
+from restive._tasks.estimation.differences import Clusters, Differences, find_differences
 from restive._tasks.estimation.filling import fill_gaps
 from restive._tasks.estimation.rewards import estimate_rewards
 from restive._tasks.estimation.steps import Steps, read_steps
@@ -17,17 +19,24 @@ from restive._tasks.logs.log import Log
 from restive._tasks.logs.notes import group_notes, never_seen
 from restive._tasks.logs.rewards import Amounts, cost_array, reward_array
 from restive._tasks.logs.standing import last_of_each, read_units
-from restive._tasks.model import Model
+from restive._tasks.model import Model, Units
 
 _MOST_PROBABILITIES = 100_000_000
+_MOST_CLUSTERS = 50
 
 
 class Options(NamedTuple):
     gaps: str = "use"
+    pooling: str = "auto"
+    clusters: Clusters = None
 
 
-def checked_options(gaps: str, *, is_hidden: bool) -> Options:
-    options = Options(checked_choice("gaps", gaps, ("use", "drop")))
+def checked_options(gaps: str, pooling: str, clusters: object, *, is_hidden: bool) -> Options:
+    options = Options(
+        checked_choice("gaps", gaps, ("use", "drop")),
+        checked_choice("pooling", pooling, ("auto", "groups", "units")),
+        _checked_clusters(clusters),
+    )
     for name, usual in Options._field_defaults.items():
         if is_hidden and getattr(options, name) != usual:
             raise InputError(
@@ -35,6 +44,18 @@ def checked_options(gaps: str, *, is_hidden: bool) -> Options:
                 "Leave out one of the two."
             )
     return options
+
+
+def _checked_clusters(given: object) -> Clusters:
+    if given is None:
+        return None
+    if str(given) == "auto":
+        return "auto"
+    if str(given) not in map(str, range(1, _MOST_CLUSTERS + 1)):
+        raise InputError(
+            f"clusters is {quoted(given)}. Give a whole number from 1 to {_MOST_CLUSTERS}, or auto."
+        )
+    return int(str(given))
 
 
 def fit_observed(
@@ -46,20 +67,59 @@ def fit_observed(
     filled, gap_notes = _filled(log, steps)
     counts = steps.counts if filled is None else steps.counts + filled
     step_notes = [*steps.notes, *gap_notes, *_evidence_notes(log, counts)]
-    transitions, weights, closed = estimate_transitions(counts, log.scale)
-    step_notes += _dead_end_notes(log, closed)
+    estimate = estimate_transitions(counts, log.scale)
+    step_notes += _dead_end_notes(log, estimate.closed)
     units, unit_notes = read_units(log)
     arms = Arms(
-        transitions,
+        estimate.transitions,
         rewards - cost_array(costs, log),
         type_of=log.group[last_of_each(log.unit)],
         state_labels=log.states.names,
         action_labels=log.actions.names,
         type_labels=log.groups.names if log.groups else ["all"],
     )
-    notes = (*log.notes, *step_notes, *reward_notes, *unit_notes)
-    return Model(
-        arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=frozen(weights)
+    differences, pooling_notes = find_differences(
+        log, steps, estimate, arms.type_of, options.pooling, options.clusters
+    )
+    notes = (*log.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
+    weights = frozen(estimate.weights)
+    model = Model(arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=weights)
+    return model if differences is None else _with_differences(model, units, differences)
+
+
+def _with_differences(model: Model, units: Units, found: Differences) -> Model:
+    """The groups stay the first types, for newcomers and for units with no step of their own."""
+    arms, groups = model.arms, model.arms.type_labels
+
+    def joined(first: Floats | Ints | None, rest: Floats | Ints) -> Any:
+        return None if first is None else frozen(np.concatenate([first, rest]))
+
+    type_of = arms.type_of.copy()
+    type_of[found.units] = len(groups) + found.type_of
+    group_of_type = joined(np.arange(len(groups)), found.groups)
+    cluster_of_type = None
+    if found.clusters is None:
+        names = [f"unit {name}" for name in units.ids.gather(found.units).to_list()]
+    else:
+        names = [f"cluster {number}" for number in found.clusters.tolist()]
+        cluster_of_type = joined(np.zeros(len(groups), dtype=np.int64), found.clusters)
+    labels = [f"{groups[g]}: {name}" for g, name in zip(found.groups.tolist(), names, strict=True)]
+    return replace(
+        model,
+        arms=Arms(
+            joined(arms.transitions, found.transitions),
+            arms.rewards[group_of_type],
+            type_of=type_of,
+            state_labels=arms.state_labels,
+            action_labels=arms.action_labels,
+            type_labels=[*groups, *labels],
+        ),
+        units=replace(units, group=arms.type_of, group_labels=groups),
+        counts=joined(model.counts, found.counts),
+        gap_counts=joined(model.gap_counts, np.broadcast_to(0.0, found.counts.shape)),
+        weights=joined(model.weights, found.weights),
+        group_of_type=group_of_type,
+        cluster_of_type=cluster_of_type,
     )
 
 

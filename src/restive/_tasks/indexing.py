@@ -12,7 +12,13 @@ from restive._solvers.indices import whittle
 from restive._solvers.relaxation import own_states
 from restive._tasks.consistency import check_consistent
 from restive._tasks.model import Model
-from restive._tasks.tables import belief_columns, group_column, labelled, name_types
+from restive._tasks.tables import (
+    belief_columns,
+    group_columns,
+    labelled,
+    name_types,
+    without_unit_types,
+)
 
 Columns = dict[str, object]
 
@@ -20,18 +26,21 @@ Columns = dict[str, object]
 def index_table(model: Model, discount: float) -> tuple[pl.DataFrame, list[str]]:
     """The index of each group's states, or of each hidden unit's belief; and notes."""
     check_consistent(model)
+    whole, model = model, without_unit_types(model)
     arms, units = model.arms, model.units
     types, states = np.nonzero(own_states(arms))
-    rows: Columns = {**group_column(arms, types), "state": labelled(arms.state_labels, states)}
+    rows: Columns = {**group_columns(model, types), "state": labelled(arms.state_labels, states)}
     if not arms.is_hidden:
         found = whittle(arms, discount)
         columns, notes = _whittle_columns(arms, types, found.values[types, states], discount)
+        if model is not whole:
+            notes.append("These indices are a typical unit's. A plan uses each unit's own model.")
         return pl.DataFrame(rows | columns), notes
 
     beliefs = np.eye(arms.n_states)[states]
     if units is not None and units.beliefs is not None:
         types, beliefs = arms.type_of, units.beliefs
-        rows = {"unit": units.ids, **group_column(arms, types), **belief_columns(arms, beliefs)}
+        rows = {"unit": units.ids, **group_columns(model, types), **belief_columns(arms, beliefs)}
     is_gittins = arms.is_rested and arms.n_actions == 2 and discount < 1
     columns, notes = (_bracketed if is_gittins else _on_chain)(arms, types, beliefs, discount)
     return pl.DataFrame(rows | columns), notes

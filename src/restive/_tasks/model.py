@@ -9,7 +9,13 @@ from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 
 # A model's optional arrays, and how many leading axes of the transitions each has.
-MODEL_ARRAYS = {"counts": 4, "gap_counts": 4, "weights": 3}
+MODEL_ARRAYS = {
+    "counts": 4,
+    "gap_counts": 4,
+    "weights": 3,
+    "group_of_type": 1,
+    "cluster_of_type": 1,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,7 @@ class Units:
         eligible: [N], whether each may be acted on. None if all may.
         waited: [N], the periods in a row without an action, before the planned one.
         acted_before: [N], whether that wait began with an action, and not with the first row.
+        group, group_labels: [N] positions among the G labels. None where the types are the groups.
     """
 
     ids: pl.Series
@@ -41,6 +48,12 @@ class Units:
     eligible: Bools | None = None
     waited: Ints | None = None
     acted_before: Bools | None = None
+    group: Ints | None = None
+    group_labels: tuple[str, ...] | None = None
+
+    def groups_in(self, arms: Arms) -> Ints:
+        """[N], the type that stands for each unit's group."""
+        return arms.type_of if self.group is None else self.group
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +61,8 @@ class Model:
     """Arms with their units, as `fit` and `load` return them.
 
     Attributes:
-        arms: The dynamics and rewards, with labels. Each group is one type.
+        arms: The dynamics and rewards, with labels. The first types are the groups. Any others
+            are single units or clusters, whose steps are also counted in their group's.
         units: The units and where they stand. None if the model describes dynamics only.
         counts: [K,A,S,S], the one-period steps seen in the log. None if there was no log.
             For hidden states, the steps that are expected to have been made.
@@ -58,6 +72,8 @@ class Model:
         gap_counts: [K,A,S,S], the single steps that the gaps are worth. None if none was used.
         weights: [K,A,S], the steps behind each row of observed states: seen, inferred and
             borrowed. A row's posterior is about Dirichlet(weight * row). None without a log.
+        group_of_type: [K], each type's group. None if every type is a group.
+        cluster_of_type: [K], from 1, and 0 for a whole group. None unless clusters were made.
     """
 
     arms: Arms
@@ -68,6 +84,13 @@ class Model:
     log_likelihood: float | None = None
     gap_counts: Floats | None = None
     weights: Floats | None = None
+    group_of_type: Ints | None = None
+    cluster_of_type: Ints | None = None
+
+    @property
+    def group_labels(self) -> tuple[str, ...]:
+        labels = self.arms.type_labels
+        return labels if self.group_of_type is None else labels[: self.group_of_type.max() + 1]
 
     def with_roster(
         self,

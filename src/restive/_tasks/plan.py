@@ -22,7 +22,7 @@ from restive._tasks.deciding import Decision, decide, decide_on_beliefs
 from restive._tasks.expectation import expected_counts, whereabouts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
-from restive._tasks.tables import belief_columns, group_column, labelled
+from restive._tasks.tables import belief_columns, group_columns, labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class Plan:
     """Every unit, best first, with the action to take on it.
 
     Attributes:
-        table: The columns rank, unit, group (if there are groups), state, action, score and
+        table: The columns rank, unit, group and cluster (if any), state, action, score and
             last_seen. `state` is the state in which the unit was last seen. For hidden arms
             it is the last symbol, and a column P(state) for each state holds the belief.
         chosen: The units to act on, best first. They head the table.
@@ -119,7 +119,7 @@ def plan(
     scores = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
     ruled = remarks.deciding_rules(problem, decision)
     order = np.lexsort((tie_keys, -scores, ruled >= remarks.RESTING, decision.actions == 0))
-    table = _table(model.arms, units, decision, order, ruled if problem.limits else None)
+    table = _table(model, units, decision, order, ruled if problem.limits else None)
     notes = [
         *decision.notes,
         *(remarks.unit_notes(units, decision.scores) if units.beliefs is None else ()),
@@ -154,14 +154,15 @@ def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
 
 
 def _table(
-    arms: Arms, units: Units, decision: Decision, order: Ints, ruled: Ints | None
+    model: Model, units: Units, decision: Decision, order: Ints, ruled: Ints | None
 ) -> pl.DataFrame:
+    arms = model.arms
     seen_as = arms.symbol_labels if arms.is_hidden else arms.state_labels
     return pl.DataFrame(
         {
             "rank": np.arange(1, len(order) + 1),
             "unit": units.ids.gather(order),
-            **group_column(arms, arms.type_of[order]),
+            **group_columns(model, arms.type_of[order]),
             "state": labelled(seen_as, units.last_state[order]),
             "action": labelled(arms.action_labels, decision.actions[order]),
             "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0

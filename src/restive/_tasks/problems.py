@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from restive._kernels.arrays import Ints
 from restive._model.arms import Arms
 from restive._model.checks import check_type
 from restive._model.errors import InputError
@@ -40,7 +43,18 @@ def rules_for(units: Units | None, rules: Rules | None) -> Rules | None:
         rules = replace(rules, eligible=units.eligible)
     if rules.waited is None:
         rules = replace(rules, waited=units.waited, acted_before=units.acted_before)
+    if rules.groups is None and rules.group_budgets and units.group is not None:
+        rules = _by_group(rules, units.group, units.group_labels or ())
     return rules
+
+
+def _by_group(rules: Rules, group: Ints, labels: Sequence[str]) -> Rules:
+    """Label the arms with their groups. A group that a roster has emptied needs no budget."""
+    sizes, budgets = np.bincount(group, minlength=len(labels)), rules.group_budgets
+    empty = {label.casefold() for label, size in zip(labels, sizes, strict=True) if not size}
+    if isinstance(budgets, Mapping):
+        budgets = {name: b for name, b in budgets.items() if str(name).casefold() not in empty}
+    return replace(rules, groups=np.array(labels)[group], group_budgets=budgets)
 
 
 def _by_position(arms: Arms, costs: Mapping[str, int]) -> list[int]:

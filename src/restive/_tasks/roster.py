@@ -33,17 +33,22 @@ def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
     is_new = known < 0
     _refuse_near_misses(table, listing, is_new, units.ids.filter(~units.ids.is_in(ids.implode())))
 
-    type_of = np.where(is_new, 0 if model.arms.n_types == 1 else -1, model.arms.type_of[known])
-    if "group" in table.headers and model.arms.n_types > 1:
+    has_groups, logged = len(model.group_labels) > 1, units.groups_in(model.arms)[known]
+    group = np.where(is_new, -1 if has_groups else 0, logged)
+    if "group" in table.headers and has_groups:
         given = _for_each_unit(table, listing, "group", _group_codes(table, model))
-        type_of = np.where(given < 0, type_of, given)
-    for unit in np.flatnonzero(type_of < 0)[:1].tolist():
+        group = np.where(given < 0, group, given)
+    for unit in np.flatnonzero(group < 0)[:1].tolist():
         raise table.error(
             listing.first_row(unit),
             f"unit {quoted(ids[unit])} is not in the log, so its group is not known. Give it in "
             "the roster's column group.",
         )
+    # A unit's own model belongs to its group, so one that moves starts again from the new group's.
+    type_of = np.where(is_new | (group != logged), group, model.arms.type_of[known])
     enrolled = _gathered(model, units, ids, known, type_of)
+    if units.group is not None:
+        enrolled = replace(enrolled, group=frozen(group))
     if "eligible" in table.headers:
         flags = _for_each_unit(table, listing, "eligible", read_flags(table, "eligible"))
         table.refuse(flags[listing.codes] < 0, "eligible is blank. Write yes or no.")
@@ -87,7 +92,7 @@ def _refuse_near_misses(table: Table, listing: Column, is_new: Bools, dropped: p
 
 
 def _group_codes(table: Table, model: Model) -> Ints:
-    column, groups = table.column("group"), group_labels(model.arms.type_labels)
+    column, groups = table.column("group"), group_labels(model.group_labels)
     for position, text in enumerate(column.texts):
         if groups.find(text) < 0:
             raise table.error(

@@ -16,12 +16,13 @@ _UNGROUPED = (("0",), ("all",))
 
 def moves_table(model: Model) -> pl.DataFrame:
     """Each possible move, with its probability and the number of times that it was seen."""
+    model = without_unit_types(model)
     arms = model.arms
     types, states, actions, after = np.nonzero(arms.transitions.swapaxes(1, 2))
     own = states < arms.sizes[types]
     types, states, actions, after = types[own], states[own], actions[own], after[own]
     columns = {
-        **group_column(arms, types),
+        **group_columns(model, types),
         "state": labelled(arms.state_labels, states),
         "action": labelled(arms.action_labels, actions),
         "reward": pl.Series(arms.rewards[types, actions, states] + 0.0),
@@ -56,9 +57,31 @@ def labelled(labels: Sequence[str], positions: Ints) -> pl.Series:
     return pl.Series([*labels, None], dtype=pl.String).gather(positions)
 
 
-def group_column(arms: Arms, types: Ints) -> dict[str, pl.Series]:
-    """The column that names `types`, or no column if the model has no groups."""
-    return {"group": labelled(arms.type_labels, types)} if _has_groups(arms) else {}
+def without_unit_types(model: Model) -> Model:
+    """Just the groups, if units have types of their own: those are too many to list."""
+    if model.group_of_type is None or model.cluster_of_type is not None:
+        return model
+    arms, count = model.arms, len(model.group_labels)
+    groups = Arms(
+        arms.transitions[:count],
+        arms.rewards[:count],
+        state_labels=arms.state_labels,
+        action_labels=arms.action_labels,
+        type_labels=model.group_labels,
+    )
+    seen, worth = (None if n is None else n[:count] for n in (model.counts, model.gap_counts))
+    return Model(groups, counts=seen, gap_counts=worth)
+
+
+def group_columns(model: Model, types: Ints) -> dict[str, pl.Series]:
+    """The group and the cluster of `types`, as far as the model has those."""
+    columns, labels = {}, model.group_labels
+    if labels not in _UNGROUPED:
+        groups = types if model.group_of_type is None else model.group_of_type[types]
+        columns["group"] = labelled(labels, groups)
+    if model.cluster_of_type is not None:
+        columns["cluster"] = pl.Series(model.cluster_of_type[types]).replace(0, None)
+    return columns
 
 
 def belief_columns(arms: Arms, beliefs: Floats) -> dict[str, pl.Series]:
@@ -67,11 +90,6 @@ def belief_columns(arms: Arms, beliefs: Floats) -> dict[str, pl.Series]:
 
 def name_types(arms: Arms, types: Ints) -> str:
     """Name some types for a message."""
-    if not _has_groups(arms):
+    if (labels := arms.type_labels) in _UNGROUPED:
         return "this model"
-    labels = arms.type_labels
     return f"group{'s' if len(types) > 1 else ''} {listed([labels[kind] for kind in types])}"
-
-
-def _has_groups(arms: Arms) -> bool:
-    return arms.n_types > 1 or arms.type_labels not in _UNGROUPED

@@ -41,11 +41,11 @@ def _drawn_starts(arms: Arms, units: Units, runs: int, seed: int) -> tuple[Ints,
             heights = history + rng.uniform(0, 1 - 1e-10, len(members))
             start[members] = ladder.searchsorted(heights, "right") % arms.n_states
 
-    seen = np.flatnonzero(~unseen)
-    peers = seen[np.argsort(arms.type_of[seen], kind="stable")]
-    of_type = np.bincount(arms.type_of[seen], minlength=arms.n_types)
-    like, alone = unseen & (of_type[arms.type_of] > 0), unseen & (of_type[arms.type_of] == 0)
-    first, count = (of_type.cumsum() - of_type)[arms.type_of[like]], of_type[arms.type_of[like]]
+    seen, group = np.flatnonzero(~unseen), units.groups_in(arms)
+    peers = seen[np.argsort(group[seen], kind="stable")]
+    of_group = np.bincount(group[seen], minlength=arms.n_types)
+    like, alone = unseen & (of_group[group] > 0), unseen & (of_group[group] == 0)
+    first, count = (of_group.cumsum() - of_group)[group[like]], of_group[group[like]]
     starts[:, like] = np.take_along_axis(
         starts, peers[first + rng.integers(count, size=(runs, len(count)))], axis=1
     )

@@ -151,14 +151,14 @@ class _Seen:
     def _log_likelihood(self, mean: Floats, weight: Floats) -> Floats:
         """The Dirichlet-multinomial likelihood, up to a factor that the counts fix."""
         prior_counts = weight[..., self.row_of] * mean
-        cells = _log_gamma(prior_counts + self.counts) - _log_gamma(prior_counts)
+        cells = log_gamma(prior_counts + self.counts) - log_gamma(prior_counts)
         totals = np.add.reduceat(self.counts, self.starts)
-        rows = _log_gamma(weight + totals) - _log_gamma(weight)
+        rows = log_gamma(weight + totals) - log_gamma(weight)
         return np.asarray(np.add.reduceat(cells, self.starts, axis=-1) - rows)
 
 
 # Stirling's series, three places up the recurrence. scipy.special is slower to import than a fit.
-def _log_gamma(x: Floats) -> Floats:
+def log_gamma(x: Floats) -> Floats:
     z = x + 3
     series = (z - 0.5) * np.log(z) - z + (1 / 12 - 1 / (360 * z * z)) / z + 0.5 * np.log(2 * np.pi)
     return np.asarray(series - np.log(x * (x + 1) * (x + 2)))
