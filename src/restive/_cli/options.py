@@ -89,6 +89,12 @@ def fit_options(command: _Command) -> _Command:
             help="Fit across missing states and periods, or leave them out.  [default: use]",
         ),
         click.option(
+            "--pooling",
+            type=click.Choice(["auto", "groups", "units"]),
+            help="One model for each group, or for each unit.  [default: auto]",
+        ),
+        click.option("--clusters", metavar="N|auto", help="Learn clusters of similar units."),
+        click.option(
             "--hidden-states",
             type=int,
             metavar="K",

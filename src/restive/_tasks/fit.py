@@ -31,6 +31,8 @@ def fit(
     idle: object = None,
     state_order: Iterable[object] | None = None,
     gaps: str = "use",
+    pooling: str = "auto",
+    clusters: int | str | None = None,
     hidden_states: int | None = None,
     restarts: int | None = None,
     seed: int = 0,
@@ -62,13 +64,17 @@ def fit(
         state_order: Every state, from one end of the scale to the other, as a list or as text
             with commas. It lets named states borrow by displacement, as numbered ones do.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
+        pooling: "auto" gives each unit its own model, shrunk toward its group's, if that clearly
+            predicts held-out units better. "groups" never does, and "units" always.
+        clusters: Sort the units into this many clusters with a model each, or "auto" for as many
+            as the data show.
         hidden_states: Take the state column as noisy symbols of this many hidden states, from 2
             to 16, and fit those by EM. Rewards are then given for the symbols.
         restarts: How many random starts EM tries, by default 16.
         seed: For those starts.
     """
     hiding = checked_hiding(hidden_states, restarts, seed)
-    options = checked_options(gaps, is_hidden=hiding is not None)
+    options = checked_options(gaps, pooling, clusters, is_hidden=hiding is not None)
     if rewards is not None and reward_column is not None:
         raise InputError("Both rewards and a reward column are given. Keep one of the two.")
     if day_first not in (None, True, False):
