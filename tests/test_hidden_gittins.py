@@ -8,8 +8,10 @@ import pytest
 from index_oracles import frozen_index, joint_value, tree_bounds
 
 import restive as rs
+from restive._solvers.hidden_index.ladder import Ladder
 from restive._solvers.hidden_index.levels import Learner
 from restive._tasks.archive import pack, unpack
+from restive._tasks.indexing import index_table
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "reference" / "hidden_gittins.json").read_text())["cases"]
@@ -298,6 +300,45 @@ def test_the_policy_takes_the_highest_indices_at_any_scale(spend, scale):
     assert (values[acted] > 0).all() == (spend == "at-most")
     scores = rs.policy("gittins", problem).advantages_at(beliefs)
     assert scores[..., 1] == pytest.approx(values, abs=tol, rel=0)
+
+
+@pytest.fixture
+def work_given(monkeypatch):
+    """The work of each call, where no type ever gets anywhere."""
+    given = []
+
+    def use_up(ladder, beliefs, widths, lower, upper, work):
+        given.append(work)
+        return work
+
+    monkeypatch.setattr(Ladder, "narrow", use_up)
+    return given
+
+
+def many_types(count):
+    rng = np.random.default_rng(0)
+    moves, shown, rewards = zip(*(random_arm(rng, 3, 2) for _ in range(count)), strict=True)
+    return rs.Arms.rested(moves, rewards, emissions=shown)
+
+
+def test_a_table_of_many_types_has_one_work_limit(work_given):
+    arms = many_types(5)
+    _, [note] = index_table(rs.Model(arms), 0.9)
+    assert "The work limit left 10 brackets" in note
+    assert sum(work_given) == pytest.approx(rs.hidden_gittins(arms).max_work)
+
+
+@pytest.mark.parametrize("place", [0, 100])
+def test_a_hard_type_gets_the_work_that_easy_ones_leave(place):
+    hard = CASES["sticky5"]
+    parts = [(np.full((5, 5), 0.2), hard["reward"], np.full((5, 2), 0.5))] * 200
+    parts[place] = hard["transition"], hard["reward"], hard["emission"]
+    moves, rewards, shown = zip(*parts, strict=True)
+    problem = rs.Problem(rs.Arms.rested(moves, rewards, emissions=shown), 1, discount=0.9)
+    index = rs.hidden_gittins(problem.arms, 0.9, 1e-4, max_work=1e9)
+    policy = rs.policy("gittins", problem, index=index)
+    policy.advantages_at(np.full((1, 200, 5), 0.2))
+    assert not policy.notes
 
 
 def test_equal_beliefs_tie_and_the_seed_decides():

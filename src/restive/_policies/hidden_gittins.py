@@ -1,7 +1,7 @@
 """The Gittins policy for hidden arms, which refines indices only until the choice is settled."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._policies.base import BeliefPolicy
 from restive._policies.selection import quota
+from restive._solvers.hidden_index.batch import Batch, distinct
 from restive._solvers.hidden_index.index import (
     HiddenIndex,
     checked_tol,
@@ -18,17 +19,6 @@ from restive._solvers.hidden_index.index import (
 )
 
 _DECISION_SHARE = 1 / 30  # of the index's work limit: a simulation makes many decisions
-
-
-class _Distinct(NamedTuple):
-    """The different pairs of type and belief in a batch, sorted by type, and bounds on each."""
-
-    types: Ints
-    beliefs: Floats
-    lower: Floats
-    upper: Floats
-    places: Ints
-    """[B,N], which of them each arm has."""
 
 
 class HiddenGittins(BeliefPolicy):
@@ -59,7 +49,7 @@ class HiddenGittins(BeliefPolicy):
         _check_suits(index, problem)
         self.tol = index.tol if tol is None else checked_tol(tol)
         self.index, self._first_index = index, index.copy()
-        self._last: _Distinct | None = None
+        self._last: tuple[Batch, Ints] | None = None
 
     def fresh(self) -> Self:
         twin = copy.copy(self)
@@ -67,94 +57,52 @@ class HiddenGittins(BeliefPolicy):
         return twin
 
     def advantages_at(self, beliefs: Floats) -> Floats:
-        known = self._distinct(beliefs)
-        self._narrow(known, np.full(len(known.types), self.tol), self.index.max_work)
+        known, places = self._distinct(beliefs)
+        self.index.close(known, self.tol, self.index.max_work)
         if (widest := (known.upper - known.lower).max()) > self.tol:
             note = f"The work limit left indices known only to {widest:.2g}, not {self.tol:.2g}."
             self.notes = (note,)
-        return _advantages(known)
+        return _advantages(known.lower[places])
 
     def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
         """Rank by lower bounds. That is right once no arm left out can beat the last one in."""
         most = quota(self.problem)
         if most == 0:
             return np.zeros(beliefs.shape[:2], np.int64)
-        known, work = self._distinct(beliefs), self.index.max_work * _DECISION_SHARE
+        (known, places), work = self._distinct(beliefs), self.index.max_work * _DECISION_SHARE
+        self.index.begin(known)
         tried = np.full(len(known.types), np.inf)
         while True:
-            actions, lower = self._choose(_advantages(known)), known.lower[known.places]
+            lower = known.lower[places]
+            actions = self._choose(_advantages(lower))
             edge = np.partition(lower, -most, axis=1)[:, -most, np.newaxis]
             if self.problem.spend == "at-most":
                 edge = np.maximum(edge, 0)
-            rivals = (actions == 0) & (known.upper[known.places] > edge + self.tol)
+            rivals = (actions == 0) & (known.upper[places] > edge + self.tol)
             # Half of the way to the edge, so that the bound still serves if the edge falls a bit.
             wanted = np.maximum((edge - lower)[rivals] / 2, self.tol)
             widths = np.full(len(tried), np.inf)
-            np.minimum.at(widths, known.places[rivals], wanted)
+            np.minimum.at(widths, places[rivals], wanted)
             widths[widths >= tried] = np.inf
             if work <= 0 or np.isinf(widths).all():
                 return actions
-            work, tried = self._narrow(known, widths, work), np.minimum(tried, widths)
+            work, tried = self.index.narrow(known, widths, work), np.minimum(tried, widths)
 
-    def _distinct(self, beliefs: Floats) -> _Distinct:
-        """Bounds carry over from the last batch for the arms whose belief is unchanged."""
-        flat = beliefs.reshape(-1, beliefs.shape[-1]) + 0.0  # no negative zeros
-        types = np.tile(self.problem.arms.type_of, len(beliefs))
-        firsts, places = _groups(types, flat)
-        lower, upper = np.full(len(firsts), -np.inf), np.full(len(firsts), np.inf)
-        known = _Distinct(
-            types[firsts], flat[firsts], lower, upper, places.reshape(len(beliefs), -1)
-        )
-        if (last := self._last) is not None and last.places.shape == known.places.shape:
-            before = last.places.ravel()
+    def _distinct(self, beliefs: Floats) -> tuple[Batch, Ints]:
+        """A batch, and each arm's row [B,N]. Bounds carry over where its belief is unchanged."""
+        flat = beliefs.reshape(-1, beliefs.shape[-1])
+        known, places = distinct(np.tile(self.problem.arms.type_of, len(beliefs)), flat)
+        if self._last is not None and len(self._last[1]) == len(places):
+            last, before = self._last
             same = np.flatnonzero((last.beliefs[before] == flat).all(axis=1))
-            lower[places[same]] = last.lower[before[same]]
-            upper[places[same]] = last.upper[before[same]]
-        for arm_type, rows, points in self._by_type(known, np.flatnonzero(np.isinf(lower))):
-            lower[rows], upper[rows] = self.index.first_bounds(points, arm_type)
-        self._last = known
-        return known
-
-    def _narrow(self, known: _Distinct, widths: Floats, work: float) -> float:
-        """Share `work` among the types by their open beliefs, and return what is left."""
-        lower, upper = known.lower, known.upper
-        open_rows = np.flatnonzero(upper - lower > widths)
-        waiting = len(open_rows)
-        for arm_type, rows, points in self._by_type(known, open_rows):
-            share, bounds = work * len(rows) / waiting, (lower[rows], upper[rows])
-            lower[rows], upper[rows], spent = self.index.narrow(
-                points, arm_type, bounds, widths[rows], share
-            )
-            work, waiting = work - spent, waiting - len(rows)
-        return work
-
-    def _by_type(self, known: _Distinct, rows: Ints) -> list[tuple[int, Ints, Floats]]:
-        """Each type among `rows`, with its rows and their beliefs over its own states."""
-        types, sizes = known.types[rows], self.problem.arms.sizes
-        parts = np.split(rows, np.flatnonzero(types[1:] != types[:-1]) + 1) if len(rows) else []
-        firsts = (int(known.types[part[0]]) for part in parts)
-        return [
-            (arm_type, part, np.ascontiguousarray(known.beliefs[part, : sizes[arm_type]]))
-            for arm_type, part in zip(firsts, parts, strict=True)
-        ]
+            known.lower[places[same]] = last.lower[before[same]]
+            known.upper[places[same]] = last.upper[before[same]]
+        self._last = known, places
+        return known, places.reshape(len(beliefs), -1)
 
 
-def _advantages(known: _Distinct) -> Floats:
-    advantages = np.zeros((*known.places.shape, 2))
-    advantages[..., 1] = known.lower[known.places]
-    return advantages
-
-
-def _groups(types: Ints, beliefs: Floats) -> tuple[Ints, Ints]:
-    """One row of each group of equal rows, by type, and the group of every row."""
-    bits = beliefs.view(np.uint64)
-    salts = np.random.PCG64(0).random_raw(bits.shape[1]) | np.uint64(1)
-    order = np.lexsort(((bits ^ (bits >> np.uint64(32))) @ salts, types))
-    types, beliefs, is_new = types[order], beliefs[order], np.ones(len(order), bool)
-    is_new[1:] = (types[1:] != types[:-1]) | (beliefs[1:] != beliefs[:-1]).any(axis=1)
-    places = np.empty(len(order), np.int64)
-    places[order] = is_new.cumsum() - 1
-    return order[is_new], places
+def _advantages(indices: Floats) -> Floats:
+    return np.stack([np.zeros_like(indices), indices], axis=-1)
 
 
 def _check_suits(index: HiddenIndex, problem: Problem) -> None:

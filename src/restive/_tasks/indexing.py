@@ -7,6 +7,7 @@ from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._model.wording import counted
 from restive._solvers.belief_chain import belief_chain
+from restive._solvers.hidden_index.batch import distinct
 from restive._solvers.hidden_index.index import default_tol, hidden_gittins
 from restive._solvers.indices import whittle
 from restive._solvers.relaxation import own_states
@@ -71,12 +72,9 @@ def _bracketed(
     arms: Arms, types: Ints, beliefs: Floats, discount: float
 ) -> tuple[Columns, list[str]]:
     index = hidden_gittins(arms, discount, default_tol(arms))
-    lower, upper = np.empty((2, len(types)))
-    order = np.argsort(types, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(types[order])) + 1):
-        distinct, places = np.unique(beliefs[rows], axis=0, return_inverse=True)
-        found = index.at(distinct, types[rows[0]])
-        lower[rows], upper[rows] = found.lower[places], found.upper[places]
+    batch, places = distinct(types, beliefs)
+    index.close(batch, index.tol, index.max_work)
+    lower, upper = batch.lower[places], batch.upper[places]
     wide = int(np.count_nonzero(upper - lower > index.tol))
     note = f"The work limit left {counted(wide, 'bracket')} wider than {index.tol:.3g}."
     return {"index": lower, "upper": upper}, [note] * bool(wide)

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Bools, Floats, frozen
+from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._model.arms import Arms
 from restive._model.beliefs import check_hidden, distributions
 from restive._model.checks import checked_choice, checked_count, checked_discount, is_number
 from restive._model.errors import InputError
 from restive._model.stacking import dense
+from restive._solvers.hidden_index.batch import Batch, new_batch
 from restive._solvers.hidden_index.ladder import Ladder
 from restive._solvers.hidden_index.levels import Learner
 
@@ -119,45 +120,66 @@ class HiddenIndex:
             self.ladders.setdefault(arm_type, Ladder(Learner(branches, rewards, self.discount)))
         return self.ladders[arm_type]
 
-    def first_bounds(self, beliefs: Floats, arm_type: int) -> tuple[Floats, Floats]:
-        """Bounds that need no search, for valid `beliefs` over the type's own states."""
-        least, span, error = self._units(arm_type)
-        lower = least + span * self.ladder(arm_type).floor(beliefs) - error
-        return lower, np.full(len(beliefs), rewards_of(self.arms, arm_type).max() + error)
+    def begin(self, batch: Batch) -> None:
+        """Give bounds that need no search to the rows that have none."""
+        for arm_type, rows in batch.by_type(np.flatnonzero(np.isinf(batch.lower))):
+            least, span, error = self._units(arm_type)
+            floor = self.ladder(arm_type).floor(self._own_beliefs(batch, arm_type, rows))
+            batch.lower[rows] = least + span * floor - error
+            batch.upper[rows] = rewards_of(self.arms, arm_type).max() + error
 
-    def narrow(
-        self,
-        beliefs: Floats,
-        arm_type: int,
-        bounds: tuple[Floats, Floats],
-        widths: Floats | float,
-        work: float,
-    ) -> tuple[Floats, Floats, float]:
-        """Bring valid `bounds` within `widths` if `work` allows. Also return the work done."""
-        (least, span, error), ladder = self._units(arm_type), self.ladder(arm_type)
-        lower, upper = (((bound - least) / span).clip(0, 1) for bound in bounds)
-        wanted = np.clip(widths - 3 * error, _NARROWEST * span, 2 * span) / span
-        spent = ladder.narrow(beliefs, np.full(len(beliefs), wanted), lower, upper, work)
-        self._limit_memory(arm_type)
-        lower, upper = least + span * lower - error, least + span * upper + error
-        return np.maximum(lower, bounds[0]), np.minimum(upper, bounds[1]), spent
+    def narrow(self, batch: Batch, widths: Floats, work: float) -> float:
+        """Bring the bounds within `widths` if `work` allows, and return the work left.
+
+        Types share it by their open rows. What some leave goes round again to those that ran out.
+        """
+        wanting = np.ones(len(widths), bool)
+        while work > 0:
+            open_rows = np.flatnonzero(wanting & (batch.upper - batch.lower > widths))
+            if not len(open_rows):
+                break
+            each = work / len(open_rows)
+            for arm_type, rows in batch.by_type(open_rows):
+                share = min(each * len(rows), work)
+                spent = self._narrow_type(batch, arm_type, rows, widths[rows], share)
+                work, wanting[rows] = work - spent, spent >= share > 0
+        return work
+
+    def close(self, batch: Batch, tol: float, work: float) -> None:
+        """Bring every row within `tol`, or as near as `work` allows."""
+        self.begin(batch)
+        self.narrow(batch, np.full(len(batch.types), tol), work * (1 - _RESERVE))
+        # A failed test of a narrow bracket leaves a loose bound, and a wider test can do better.
+        for _ in range(_LAST_TRIES):
+            if ((widths := batch.upper - batch.lower) <= tol).all():
+                break
+            reserve = min(work, MAX_WORK) * _RESERVE
+            self.narrow(batch, np.maximum(widths / 2, tol), reserve / _LAST_TRIES)
 
     def __repr__(self) -> str:
         return f"HiddenIndex({self.arms!r}, discount={self.discount}, tol={self.tol})"
 
+    def _narrow_type(
+        self, batch: Batch, arm_type: int, rows: Ints, widths: Floats, work: float
+    ) -> float:
+        """Narrow one type's rows in its ladder's units, and return the work done."""
+        (least, span, error), bounds = self._units(arm_type), (batch.lower[rows], batch.upper[rows])
+        lower, upper = (((bound - least) / span).clip(0, 1) for bound in bounds)
+        wanted = np.clip(widths - 3 * error, _NARROWEST * span, 2 * span) / span
+        beliefs = self._own_beliefs(batch, arm_type, rows)
+        spent = self.ladder(arm_type).narrow(beliefs, wanted, lower, upper, work)
+        self._limit_memory(arm_type)
+        batch.lower[rows] = np.maximum(least + span * lower - error, bounds[0])
+        batch.upper[rows] = np.minimum(least + span * upper + error, bounds[1])
+        return spent
+
+    def _own_beliefs(self, batch: Batch, arm_type: int, rows: Ints) -> Floats:
+        return np.ascontiguousarray(batch.beliefs[rows, : self.arms.sizes[arm_type]])
+
     def _by_bracketing(self, beliefs: Floats, arm_type: int, tol: float) -> tuple[Floats, Floats]:
-        bounds = self.first_bounds(beliefs, arm_type)
-        lower, upper, _ = self.narrow(
-            beliefs, arm_type, bounds, tol, self.max_work * (1 - _RESERVE)
-        )
-        # A failed test of a narrow bracket leaves a loose bound, and a wider test can do better.
-        work = min(self.max_work, MAX_WORK) * _RESERVE / _LAST_TRIES
-        for _ in range(_LAST_TRIES):
-            if (upper - lower <= tol).all():
-                break
-            widths = np.maximum((upper - lower) / 2, tol)
-            lower, upper, _ = self.narrow(beliefs, arm_type, (lower, upper), widths, work)
-        return lower, upper
+        batch = new_batch(np.full(len(beliefs), arm_type), beliefs)
+        self.close(batch, tol, self.max_work)
+        return batch.lower, batch.upper
 
     def _by_returning(self, beliefs: Floats, arm_type: int, tol: float) -> tuple[Floats, Floats]:
         from restive._solvers.return_to_state import bracket
