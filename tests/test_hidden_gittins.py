@@ -328,6 +328,21 @@ def test_a_table_of_many_types_has_one_work_limit(work_given):
     assert sum(work_given) == pytest.approx(rs.hidden_gittins(arms).max_work)
 
 
+@pytest.mark.parametrize("rules", [None, rs.Rules(cooldown=1)])
+def test_a_decision_has_a_thirtieth_of_the_work_limit(work_given, rules):
+    policy = rs.policy("gittins", rs.Problem(many_types(5), 1, discount=0.9, rules=rules))
+    policy.act(random_beliefs(5, 3))
+    assert sum(work_given) == pytest.approx(policy.index.max_work / 30)
+
+
+def test_the_note_on_the_work_limit_goes_once_the_indices_are_known():
+    problem, beliefs = rs.Problem(many_types(2), 1, discount=0.9), random_beliefs(2, 3)[np.newaxis]
+    policy = rs.policy("gittins", problem)
+    for policy.index.max_work in 0, 1e9:
+        policy.advantages_at(beliefs)
+        assert len(policy.notes) == (policy.index.max_work == 0)
+
+
 @pytest.mark.parametrize("place", [0, 100])
 def test_a_hard_type_gets_the_work_that_easy_ones_leave(place):
     hard = CASES["sticky5"]

@@ -8,6 +8,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.rules import Waits
 from restive._policies.base import BeliefPolicy
 from restive._policies.selection import quota
 from restive._solvers.hidden_index.batch import Batch, distinct
@@ -57,11 +58,17 @@ class HiddenGittins(BeliefPolicy):
         return twin
 
     def advantages_at(self, beliefs: Floats) -> Floats:
+        return self._refined(beliefs, self.index.max_work)
+
+    def preferences(self, known: Floats, waits: Waits) -> Floats:
+        return self._refined(known, self.index.max_work * _DECISION_SHARE)
+
+    def _refined(self, beliefs: Floats, work: float) -> Floats:
         known, places = self._distinct(beliefs)
-        self.index.close(known, self.tol, self.index.max_work)
-        if (widest := (known.upper - known.lower).max()) > self.tol:
-            note = f"The work limit left indices known only to {widest:.2g}, not {self.tol:.2g}."
-            self.notes = (note,)
+        self.index.close(known, self.tol, work)
+        widest = (known.upper - known.lower).max()
+        note = f"The work limit left indices known only to {widest:.2g}, not {self.tol:.2g}."
+        self.notes = (note,) if widest > self.tol else ()
         return _advantages(known.lower[places])
 
     def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
