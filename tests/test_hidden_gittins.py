@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from index_oracles import frozen_index, joint_value, tree_bounds
 
 import restive as rs
 from restive._solvers.hidden_index.ladder import Ladder
-from restive._solvers.hidden_index.levels import Learner
+from restive._solvers.hidden_index.levels import Learner, Level
 from restive._tasks.archive import pack, unpack
 from restive._tasks.indexing import index_table
 
@@ -191,6 +192,20 @@ def test_threads_can_share_an_index():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(assert_meets_reference, [index] * 8, ["sticky5"] * 8))
     assert all(found.converged.all() for found in results)
+
+
+def test_an_index_can_be_pickled_while_it_learns():
+    index, file = rs.hidden_gittins(many_types(2), 0.9, 1e-4), io.BytesIO()
+    before = index.at([0.2, 0.3, 0.5])
+
+    class Interrupted(pickle.Pickler):
+        def reducer_override(self, part):
+            for arm_type in (0, 1) if isinstance(part, Level) else ():  # as another thread might
+                index.at(np.eye(3), arm_type)
+            return NotImplemented
+
+    Interrupted(file).dump(index)
+    assert_holds(pickle.loads(file.getvalue()).at([0.2, 0.3, 0.5]), before.lower, before.upper)
 
 
 @pytest.mark.parametrize("name", ["static2", "walk10"])

@@ -107,10 +107,12 @@ class HiddenIndex:
 
     def copy(self) -> Self:
         """An index that knows what this one does now, and learns apart from it."""
-        twin = copy.copy(self)
-        twin._cells = self._cells.copy()
-        twin.ladders = {key: ladder.copy() for key, ladder in self.ladders.copy().items()}
-        return twin
+        return copy.copy(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Copies and pickles take a snapshot, as other threads may be learning."""
+        ladders = {key: copy.copy(ladder) for key, ladder in self.ladders.copy().items()}
+        return vars(self) | {"ladders": ladders, "_cells": self._cells.copy()}
 
     def ladder(self, arm_type: int) -> Ladder:
         if arm_type not in self.ladders:

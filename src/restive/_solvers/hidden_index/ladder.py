@@ -1,13 +1,11 @@
 """One type of hidden arm: its levels of price, and where to spend work to close brackets."""
 
-import copy
 import itertools
 import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -48,16 +46,11 @@ class Ladder:
     def adopt(self, rules: Floats) -> None:
         self.rules, self._columns = rules, np.array(rules.transpose(1, 2, 0), order="C")
 
-    def copy(self) -> Self:
-        """A ladder that learns apart from this one. Arrays are shared, and never written to."""
-        with self._lock:
-            twin = copy.copy(self)
-            twin.levels, twin._debts = self.levels.copy(), copy.copy(self._debts)
-        twin._lock = threading.Lock()
-        return twin
-
     def __getstate__(self) -> dict[str, object]:
-        return {name: part for name, part in vars(self).items() if name != "_lock"}
+        """A copy learns apart from this ladder. Arrays are shared, and never written to."""
+        with self._lock:
+            own = {"levels": self.levels.copy(), "_debts": self._debts.copy(), "_lock": None}
+            return vars(self) | own
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _lock=threading.Lock())
