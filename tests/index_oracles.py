@@ -48,25 +48,3 @@ def frozen_index(heads, rewards, belief, discount, depth=250):
         return value[0]
 
     return root(profit, rewards.min(), rewards.max())
-
-
-def joint_value(arms, beliefs, discount, depth, choose=None):
-    """The best return from one arm a period, or that of `choose`, which maps beliefs to arms.
-
-    `arms` lists (moves, shown, rewards), and `beliefs` is [B,N,S]. Returns [B].
-    """
-    if depth == 0:
-        return np.zeros(len(beliefs))
-    picked = None if choose is None else choose(beliefs)
-    values = np.full((len(arms), len(beliefs)), -np.inf)
-    for arm, (moves, shown, rewards) in enumerate(arms):
-        rows = np.arange(len(beliefs)) if picked is None else np.flatnonzero(picked == arm)
-        if not len(rows):
-            continue
-        own, symbols = beliefs[rows, arm], shown.shape[1]
-        weighted = np.concatenate([step(moves, shown, own, symbol) for symbol in range(symbols)])
-        chances, after = weighted.sum(axis=1), np.concatenate([beliefs[rows]] * symbols)
-        after[:, arm] = weighted / chances[:, np.newaxis]
-        later = chances * joint_value(arms, after, discount, depth - 1, choose)
-        values[arm, rows] = own @ rewards + discount * later.reshape(symbols, -1).sum(axis=0)
-    return values.max(axis=0)

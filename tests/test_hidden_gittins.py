@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from index_oracles import frozen_index, joint_value, tree_bounds
+from belief_trees import tree_value
+from index_oracles import frozen_index, tree_bounds
 
 import restive as rs
 from restive._solvers.hidden_index.ladder import Ladder
@@ -286,10 +287,9 @@ def test_the_policy_earns_the_joint_optimum():
     starts = np.array([[[chance, 1 - chance], [0.5, 0.5]] for chance in (0.2, 0.41, 0.6)])
 
     def shortfall(policy):
-        earned = joint_value(parts, starts, discount, depth, lambda x: policy.act(x).argmax(axis=1))
-        return (best - earned).max()
+        return (best - [tree_value(problem, start, depth, policy) for start in starts]).max()
 
-    best = joint_value(parts, starts, discount, depth)
+    best = np.array([tree_value(problem, start, depth) for start in starts])
     assert shortfall(rs.policy("gittins", problem, tol=tol)) <= tol
     assert shortfall(rs.policy("gittins-expected", problem)) > 10 * tol
 
