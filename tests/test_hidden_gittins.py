@@ -109,6 +109,15 @@ def test_perfect_observation_gives_the_ordinary_index(discount):
     assert_holds(found, rs.gittins(arms.observed, discount).values[0], slack=1e-11)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sticky_arm_that_is_seen_closes_at_a_discount_near_one(seed):
+    moves, _, rewards = random_arm(np.random.default_rng(seed), 4, 1, 0.95)
+    arms = rs.Arms.rested(moves, rewards, emissions=np.eye(4))
+    found = rs.hidden_gittins(arms, 0.999, max_work=1e9).at(np.eye(4))
+    assert found.converged.all()
+    assert_holds(found, rs.gittins(arms.observed, 0.999).values[0], slack=1e-11)
+
+
 @pytest.mark.parametrize("discount", [0.9, 0.999])
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-12, 0), (1e12, -3e12), (1, 1e6)])
 def test_a_frozen_state_once_seen_has_its_closed_form(discount, scale, offset):

@@ -88,9 +88,7 @@ class Learner:
         effort, starts, old = min(effort, 2 * _MOST_CALL_WORK), self._starts(seeds), level.ceiling
         for_recall = effort * (_LAGGARD_SHARE if old.mixes else 1)
         for_points = effort * (1 if old.mixes else _LAGGARD_SHARE)
-        depth = self._affordable_depth(old.depth, for_recall, min(room, _MOST_RECALL_CELLS))
-        from_below = self.arm.leak < _PATIENT_LEAK  # from above, a sweep gains only the leak
-        ceiling, work = self._recalled(old, depth, for_recall, accuracy, from_below=from_below)
+        ceiling, work = self._deepened(old, for_recall, accuracy, min(room, _MOST_RECALL_CELLS))
         level = replace(level, ceiling=ceiling, effort=effort)
         rules, on_rules = self._better_rules(level, starts, effort / 4, accuracy)
         level = replace(level, rules=rules)
@@ -173,6 +171,21 @@ class Learner:
         ):
             depth += 1
         return depth
+
+    def _deepened(
+        self, old: Ceiling, effort: float, accuracy: float, cells: float
+    ) -> tuple[Ceiling, float]:
+        if self.arm.leak >= _PATIENT_LEAK:
+            depth = self._affordable_depth(old.depth, effort, cells)
+            return self._recalled(old, depth, effort, accuracy, from_below=False)
+        # From above, a sweep gains only the leak. From below, a table that has not settled is
+        # nearly useless, so the old depth first shows how many sweeps a deeper one must afford.
+        old, work = self._recalled(old, old.depth, effort, accuracy, from_below=True)
+        slowness = max((work - CALL_WORK) / self._sweep_work(old.depth) / (3 * _USUAL_SWEEPS), 1)
+        if (depth := self._affordable_depth(old.depth, effort / slowness, cells)) == old.depth:
+            return old, work
+        deeper, more = self._recalled(old, depth, effort, accuracy, from_below=True)
+        return deeper, work + more
 
     def _recalled(
         self, old: Ceiling, depth: int, effort: float, accuracy: float, *, from_below: bool
