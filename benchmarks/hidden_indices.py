@@ -97,6 +97,8 @@ def main(program):
     for case in cases:  # compiles, or loads what is compiled
         ours(case, case["beliefs"][0]["belief"])
     print(f'SARSOP is stopped after {MOST_SECONDS} s for a belief; "over" marks where it was.')
+    print("Its times include starting its process, reading the arm and writing a policy.")
+    print("Ours are the best of up to three new indices, in a process that is already running.")
     batch = (f"{BATCH:,} beliefs", "SARSOP", "Speed-up", "SARSOP's sample")
     table("Arm", "States", "One belief", "SARSOP", "Speed-up", *batch)
     for case in cases:
