@@ -75,6 +75,11 @@ def fit_options(command: _Command) -> _Command:
         _column("state", "The column of states."),
         _column("action", "The column of actions."),
         _column("eligible", "The column that says who may be acted on, if there is one."),
+        click.option("--actions", metavar="FILE", help="A second table, which holds the actions."),
+        click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the log."),
+        click.option(
+            "--encoding", metavar="NAME", help="That of text that is not Unicode, as in cp1251."
+        ),
         click.option("--idle", metavar="ACTION", help="The action that means doing nothing."),
         click.option(
             "--state-order", metavar="A,B,...", help="Every state, in order along their scale."

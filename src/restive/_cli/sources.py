@@ -12,6 +12,7 @@ import click
 from restive._cli.output import Output
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._tasks.logs.paths import TableFile
 
 if TYPE_CHECKING:
     from restive._model.rules import Rules
@@ -28,8 +29,14 @@ def open_model(
     given = {name: value for name, value in fitting.items() if value is not None}
     if "reward" in given and "rewards" in given:
         raise InputError("--reward and --rewards both give the rewards. Keep one of them.")
-    output.check([source, given.get("rewards")])
-    with _rereadable(source) as (path, head):
+    file = TableFile.of(source, given.get("sheet"))
+    if file.sheet is not None:
+        given["sheet"] = file.sheet
+    with contextlib.ExitStack() as stack:
+        for name in given.keys() & {"rewards", "actions"}:
+            given[name] = stack.enter_context(_side_table(given[name], fitting, output))
+        output.check([file.path])
+        path, head = stack.enter_context(_rereadable(file.path))
         from restive._model.arms import Arms
         from restive._tasks.files import is_model, load
         from restive._tasks.fit import fit
@@ -43,6 +50,7 @@ def open_model(
             return fit(path, **given)
         if log_only:
             raise InputError(f"{path} is a model, not a log. Give it to `restive plan` instead.")
+        given.pop("encoding", None)  # it may be meant for a roster
         if given:
             names = ("month_first" if value is False else name for name, value in given.items())
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
@@ -68,11 +76,13 @@ def open_programme(
     cooldown = checked_count("--cooldown", fitting.pop("cooldown"))
     longest = None if longest is None else checked_count("--longest-wait", longest)
     budgets = fitting.pop("group_budgets") or {}
-    output.check([roster])
+    if [source, roster, fitting["rewards"], fitting["actions"]].count("-") > 1:
+        raise InputError("Two tables are to come from standard input. Name a file for one.")
     model = open_model(source, fitting, output)
     if roster is not None:
         names = {role: fitting.get(role) for role in ("unit", "group", "eligible")}
-        model = model.with_roster(roster, **names)
+        with _side_table(roster, fitting, output) as file:
+            model = model.with_roster(file, **names)
 
     from restive._model.rules import Rules
 
@@ -96,6 +106,20 @@ def open_policy(path: str) -> "Policy":
     if not isinstance(loaded := load(path), Policy):
         raise InputError(f"{path} is not a policy. Give a file from `restive train`.")
     return loaded
+
+
+@contextlib.contextmanager
+def _side_table(source: str, fitting: Mapping[str, Any], output: Output) -> Iterator[TableFile]:
+    """A table other than the log, which may also come from a pipe."""
+    from restive._tasks.logs.decoding import checked_encoding
+
+    file = TableFile.of(source, encoding=checked_encoding(fitting["encoding"]))
+    output.check([file.path])
+    if source != "-":
+        yield file
+        return
+    with _rereadable(source) as (path, _):
+        yield TableFile(path, encoding=file.encoding)
 
 
 @contextlib.contextmanager

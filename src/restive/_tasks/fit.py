@@ -7,7 +7,9 @@ from restive._model.errors import InputError
 from restive._model.wording import listed, quoted
 from restive._tasks.fit_hidden import checked_hiding, fit_hidden
 from restive._tasks.fit_observed import checked_options, fit_observed
+from restive._tasks.logs.decoding import checked_encoding
 from restive._tasks.logs.log import Layout, read_log
+from restive._tasks.logs.paths import opened_with
 from restive._tasks.logs.periods import parse_step
 from restive._tasks.logs.rewards import Amounts, read_costs, read_rewards
 from restive._tasks.logs.sources import as_text
@@ -26,6 +28,9 @@ def fit(
     state: str = "state",
     action: str = "action",
     eligible: str | None = None,
+    actions: Any = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     step: int | str | None = None,
     day_first: bool | None = None,
     idle: object = None,
@@ -44,7 +49,8 @@ def fit(
     data supports. What was inferred or left out is listed in the model's `notes`.
 
     Args:
-        log: The path of a CSV file, or a Polars or pandas data frame.
+        log: The path of a CSV, xlsx or Parquet file, or a Polars or pandas data frame. It may
+            also be wide, with a row for each unit and columns for each period.
         rewards: A mapping from each state to its reward, or a table (a path or a frame) with the
             columns state and reward, and optionally action and group.
         action_cost: Subtracted from the reward: one number for every action but idle, or a
@@ -57,10 +63,15 @@ def fit(
         action: The column of actions. A blank is an unknown or pending action.
         eligible: The column that says whether a unit may be acted on. By default, one named
             eligible if there is one. "" ignores that.
+        actions: A second table that holds the actions: wide, or a row for each one taken.
+        sheet: The log's sheet, in a workbook where several could be it. Any table's sheet can
+            also follow its path, as in "book.xlsx#Rewards".
+        encoding: That of any text file that is not Unicode, if it is not Windows-1252.
         step: The length of a period, inferred by default: a whole number for numbered periods,
             or for dates "day", "week", "month", "quarter", "year" or a multiple ("2 weeks").
         day_first: Whether 03/04/2024 is in April (True) or March (False), where no date shows it.
         idle: The action that means doing nothing, if it is not 0, "no", "none" or the like.
+            "" says that a blank does.
         state_order: Every state, from one end of the scale to the other, as a list or as text
             with commas. It lets named states borrow by displacement, as numbered ones do.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
@@ -82,7 +93,8 @@ def fit(
     columns = {"unit": unit, "period": period, "state": state, "action": action}
     optional = {"group": group, "reward": reward_column, "eligible": eligible or None}
     columns |= {role: name for role, name in optional.items() if name is not None}
-    stated = None if rewards is None else read_rewards(rewards, columns)
+    encoding = checked_encoding(encoding)
+    stated = None if rewards is None else read_rewards(opened_with(rewards, encoding), columns)
     costs = read_costs(action_cost)
     amounts = [given for given in (stated, costs) if isinstance(given, Amounts)]
     layout = Layout(
@@ -95,8 +107,9 @@ def fit(
         priced_actions=[name for given in amounts for name in given.names("action")],
         has_symbols=hiding is not None,
         finds_eligible=eligible is None,
+        actions=opened_with(actions, encoding),
     )
-    rows = read_log(log, layout)
+    rows = read_log(opened_with(log, encoding, None if sheet is None else str(sheet)), layout)
     if stated is None and rows.reward is None:
         raise InputError(
             f"{rows.name}: no rewards are given. Give a reward for each "

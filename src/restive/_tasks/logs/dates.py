@@ -100,6 +100,14 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
     return Moments(*_read_dates(table, column, readings))
 
 
+def names_period(text: str) -> bool:
+    """Whether a column's name could be a period."""
+    text = re.sub(_AFTER_DATE, "", unicodedata.normalize("NFKC", text).strip())
+    if re.fullmatch(r"-?\d+(\.0)?", re.sub(_COUNTER, r"\2", text)):
+        return True
+    return any(_date(text, _Reading(day_first, "week")) for day_first in (True, False))
+
+
 def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
     """Recognise 20240304, 202403 and 20241, which jump at the end of a month or a year."""
 

@@ -4,99 +4,81 @@ import csv
 import io
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
 from restive._model.wording import quoted
-from restive._tasks.logs.header import Wanted, locate, name_key
-from restive._tasks.logs.table import Table
+from restive._tasks.logs.decoding import as_utf8, garbled, unknown_encoding
+from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.header import HEADER_ROWS, Wanted, absent, likeliest_header, locate
 
 _SEPARATORS = ",;\t|"
-# Short tables give too little evidence to tell one legacy code page from another.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".gz", ".zip", ".json")
-_HEADER_LINES, _HEADER_BYTES = 100, 1 << 20
+_HEADER_BYTES = 1 << 20
 
 
-def read_delimited(path: Path, wanted: Mapping[str, Wanted]) -> Table:
-    name = str(path) if str(path).isprintable() else quoted(path)
-    content, encoding = _read_as_utf8(path, name)
-    line, header, separator = _find_header(name, content, wanted)
-    positions = locate(f"{name}, line {line}", header, wanted)
+def read_delimited(
+    content: bytes, name: str, wanted: Mapping[str, Wanted], encoding: str | None
+) -> Grid:
+    content, is_guessed = as_utf8(content, name, encoding)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    line, above, header, separator = _find_header(name, content, wanted)
+    place, lacking = f"{name}, line {line}", absent(header, wanted)
+    if is_guessed and lacking and (text := garbled(pl.Series(header, dtype=pl.String))):
+        raise InputError(f"{place}: {unknown_encoding(text)}")
     lines: range | Ints
     try:
         cells, lines = _parse_regular(content, separator, line, len(header))
     except pl.exceptions.PolarsError:
+        # Without even the first column, the header is more likely at fault than a row.
+        locate(place, header, dict([next(iter(wanted.items()))]))
         cells, lines = _parse_irregular(name, content, separator, line, len(header))
-    guess = f"{name} was read as Windows-1252. If its names look wrong, save it as UTF-8."
-    return Table(
+    guess = f"{name} was read as Windows-1252. If its names look wrong, give the encoding option."
+    return Grid(
         name,
-        cells.select(pl.nth(index).alias(role) for role, index in positions.items()),
-        {role: header[index].strip() for role, index in positions.items()},
+        place,
+        header,
+        cells.to_series,
         "line",
         lines,
+        above=above,
         foreign_numbers=separator == ";",
-        notes=(guess,) if encoding == "cp1252" else (),
+        encoding_is_guessed=is_guessed,
+        notes=(guess,) if is_guessed else (),
     )
-
-
-def _read_as_utf8(path: Path, name: str) -> tuple[bytes, str]:
-    """The file as UTF-8 with Unix line ends, and the encoding that it had."""
-    try:
-        content = path.expanduser().read_bytes()
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{name} cannot be read: {reason}. Check the path.") from None
-    matches = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=_implausibility, default=None)
-    if match is None or path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"{name} is not a table in plain text. Save it as CSV, in UTF-8.")
-    if match.encoding != "utf_8":
-        content = str(match).encode()
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content, match.encoding
-
-
-def _implausibility(match: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool]:
-    """The library ranks by likeness to prose, which puts mojibake above valid UTF-8 in tables."""
-    opening = match.raw[:4].decode(match.encoding, "ignore")
-    return "\0" in opening, match.encoding != "utf_8", match.encoding != "cp1252"
 
 
 def _find_header(
     name: str, content: bytes, wanted: Mapping[str, Wanted]
-) -> tuple[int, list[str], str]:
-    """The number, names and separator of the early line that names most of the wanted columns."""
-    keys = {name_key(name) for column in wanted.values() for name in column.names}
-    lines = content[:_HEADER_BYTES].decode("utf-8-sig", "ignore").split("\n", _HEADER_LINES)
-    lines = lines[:_HEADER_LINES]
+) -> tuple[int, list[str], list[str], str]:
+    """The header's line number, the cells above it, its names and its separator."""
+    lines = content[:_HEADER_BYTES].decode("utf-8-sig", "ignore").split("\n", HEADER_ROWS)
+    lines = lines[:HEADER_ROWS]
     if not any(line.strip() for line in lines):
         raise InputError(f"{name} is empty. Give a table with a header line and rows below it.")
-    pieces = [re.split(f"([{_SEPARATORS}])", line) for line in lines]
-    named = {piece for piece in set().union(*pieces) if name_key(piece) in keys}
-    hits = [[at for at, piece in enumerate(line) if piece in named] for line in pieces]
-    best = max(range(len(lines)), key=lambda at: (len(hits[at]), len(pieces[at]) > 1))
+    pieces = [re.split(f"([{_SEPARATORS}])", line) if line else [] for line in lines]
+    best, hits = likeliest_header(pieces, wanted)
     # Other columns' names may hold commas, so the sniffer sees only the stretch with ours.
-    ours = pieces[best][hits[best][0] : hits[best][-1] + 1] if len(hits[best]) > 1 else pieces[best]
+    ours = pieces[best][hits[0] : hits[-1] + 1] if len(hits) > 1 else pieces[best]
+    if len(hits) == 1:
+        ours = ours[max(hits[0] - 1, 0) : hits[0] + 2]
     try:
-        is_one_column = len(pieces[best]) == 1 and hits[best]
+        is_one_column = len(pieces[best]) == 1 and hits
         sample = "".join(ours)[:1000]
         separator = "," if is_one_column else csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
-        header = next(csv.reader([lines[best]], delimiter=separator, skipinitialspace=True))
+        above, header = (
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            for line in (lines[best - 1] if best else "", lines[best])
+        )
     except csv.Error:
         raise InputError(
             f"{name}, line {best + 1}: {quoted(lines[best])} is not a row of column names. "
             "Save the table as CSV, with commas, semicolons or tabs between its columns."
         ) from None
-    return best + 1, header, separator
+    return best + 1, above, header, separator
 
 
 def _parse_regular(

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted, suggestion
 
+HEADER_ROWS = 100
+
 
 class Wanted(NamedTuple):
     """A column to look for: the names it may have, best first, and the cure if it is absent.
@@ -25,6 +27,27 @@ def name_key(name: str) -> str:
     return " ".join(words).strip(" \"'\ufeff")
 
 
+def likeliest_header(
+    rows: Sequence[Sequence[str]], wanted: Mapping[str, Wanted]
+) -> tuple[int, list[int]]:
+    """The first row that names most of the wanted columns, and where in it they are."""
+    keys = {name_key(name) for column in wanted.values() for name in column.names}
+    named = {cell for cell in set().union(*rows) if name_key(cell) in keys}
+    hits = [[at for at, cell in enumerate(row) if cell in named] for row in rows]
+    best = max(range(len(rows)), key=lambda at: (len(hits[at]), min(len(rows[at]), 2)))
+    return best, hits[best]
+
+
+def absent(header: Sequence[str], wanted: Mapping[str, Wanted]) -> list[str]:
+    """The roles that must have a column, and have none."""
+    keys = set(map(name_key, header))
+    return [
+        role
+        for role, (names, cure) in wanted.items()
+        if cure is not None and keys.isdisjoint(map(name_key, names))
+    ]
+
+
 def locate(place: str, header: Sequence[str], wanted: Mapping[str, Wanted]) -> dict[str, int]:
     """The position in `header` of each role's column."""
     keys = [name_key(name) for name in header]
@@ -35,7 +58,8 @@ def locate(place: str, header: Sequence[str], wanted: Mapping[str, Wanted]) -> d
             if cure is None:
                 continue
             raise InputError(
-                f"{place}: there is no column {quoted(names[0])} among {listed(header)}."
+                f"{place}: there is no column {quoted(names[0])} among "
+                f"{listed([name for name in header if name])}."
                 f"{suggestion(names[0], header)} {cure}"
             )
         alike = [index for index, key in enumerate(keys) if key == name_key(name)]

@@ -154,7 +154,10 @@ def read_flags(table: Table, role: str) -> Codes:
 
 
 def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -> InputError:
-    blanks = " A blank means unknown, so write 0 where nothing was done." * has_blanks
+    blanks = (
+        ' A blank means unknown, so write 0 where nothing was done, or give the idle option as "".'
+    )
+    blanks *= has_blanks
     if not names:
         return InputError(f"{place}: no action is recorded.{blanks}")
     if idle is not None:

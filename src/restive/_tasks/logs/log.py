@@ -23,7 +23,7 @@ from restive._tasks.logs.labels import (
 )
 from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.periods import Step, choose_step
-from restive._tasks.logs.sources import read_table
+from restive._tasks.logs.rows import read_rows
 from restive._tasks.logs.table import Codes, Column, Table
 
 
@@ -37,6 +37,8 @@ class Layout:
         rewarded_states, priced_actions: Names that the rewards mention, seen in the log or not.
         has_symbols: Whether the state column holds symbols, which any row may lack.
         finds_eligible: Whether to use a column named eligible, if there is one.
+        idle: The idle action's name. "" says that a blank is idle.
+        actions: A second table, which holds the actions.
     """
 
     columns: Mapping[str, str]
@@ -48,6 +50,7 @@ class Layout:
     priced_actions: Sequence[str] = ()
     has_symbols: bool = False
     finds_eligible: bool = False
+    actions: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,8 @@ def read_log(source: Any, layout: Layout) -> Log:
     wanted = {role: _wanted(role, name) for role, name in layout.columns.items()}
     if layout.finds_eligible and "eligible" not in map(name_key, map(str, layout.columns.values())):
         wanted["eligible"] = Wanted(("eligible",))
-    table = read_table(source, wanted, "log")
+    table, lists_actions = read_rows(source, wanted, layout.actions)
+    blank_is_idle = lists_actions or layout.idle == ""
     units = table.column("unit")
     table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
     moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
@@ -111,9 +115,7 @@ def read_log(source: Any, layout: Layout) -> Log:
     )
     states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
     facts: dict[str, NDArray[Any]] = {"state": states.encode(column)}
-    column = table.column("action").without_missing([layout.idle] if layout.idle else [])
-    actions = read_actions(table, column, layout.idle, layout.priced_actions, layout.has_symbols)
-    facts["action"] = actions.encode(column)
+    actions, facts["action"] = _read_actions(table, layout, blank_is_idle)
     groups = None
     if "group" in layout.columns:
         groups, facts["group"] = _read_groups(table, units)
@@ -144,6 +146,8 @@ def read_log(source: Any, layout: Layout) -> Log:
             period[ends],
             replace(moments, values=moments.values[ends]),
         )
+    if blank_is_idle:  # except in the latest period, which may be yet to be decided
+        facts["action"] = np.maximum(facts["action"], -(period == period.max()).astype(np.int32))
     notes = [*table.notes]
     if layout.step is None and (moments.style != "number" or step.length > 1):
         first, last = (moments.written(int(f(moments.values))) for f in (np.min, np.max))
@@ -151,7 +155,7 @@ def read_log(source: Any, layout: Layout) -> Log:
             f"The log runs from {first} to {last}, and one period was taken to be {step} "
             "(the step option changes that)."
         )
-    if repeats.any():
+    if repeats.any() and table.origin is None:
         notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
     group = _filled(facts["group"], unit) if groups else np.zeros(len(unit), dtype=np.int32)
     return Log(
@@ -183,6 +187,15 @@ def _wanted(role: str, name: object) -> Wanted:
         )
     holds = "eligibility" if role == "eligible" else role
     return Wanted((str(name),), f"Name the column that holds the {holds} with the {option} option.")
+
+
+def _read_actions(table: Table, layout: Layout, blank_is_idle: bool) -> tuple[Labels, Codes]:
+    idle = layout.idle or None
+    column = table.column("action").without_missing([idle] if idle else [])
+    if blank_is_idle:  # so no row need name it
+        column = Column(pl.concat([column.texts, pl.Series([idle or "0"])]), column.codes)
+    actions = read_actions(table, column, idle, layout.priced_actions, layout.has_symbols)
+    return actions, actions.encode(column)
 
 
 def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,18 @@ import numpy as np
 import polars as pl
 
 from restive._model.errors import InputError
-from restive._model.wording import quoted
+from restive._model.wording import listed, quoted
+from restive._tasks.logs.decoding import garbled, unknown_encoding
 from restive._tasks.logs.delimited import read_delimited
-from restive._tasks.logs.header import Wanted, locate
+from restive._tasks.logs.frames import PARQUET_MARK, read_frame, read_parquet
+from restive._tasks.logs.frames import as_text as as_text
+from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.header import Wanted, absent, name_key
+from restive._tasks.logs.paths import TableFile
 from restive._tasks.logs.table import Table, blank_cells, own_categories
+from restive._tasks.logs.workbooks import WORKBOOK_MARKS, read_sheets
+
+_OTHER_FORMATS = (".gz", ".zip", ".json")
 
 
 def is_table(source: object) -> bool:
@@ -24,62 +32,74 @@ def is_table(source: object) -> bool:
 
 def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
     """Read the wanted columns, without empty rows. Messages call a frame `name`."""
+    grids = read_grids(source, wanted, name)
+    grid = choose_sheet(grids, lambda grid: len(absent(grid.header, wanted)), [name])
+    return tidied(grid.table(wanted), grid)
+
+
+def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Grid]:
+    """A workbook's sheets, or the one grid of anything else. A file is known by its content."""
     if not is_table(source):
         raise InputError(
             f"{name} must be a path or a Polars or pandas data frame, not {type(source).__name__}."
         )
-    if isinstance(source, str | os.PathLike):
-        table = read_delimited(Path(os.fsdecode(source)), wanted)
-    else:
-        table = _read_frame(source, wanted, name)
-    table = _without_empty_rows(_with_labels_encoded(table))
+    if not isinstance(source, str | os.PathLike):
+        return [read_frame(source, name)]
+    file = TableFile.of(source)
+    path = Path(file.path)
+    name = str(path) if str(path).isprintable() else quoted(path)
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{name} is not a table. Save it as CSV, xlsx or Parquet.")
+    try:
+        content = path.expanduser().read_bytes()
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{name} cannot be read: {reason}. Check the path.") from None
+    if content.startswith(WORKBOOK_MARKS):
+        return read_sheets(content, name, wanted, file.sheet)
+    if file.sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheets. Leave out the sheet.")
+    if content.startswith(PARQUET_MARK):
+        return [read_parquet(content, name)]
+    return [read_delimited(content, name, wanted, file.encoding)]
+
+
+def choose_sheet(grids: list[Grid], lacks: Callable[[Grid], int], titles: Sequence[str]) -> Grid:
+    """The sheet that `lacks` no column, or among several the one with one of these `titles`."""
+    if len(grids) == 1:
+        return grids[0]
+    suited = [grid for grid in grids if not lacks(grid)] or [min(grids, key=lacks)]
+    suited = [grid for grid in suited if is_titled(grid, titles)] or suited
+    grid = suited[0]
+    if len(suited) > 1:
+        book = grid.name.removesuffix(f", sheet {quoted(grid.sheet)}")
+        option = "with the sheet option, or " * (titles[0] == "log")
+        raise InputError(
+            f"{book}: sheets {listed([grid.sheet for grid in suited])} could each be the "
+            f"{titles[0]}. Name one {option}after the path, as in "
+            f"{quoted(f'{Path(book).name}#{grid.sheet}')}."
+        )
+    return dataclasses.replace(grid, notes=(f"Read the {titles[0]} from {grid.name}.",))
+
+
+def is_titled(grid: Grid, titles: Sequence[str]) -> bool:
+    """Whether the sheet has one of these names, in the singular or the plural."""
+    keys = {name_key(title).removesuffix("s") for title in titles}
+    return bool(grid.sheet) and name_key(grid.sheet).removesuffix("s") in keys
+
+
+def tidied(table: Table, grid: Grid) -> Table:
+    """A table from `grid`, ready to be read."""
+    for cells in table.cells if grid.encoding_is_guessed else ():
+        if text := garbled(cells):
+            raise table.error(cells.index_of(text) or 0, unknown_encoding(text))
+    table = _without_empty_rows(with_labels_encoded(table))
     if table.cells.is_empty():
         raise InputError(f"{table.name} has column names but no rows. Check how it was exported.")
     return table
 
 
-def _read_frame(frame: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    is_polars = isinstance(frame, pl.DataFrame)
-    if not is_polars:
-        levels = [level for level in frame.index.names if level and level not in frame.columns]
-        frame = frame.reset_index(levels) if levels else frame
-    header = [str(column) for column in frame.columns]
-    positions = locate(name, header, wanted)
-    columns = {}
-    for role, index in positions.items():
-        cells = frame.to_series(index) if is_polars else _from_pandas(frame.iloc[:, index])
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
-            raise InputError(
-                f"{name}: column {quoted(header[index])} holds {cells.dtype.base_type()} values. "
-                "Convert it to text, numbers or dates."
-            )
-        is_plain = cells.dtype.is_numeric() or cells.dtype.is_temporal()
-        columns[role] = cells if is_plain else cells.cast(pl.String)
-    headers = {role: header[index] for role, index in positions.items()}
-    return Table(name, pl.DataFrame(columns), headers, "row", range(len(frame)))
-
-
-def _from_pandas(cells: Any) -> pl.Series:
-    """Convert a column without PyArrow, which `pl.from_pandas` needs for text."""
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
-        return pl.Series(cells.to_numpy(), nan_to_null=True)
-    try:
-        codes, values = cells.factorize()
-    except (TypeError, NotImplementedError):  # lists and the like, which the caller refuses
-        return pl.Series([None] * len(cells), dtype=pl.Object)
-    texts = [as_text(value) for value in values.tolist()]
-    return pl.Series([*texts, None], dtype=pl.String).gather(codes)
-
-
-def as_text(value: object) -> str:
-    """A value as a file would hold it."""
-    text = str(value).encode(errors="replace").decode()
-    return text.removesuffix(".0") if isinstance(value, float) else text
-
-
-def _with_labels_encoded(table: Table) -> Table:
+def with_labels_encoded(table: Table) -> Table:
     """Encode the columns of repeating text all at once, which Polars does in parallel."""
     roles = [cells.name for cells in table.cells if cells.dtype == pl.String]
     casts = [pl.col(role).cast(own_categories()) for role in roles if role != "reward"]

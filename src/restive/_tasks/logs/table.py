@@ -1,8 +1,8 @@
 """The wanted columns of a file or a frame, and where each row came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -50,6 +50,10 @@ class Column:
         marked = self.texts.str.to_lowercase().is_in(list(markers))
         return self.rewritten(self.texts.set(marked, None)) if marked.any() else self
 
+    def cells(self) -> pl.Series:
+        """Each row's text, or null."""
+        return self.texts.clone().extend_constant(None, 1).gather(self.codes)
+
     def first_row(self, position: int) -> int:
         return int(np.argmax(self.codes == position))
 
@@ -66,6 +70,7 @@ class Table:
         row_numbers: Each row's number in the source, or its key.
         foreign_numbers: Whether 1.234 might mean a thousand and more, as in a semicolon file.
         notes: What the user should know about how it was read.
+        origin: For rows that were rearranged, the source's name and the place in it of a number.
     """
 
     name: str
@@ -75,12 +80,18 @@ class Table:
     row_numbers: Sequence[object] | Ints
     foreign_numbers: bool = False
     notes: tuple[str, ...] = ()
+    origin: Callable[[Any], tuple[str, str]] | None = None
+
+    def source_of(self, row: int) -> tuple[str, str]:
+        number = self.row_numbers[row]
+        return self.origin(number) if self.origin else (self.name, f"{self.row_word} {number}")
 
     def row_name(self, row: int) -> str:
-        return f"{self.row_word} {self.row_numbers[row]}"
+        name, place = self.source_of(row)
+        return place if name == self.name else f"{place} of {name}"
 
     def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.name}, {self.row_name(row)}: {message}")
+        return InputError(f"{', '.join(self.source_of(row))}: {message}")
 
     def refuse(self, wrong: Bools, message: str) -> None:
         """Raise `message` at the first row that is wrong, if any is."""

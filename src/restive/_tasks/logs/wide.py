@@ -1,0 +1,171 @@
+"""Turning a wide sheet, with columns for each period, into rows for each unit and period."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, zip_longest
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Ints
+from restive._model.wording import counted, listed, quoted
+from restive._tasks.logs.dates import names_period
+from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.header import Wanted, absent, name_key
+from restive._tasks.logs.table import Table, trimmed
+
+_BETWEEN = r"[\s_.:/|()\[\]-]*"
+
+
+@dataclass(frozen=True, eq=False)
+class Wide:
+    """A grid, and the role and period of each of its `dated` columns, by position.
+
+    The role is "" where the column is named by its period alone.
+    """
+
+    grid: Grid
+    dated: dict[int, tuple[str, str]]
+
+
+def as_wide(grid: Grid, wanted: Mapping[str, Wanted]) -> Wide | None:
+    """The grid's columns for periods, if it has several and no column of periods."""
+    if "period" not in absent(grid.header, wanted):
+        return None
+    readings = [grid, replace(grid, header=_stacked(grid.above, grid.header, wanted))]
+    if len(grid.row_numbers):
+        readings.append(_with_next_row(grid, wanted))
+    found = [Wide(reading, _dated_columns(reading.header, wanted)) for reading in readings]
+    found = [wide for wide in found if len({when for _, when in wide.dated.values()}) > 1]
+    # Columns that name their role are the surer sign: bare numbers in the next row may be data.
+    named = [wide for wide in found if any(role for role, _ in wide.dated.values())]
+    return next(iter(named or [wide for wide in found if wide.grid is grid]), None)
+
+
+def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
+    """The long table. Columns named by their period alone hold `holds`, unless rows say."""
+    grid, dated = wide.grid, wide.dated
+    if any(role for role, _ in dated.values()):
+        dated = {at: (role, when) for at, (role, when) in dated.items() if role}
+    is_bare = not any(role for role, _ in dated.values())
+    measure, rows_of = _measures(wide, wanted) if is_bare else (None, {})
+    everyone = np.arange(len(grid.row_numbers))
+    blocks = [
+        (at, when, role, rows)
+        for at, (named, when) in dated.items()
+        for role, rows in (rows_of or {named or holds: everyone}).items()
+    ]
+    varying = {"period", *(role for _, _, role, _ in blocks)}
+    skipped = {"state", "action", *varying}  # one state or action cannot hold for every period
+    fixed = grid.table({role: column for role, column in wanted.items() if role not in skipped})
+    constants = pl.DataFrame({role: fixed.column(role).cells() for role in fixed.headers})
+    if measure is not None:
+        # An id may be written once, in a cell merged over the unit's rows. A measure that comes
+        # round again begins another unit, which must have its own.
+        said = _texts(grid, measure)
+        begins = (said == said.drop_nulls()[0]).fill_null(False).cum_sum()
+        constants = constants.with_columns(pl.col("unit").forward_fill().over(pl.lit(begins)))
+
+    parts, numbers = [], []
+    for at, when, role, rows in blocks:
+        cells = _texts(grid, at).gather(rows)
+        filled = rows[cells.is_not_null().to_numpy()]
+        parts.append(
+            constants[filled].with_columns(cells.drop_nulls().alias(role), period=pl.lit(when))
+        )
+        numbers.append(filled * len(grid.header) + at)
+
+    def origin(number: int) -> tuple[str, str]:
+        row, at = divmod(int(number), len(grid.header))
+        column = quoted(grid.header[at].removesuffix(" 00:00:00"))
+        return grid.name, f"{grid.row_word} {grid.row_numbers[row]}, column {column}"
+
+    periods = counted(len({when for _, when in dated.values()}), "period")
+    unused = [
+        name
+        for at, name in enumerate(grid.header)
+        if name.strip() not in ("", *fixed.headers.values()) and at not in dated and at != measure
+    ]
+    ignored = f", without the columns {listed(unused)}" * bool(unused)
+    return replace(
+        fixed,
+        cells=pl.concat(parts, how="diagonal", rechunk=True),
+        headers=fixed.headers | {role: wanted[role].names[0] for role in varying},
+        row_numbers=np.concatenate(numbers),
+        notes=(*grid.notes, f"{grid.name} was read as a wide table of {periods}{ignored}."),
+        origin=origin,
+    )
+
+
+def _texts(grid: Grid, at: int) -> pl.Series:
+    cells = grid.column(at)
+    return trimmed((cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String))
+
+
+def _dated_columns(
+    header: Sequence[str], wanted: Mapping[str, Wanted]
+) -> dict[int, tuple[str, str]]:
+    patterns = [("", "(.+)")]
+    for role in wanted.keys() - {"unit", "period"}:
+        words = _BETWEEN.join(map(re.escape, name_key(wanted[role].names[0]).split()))
+        patterns += [
+            (role, rf"{words}s?{_BETWEEN}(.+?)[)\]]?"),
+            (role, rf"(.+?){_BETWEEN}{words}s?\)?"),
+        ]
+    dated = {}
+    for at, name in enumerate(header):
+        name = unicodedata.normalize("NFKC", name).strip(' \t"')
+        for role, pattern in sorted(patterns):
+            if (match := re.fullmatch(pattern, name, re.IGNORECASE)) and names_period(match[1]):
+                dated[at] = (role, match[1])
+                break
+    return dated
+
+
+def _stacked(top: Sequence[str], bottom: Sequence[str], wanted: Mapping[str, Wanted]) -> list[str]:
+    """One header from two rows. A merged cell in the top row holds its text only at the left."""
+    top = [cell.strip() for cell, _ in zip_longest(top[: len(bottom)], bottom, fillvalue="")]
+    spread = accumulate(top, lambda left, cell: cell or left)
+    joined = [f"{upper} {lower.strip()}" for upper, lower in zip(spread, bottom, strict=True)]
+    dated = _dated_columns(joined, wanted)
+    return [
+        joined[at] if dated.get(at, ("",))[0] else lower.strip() or top[at]
+        for at, lower in enumerate(bottom)
+    ]
+
+
+def _with_next_row(grid: Grid, wanted: Mapping[str, Wanted]) -> Grid:
+    """The grid, if its first row were the second half of its header."""
+    cells = [grid.fetch(at)[0] for at in range(len(grid.header))]
+    below = [cell if isinstance(cell, str) else "" for cell in cells]
+    return replace(
+        grid,
+        header=_stacked(grid.header, below, wanted),
+        fetch=lambda at: grid.fetch(at).slice(1),
+        row_numbers=grid.row_numbers[1:],
+    )
+
+
+def _measures(wide: Wide, wanted: Mapping[str, Wanted]) -> tuple[int | None, dict[str, Ints]]:
+    """The column that says which rows hold states and which actions, and each role's rows."""
+    roles = {
+        name_key(wanted[role].names[0]).removesuffix("s"): role
+        for role in wanted
+        if role not in ("unit", "period")
+    }
+    for at in range(len(wide.grid.header)):
+        if at in wide.dated or wide.grid.fetch(at).dtype.is_nested():
+            continue
+        texts = _texts(wide.grid, at)
+        names = texts.drop_nulls().unique().sort().head(100)
+        role_of = {name: roles.get(name_key(name).removesuffix("s")) for name in names}
+        if "state" in role_of.values():
+            said = texts.replace_strict(role_of, default=None, return_dtype=pl.String)
+            return at, {
+                role: (said == role).arg_true().to_numpy().astype(np.int64)
+                for role in roles.values()
+                if role in role_of.values()
+            }
+    return None, {}

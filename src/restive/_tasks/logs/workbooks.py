@@ -1,0 +1,67 @@
+"""Reading the sheets of a workbook."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from restive._model.errors import InputError
+from restive._model.wording import listed, quoted, suggestion
+from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.header import HEADER_ROWS, Wanted, likeliest_header, name_key
+
+# A zip archive, as xlsx and ods are, and the container of xls and of encrypted workbooks.
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_sheets(
+    content: bytes, name: str, wanted: Mapping[str, Wanted], sheet: str | None
+) -> list[Grid]:
+    """The sheet that is named, or else every visible one that is not empty."""
+    import fastexcel
+
+    grids = []
+    try:
+        book = fastexcel.read_excel(content)
+        for title in book.sheet_names if sheet is None else [_named(name, book.sheet_names, sheet)]:
+            # As text, since a guessed type merges the ids 007 and 7. Without skip_rows, empty
+            # rows at the top are dropped, and messages would name the wrong row.
+            loaded = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            if loaded.width and (sheet is not None or loaded.visible == "visible"):
+                grids.append(_grid(name, title, loaded.to_polars(), wanted))
+    except (KeyboardInterrupt, MemoryError, InputError):
+        raise
+    except BaseException:  # a panic in the reader is not an Exception
+        raise InputError(
+            f"{name} cannot be opened as a workbook: it may be damaged, or have a password. "
+            "Save it as CSV, or as xlsx without a password."
+        ) from None
+    if not grids:
+        place = name if sheet is None else f"{name}, sheet {quoted(sheet)}"
+        raise InputError(f"{place} is empty. Give a table with a header row and rows below it.")
+    return grids
+
+
+def _named(name: str, titles: list[str], sheet: str) -> str:
+    for title in sorted(titles, key=lambda title: title != sheet):
+        if name_key(title) == name_key(sheet):
+            return title
+    raise InputError(
+        f"{name} has no sheet {quoted(sheet)}.{suggestion(sheet, titles)} "
+        f"Name one of {listed(titles)}."
+    )
+
+
+def _grid(name: str, title: str, cells: pl.DataFrame, wanted: Mapping[str, Wanted]) -> Grid:
+    rows = cells.head(HEADER_ROWS).fill_null("").rows()
+    at, _ = likeliest_header([[cell for cell in row if cell] for row in rows], wanted)
+    name = f"{name}, sheet {quoted(title)}"
+    return Grid(
+        name,
+        f"{name}, row {at + 1}",
+        rows[at],
+        cells.slice(at + 1).to_series,
+        "row",
+        range(at + 2, cells.height + 1),
+        above=rows[at - 1] if at else (),
+        sheet=title,
+    )
