@@ -84,6 +84,18 @@ def fit_options(command: _Command) -> _Command:
         click.option(
             "--state-order", metavar="A,B,...", help="Every state, in order along their scale."
         ),
+        click.option(
+            "--bins", type=int, metavar="N", help="Cut the state column into N equally full bins."
+        ),
+        click.option("--edges", metavar="X,Y,...", help="Cut the state column at these values."),
+        click.option(
+            "--history", type=int, metavar="L", help="Take the last L periods as the state."
+        ),
+        click.option(
+            "--events",
+            type=click.Choice(["last", "count"]),
+            help="Rows are events at any time. A period's state is its last value or its count.",
+        ),
         click.option("--step", metavar="LENGTH", help='One period, as in 2, week or "3 months".'),
         click.option(
             "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
+from restive._model.checks import checked_choice, checked_count
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted
 from restive._tasks.fit_hidden import checked_hiding, fit_hidden
+from restive._tasks.fit_history import fit_history
 from restive._tasks.fit_observed import checked_options, fit_observed
+from restive._tasks.logs.bins import checked_bins
 from restive._tasks.logs.decoding import checked_encoding
+from restive._tasks.logs.events import Events
 from restive._tasks.logs.log import Layout, read_log
 from restive._tasks.logs.paths import opened_with
 from restive._tasks.logs.periods import parse_step
@@ -35,6 +39,10 @@ def fit(
     day_first: bool | None = None,
     idle: object = None,
     state_order: Iterable[object] | None = None,
+    bins: int | None = None,
+    edges: Iterable[float] | str | None = None,
+    history: int | None = None,
+    events: Events | None = None,
     gaps: str = "use",
     pooling: str = "auto",
     clusters: int | str | None = None,
@@ -74,6 +82,13 @@ def fit(
             "" says that a blank does.
         state_order: Every state, from one end of the scale to the other, as a list or as text
             with commas. It lets named states borrow by displacement, as numbered ones do.
+            With `bins` or `edges`, it names the bins.
+        bins: Cut the state column into this many bins with equal counts.
+        edges: Cut it at these values instead. Rewards may call the bins bin1, bin2 and so on.
+        history: Take this many periods, up to the present one, as the state. Rewards are still
+            given for the plain states.
+        events: Take the rows as events at any time, and put them into periods of length `step`.
+            A period's state is its "last" value before any action, or its "count" of events.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
         pooling: "auto" gives each unit its own model, shrunk toward its group's, if that clearly
             predicts held-out units better. "groups" never does, and "units" always.
@@ -90,6 +105,11 @@ def fit(
         raise InputError("Both rewards and a reward column are given. Keep one of the two.")
     if day_first not in (None, True, False):
         raise InputError(f"day_first is {quoted(day_first)}. Give True or False.")
+    length = 1 if history is None else checked_count("The history", history, least=1)
+    if length > 1 and hiding:
+        raise InputError("Hidden states already take in a unit's history. Keep one of the two.")
+    if events is not None:
+        _check_events(events, step, reward_column)
     columns = {"unit": unit, "period": period, "state": state, "action": action}
     optional = {"group": group, "reward": reward_column, "eligible": eligible or None}
     columns |= {role: name for role, name in optional.items() if name is not None}
@@ -107,6 +127,8 @@ def fit(
         priced_actions=[name for given in amounts for name in given.names("action")],
         has_symbols=hiding is not None,
         finds_eligible=eligible is None,
+        bins=checked_bins(bins, edges),
+        events=events,
         actions=opened_with(actions, encoding),
     )
     rows = read_log(opened_with(log, encoding, None if sheet is None else str(sheet)), layout)
@@ -116,9 +138,22 @@ def fit(
             f"{'symbol' if hiding else 'state'} ({listed(rows.states.names)}), a table of rewards, "
             "or the name of a reward column."
         )
+    if length > 1:
+        return fit_history(rows, length, options, stated, costs)
     if hiding is None:
         return fit_observed(rows, options, stated, costs)
     return fit_hidden(rows, hiding, stated, costs)
+
+
+def _check_events(events: str, step: object, reward_column: str | None) -> None:
+    checked_choice("events", events, ("last", "count"))
+    if step is None:
+        raise InputError('Events need the length of a period. Give the step option, as in "week".')
+    if reward_column is not None:
+        raise InputError(
+            "A reward column cannot be used with events, since an action would be credited with "
+            "rewards that came before it. Give rewards by state."
+        )
 
 
 def _state_names(order: Iterable[object] | None) -> list[str] | None:

@@ -26,6 +26,10 @@ _AFTER_DATE = (
     r"(?i)((t|,?\s+)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt)?\s*([+-]\d\d(:?\d\d)?)?"
     r"|/\d{4}-\d\d-\d\d)$"  # a time of day, or the end of a week as pandas writes it
 )
+_CLOCK = (
+    r"(?i)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap])?m?"
+    r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?$"
+)
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
 _COUNTER = r"(?i)^(week|wk|w|day|d|month|m|year|period|p|t|step|round|wave)[\s_]*(\d+)$"
 
@@ -98,6 +102,27 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
     orders = [True, False] if day_first is None else [day_first]
     readings = [_Reading(order, "week" if weekly else "month") for order in orders]
     return Moments(*_read_dates(table, column, readings))
+
+
+def read_clock(table: Table) -> tuple[Ints, Ints]:
+    """Each row's time of day and its zone's offset, in microseconds. 0 where none is given."""
+    column = table.column("period")
+    parts = column.texts.str.normalize("NFKC").str.extract_groups(_CLOCK).struct.unnest()
+
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+
+    half = pl.col("half").str.to_lowercase()
+    hour = (
+        pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p"))
+    )
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    seconds = parts.select(
+        clock=3600 * hour + 60 * part("minute") + part("second"),
+        offset=sign * (3600 * part("hours") + 60 * part("minutes")),
+    )
+    clock, offset = (seconds.to_numpy().T * 1e6).round().astype(np.int64)
+    return clock.take(column.codes), offset.take(column.codes)
 
 
 def names_period(text: str) -> bool:

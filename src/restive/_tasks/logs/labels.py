@@ -68,9 +68,7 @@ def read_states(
     key: Callable[[str], str] = str if is_literal else _value_key
     spellings = _spellings(column, key)
     if order is not None:
-        states = _labels({key(name): name for name in order}, key)
-        if len(states.names) < len(order):
-            raise InputError(f"The state order repeats a state: {listed(order)}. Name each once.")
+        states = named_states(order, key)
         for position, text in enumerate(column.texts):
             if states.find(text) < 0:
                 raise table.error(
@@ -83,6 +81,14 @@ def read_states(
         return _labels(_sorted(spellings), key), None
     keys = sorted({*spellings, *map(_value_key, filter(is_numeric, rewarded))}, key=float)
     return _labels({key: key for key in keys}, _value_key), _scale([float(key) for key in keys])
+
+
+def named_states(order: Sequence[str], key: Callable[[str], str] | None = None) -> Labels:
+    key = key or _value_key
+    states = _labels({key(name): name for name in order}, key)
+    if len(states.names) < len(order):
+        raise InputError(f"The state order repeats a state: {listed(order)}. Name each once.")
+    return states
 
 
 def read_actions(
@@ -191,7 +197,7 @@ def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) ->
             return
     raise InputError(
         f"{place}: {count:,} different states in {rows:,} rows look like a continuous "
-        f"measurement or an id. Cut it into a few bins ({MOST_STATES:,} states at most), "
+        "measurement or an id. Cut it into a few bins with the bins or the edges option, "
         "or name another column with the state option."
     )
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.errors import InputError
-from restive._model.wording import counted, quoted
+from restive._model.wording import quoted
+from restive._tasks.logs.arranging import Facts, arranged, is_known
+from restive._tasks.logs.bins import Bins, cut
 from restive._tasks.logs.dates import Moments, read_moments
+from restive._tasks.logs.events import Events, counted_rows, into_periods
 from restive._tasks.logs.header import Wanted, name_key
 from restive._tasks.logs.labels import (
     NO_GROUP,
@@ -22,7 +24,7 @@ from restive._tasks.logs.labels import (
     read_states,
 )
 from restive._tasks.logs.numbers import read_numbers
-from restive._tasks.logs.periods import Step, choose_step
+from restive._tasks.logs.periods import Step
 from restive._tasks.logs.rows import read_rows
 from restive._tasks.logs.table import Codes, Column, Table
 
@@ -39,6 +41,8 @@ class Layout:
         finds_eligible: Whether to use a column named eligible, if there is one.
         idle: The idle action's name. "" says that a blank is idle.
         actions: A second table, which holds the actions.
+        bins: How to cut the state column, if it is a measurement.
+        events: If rows are events at any time, what a period's state is. It needs a `step`.
     """
 
     columns: Mapping[str, str]
@@ -51,6 +55,8 @@ class Layout:
     has_symbols: bool = False
     finds_eligible: bool = False
     actions: Any = None
+    bins: Bins | None = None
+    events: Events | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,7 @@ class Log:
         scale: [S], each state's place if states are ordered.
         eligible: [rows], 1, 0 or -1 for a blank. None if the log does not say.
         groups: None if the log is pooled, and then every row's group is 0.
+        possible: [S,S], the moves that can be made at all. None if any can.
     """
 
     name: str
@@ -81,6 +88,7 @@ class Log:
     groups: Labels | None
     notes: tuple[str, ...]
     has_symbols: bool
+    possible: Bools | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -104,71 +112,59 @@ def read_log(source: Any, layout: Layout) -> Log:
     wanted = {role: _wanted(role, name) for role, name in layout.columns.items()}
     if layout.finds_eligible and "eligible" not in map(name_key, map(str, layout.columns.values())):
         wanted["eligible"] = Wanted(("eligible",))
+    if layout.events == "count" and layout.columns["state"] == "state":
+        wanted["state"] = Wanted(("state",))
     table, lists_actions = read_rows(source, wanted, layout.actions)
-    blank_is_idle = lists_actions or layout.idle == ""
+    blank_is_idle = lists_actions or layout.idle == "" or layout.events is not None
     units = table.column("unit")
     table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
     moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
 
-    column = table.column("state").without_missing(
-        [*(layout.state_order or ()), *layout.rewarded_states]
-    )
-    states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
-    facts: dict[str, NDArray[Any]] = {"state": states.encode(column)}
+    facts: Facts = {}
+    states = scale = groups = None
+    if layout.events != "count":
+        column = table.column("state").without_missing(
+            [*(layout.state_order or ()), *layout.rewarded_states]
+        )
+        if layout.bins is None:
+            states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
+        facts["state"] = (
+            states.encode(column) if states else read_numbers(table, "state", column.codes >= 0)
+        )
     actions, facts["action"] = _read_actions(table, layout, blank_is_idle)
-    groups = None
+    if layout.events == "count":
+        facts["state"] = counted_rows(table, facts["action"])
     if "group" in layout.columns:
         groups, facts["group"] = _read_groups(table, units)
     if "reward" in layout.columns:
-        needed = None if layout.has_symbols else facts["state"] >= 0
+        needed = None if layout.has_symbols else is_known(facts["state"])
         facts["reward"] = read_numbers(table, "reward", needed=needed)
     if "eligible" in table.headers and (flags := read_flags(table, "eligible")).max() >= 0:
         facts["eligible"] = flags
 
-    rows = _sorted_rows(units.codes, moments.values)
-    unit, moments = units.codes.take(rows), replace(moments, values=moments.values.take(rows))
-    facts = {role: values.take(rows) for role, values in facts.items()}
-    same_unit = unit[1:] == unit[:-1]
-    earlier, later = moments.values[:-1], moments.values[1:]
-    moved_on = same_unit & (earlier != later)
-    step = choose_step(moments, earlier[moved_on], later[moved_on], layout.step)
-    period = step.periods(moments.values)
-
-    repeats = same_unit & (period[1:] == period[:-1])
-    if repeats.any():
-        starts = np.flatnonzero(np.append(True, ~repeats))
-        facts = {
-            role: _merged(table, role, values, starts, rows, step) for role, values in facts.items()
-        }
-        ends = np.append(starts[1:], len(unit)) - 1
-        unit, period, moments = (
-            unit[ends],
-            period[ends],
-            replace(moments, values=moments.values[ends]),
-        )
+    if layout.events:
+        assert layout.step is not None
+        rows = into_periods(table, units.codes, moments, facts, layout.step, layout.events)
+    else:
+        rows = arranged(table, units.codes, moments, facts, layout.step)
+    facts, unit, notes = rows.facts, rows.unit, [*table.notes, *rows.notes]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided
-        facts["action"] = np.maximum(facts["action"], -(period == period.max()).astype(np.int32))
-    notes = [*table.notes]
-    if layout.step is None and (moments.style != "number" or step.length > 1):
-        first, last = (moments.written(int(f(moments.values))) for f in (np.min, np.max))
-        notes.append(
-            f"The log runs from {first} to {last}, and one period was taken to be {step} "
-            "(the step option changes that)."
-        )
-    if repeats.any() and table.origin is None:
-        notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
+        is_latest = rows.period == rows.period.max()
+        facts["action"] = np.maximum(facts["action"], -is_latest.astype(np.int32))
+    if states is None:
+        states, scale, facts["state"] = _from_numbers(table, facts["state"], layout, notes)
     group = _filled(facts["group"], unit) if groups else np.zeros(len(unit), dtype=np.int32)
     return Log(
         name=table.name,
         unit=unit,
-        period=period,
+        period=rows.period,
         state=facts["state"],
         action=facts["action"],
         group=group,
         reward=facts.get("reward"),
         eligible=facts.get("eligible"),
-        moments=moments,
-        step=step,
+        moments=rows.moments,
+        step=rows.step,
         ids=units.texts.alias("unit"),
         states=states,
         scale=scale,
@@ -177,6 +173,25 @@ def read_log(source: Any, layout: Layout) -> Log:
         notes=tuple(notes),
         has_symbols=layout.has_symbols,
     )
+
+
+def _from_numbers(
+    table: Table, values: Floats, layout: Layout, notes: list[str]
+) -> tuple[Labels, Ints | None, Codes]:
+    """States from measurements or counts, once each unit and period has one. Adds to `notes`."""
+    header = table.headers.get("state", "events")
+    if layout.bins is not None:
+        place = f"{table.name}, column {quoted(header)}"
+        states, codes, note = cut(values, layout.bins, layout.state_order, place)
+        notes.append(note)
+        return states, np.arange(len(states.names)), codes
+    if layout.state_order is not None:
+        raise InputError("Counts are in order already. Leave out the state order, or give edges.")
+    counts, positions = np.unique(values.astype(np.int64), return_inverse=True)
+    column = Column(pl.Series(counts).cast(pl.String), positions.astype(np.int32))
+    table = replace(table, headers={"state": header})
+    states, scale = read_states(table, column, None, layout.rewarded_states)
+    return states, scale, states.encode(column)
 
 
 def _wanted(role: str, name: object) -> Wanted:
@@ -209,45 +224,6 @@ def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:
             column = Column(pl.concat([column.texts, pl.Series([NO_GROUP])]), codes)
     groups = read_groups(column)
     return groups, groups.encode(column)
-
-
-def _sorted_rows(unit: Codes, moment: Ints) -> Ints:
-    """The order of rows by unit, then time, then place in the source."""
-    span = int(moment.max()) - int(moment.min()) + 1
-    if span * len(unit) >= 2**63:
-        return np.lexsort((moment, unit))
-    keys = pl.Series(unit.astype(np.int64) * span + (moment - moment.min()))
-    return keys.arg_sort().to_numpy().astype(np.int64)
-
-
-def _merged(
-    table: Table, role: str, values: NDArray[Any], starts: Ints, rows: Ints, step: Step
-) -> NDArray[Any]:
-    """One value for each run of rows with the same unit and period. A blank yields to a value."""
-    merged: NDArray[Any] = np.fmax.reduceat(values, starts)
-    known: Bools = ~np.isnan(values) if role == "reward" else values >= 0
-    lengths = np.diff(starts, append=len(values))
-    differs = np.flatnonzero(known & (values != merged.repeat(lengths)))
-    if not len(differs):
-        return merged
-    at = differs[rows[differs].argmin()]
-    run = np.searchsorted(starts, at, side="right") - 1
-    other = starts[run] + np.argmax(values[starts[run] :] == merged[run])
-    first, second = sorted((int(rows[at]), int(rows[other])))
-    units, periods = table.column("unit"), table.column("period")
-    one, another = (periods.texts[int(periods.codes[row])] for row in (first, second))
-    subject = f"unit {quoted(units.texts[int(units.codes[first])])} has two rows for"
-    what = "eligibility" if role == "eligible" else f"{role}s"
-    cure = f"Keep one row for each unit and period (the other is {table.row_name(first)})"
-    if one == another:
-        when = one if one.isprintable() else quoted(one)
-        raise table.error(second, f"{subject} period {when}, with different {what}. {cure}.")
-    raise table.error(
-        second,
-        f"{subject} one period of {step}, {quoted(one)} and {quoted(another)}, with different "
-        f"{what}. {cure}, or shorten the period with the step option. Number periods that are "
-        "shorter than a day.",
-    )
 
 
 def _filled(group: Codes, unit: Codes) -> Codes:

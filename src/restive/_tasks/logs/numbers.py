@@ -13,12 +13,12 @@ _LARGEST = 1e100  # sums of squares must not overflow
 def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats:
     """A column of finite numbers, NaN where a cell is blank. Only `needed` rows are looked at."""
     cells = table.cells[role]
+    cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
     if needed is not None:
         cells = cells.set(pl.Series(~needed), None)
     if cells.dtype.is_numeric():
         numbers = cells.cast(pl.Float64)
     else:
-        cells = cells.cast(pl.String)
         numbers = cells.cast(pl.Float64, strict=False)
         if table.foreign_numbers or numbers.null_count() > cells.null_count():
             cells = trimmed(cells).str.to_lowercase().replace({"true": "1", "false": "0"})

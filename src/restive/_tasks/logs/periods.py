@@ -34,6 +34,11 @@ class Step:
             values = _months(values)
         return values if self.length == 1 else (values - self.origin) // self.length
 
+    def starts(self, periods: Ints) -> Ints:
+        """The first number or day of each period."""
+        values = periods if self.length == 1 else periods * self.length + self.origin
+        return _first_days(values) if self.measure == "month" else values
+
     def after(self, value: int) -> int:
         """The same point of the next period. A month's end stays one."""
         if self.measure != "month":
@@ -72,12 +77,7 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     `earlier` and `later` are the distinct moments of each unit's neighbouring rows.
     """
     values = moments.values
-    if given and (given.measure == "number") != (moments.style == "number"):
-        cure = "whole number" if moments.style == "number" else 'length such as "day" or "week"'
-        raise InputError(
-            f"The step is {given}, but periods are written like "
-            f"{moments.written(int(values[0]))}. Give a {cure}."
-        )
+    _check_measure(moments, given)
     first = int(values.min())
     if moments.style == "number":
         return Step(given.length if given else _spacing(values), "number", first)
@@ -107,6 +107,22 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
             if np.mean(step.periods(earlier) == step.periods(later)) < 0.1:
                 return step
     return Step(1, "day")
+
+
+def calendar_step(moments: Moments, given: Step) -> Step:
+    """The given step, with periods that start on a Monday, in January or at the first number."""
+    _check_measure(moments, given)
+    origins = {"number": int(moments.values.min()), "day": _MONDAY, "month": 0}
+    return Step(given.length, given.measure, origins[given.measure])
+
+
+def _check_measure(moments: Moments, given: Step | None) -> None:
+    if given and (given.measure == "number") != (moments.style == "number"):
+        cure = "whole number" if moments.style == "number" else 'length such as "day" or "week"'
+        raise InputError(
+            f"The step is {given}, but periods are written like "
+            f"{moments.written(int(moments.values[0]))}. Give a {cure}."
+        )
 
 
 def _aligned(length: int, measure: Measure, days: Ints, earlier: Ints, later: Ints) -> Step:

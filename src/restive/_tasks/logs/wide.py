@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -127,7 +127,7 @@ def _dated_columns(
 def _stacked(top: Sequence[str], bottom: Sequence[str], wanted: Mapping[str, Wanted]) -> list[str]:
     """One header from two rows. A merged cell in the top row holds its text only at the left."""
     top = [cell.strip() for cell, _ in zip_longest(top[: len(bottom)], bottom, fillvalue="")]
-    spread = accumulate(top, lambda left, cell: cell or left)
+    spread = pl.Series(top, dtype=pl.String).replace("", None).forward_fill().fill_null("")
     joined = [f"{upper} {lower.strip()}" for upper, lower in zip(spread, bottom, strict=True)]
     dated = _dated_columns(joined, wanted)
     return [

@@ -1,0 +1,88 @@
+"""A model whose states are a log's last few periods."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Bools, Floats
+from restive._model.arms import Arms
+from restive._model.errors import InputError
+from restive._model.wording import counted
+from restive._tasks.estimation.rewards import estimate_rewards
+from restive._tasks.fit_observed import Options, fit_observed
+from restive._tasks.logs.history import with_history
+from restive._tasks.logs.log import Log
+from restive._tasks.logs.rewards import Amounts, reward_array
+from restive._tasks.logs.standing import last_of_each, read_units
+from restive._tasks.logs.table import Column, Table
+from restive._tasks.model import Model
+
+
+def fit_history(
+    log: Log, length: int, options: Options, stated: Amounts | None, costs: Amounts | float
+) -> Model:
+    """A history earns its latest state's reward. A guessed one places a unit, and no more."""
+    guessed, is_guess = with_history(log, length)
+    certain = replace(guessed, state=np.where(is_guess, -1, guessed.state), reward=None)
+    known = certain.state >= 0
+    if not (known[1:] & known[:-1]).any():
+        raise InputError(
+            f"{log.name}: a history of {length} periods needs some unit's state in {length + 1} "
+            "periods in a row, and none has that. Use a shorter history."
+        )
+    if stated:
+        rewards, notes = reward_array(stated, log), list(stated.table.notes)
+    else:
+        assert log.reward is not None
+        rewards, notes = estimate_rewards(log, log.reward)
+    model = fit_observed(certain, options, _for_histories(rewards, guessed), costs)
+
+    assert guessed.possible is not None
+    arms = Arms(
+        _confined(model.arms.transitions, guessed.possible),
+        model.arms.rewards,
+        type_of=model.arms.type_of,
+        state_labels=model.arms.state_labels,
+        action_labels=model.arms.action_labels,
+        type_labels=model.arms.type_labels,
+    )
+    units, unit_notes = read_units(guessed)
+    assert model.units is not None
+    units = replace(units, group=model.units.group, group_labels=model.units.group_labels)
+    stale = read_units(certain)[1]
+    seen = np.flatnonzero(log.state >= 0)
+    if short := int(is_guess[seen[last_of_each(log.unit[seen])]].sum()):
+        notes.append(
+            f"The latest history of {counted(short, 'unit')} is incomplete, so a period with no "
+            "state was taken to be like the one before it, or like the unit's first."
+        )
+    kept = [note for note in model.notes if note not in stale]
+    return replace(model, arms=arms, units=units, notes=(*kept, *notes, *unit_notes))
+
+
+def _for_histories(rewards: Floats, log: Log) -> Amounts:
+    """The plain states' `rewards` [K,A,S], stated for every history."""
+    group, action, history = np.indices(log.shape, dtype=np.int32).reshape(3, -1)
+    axes = {
+        "group": (log.groups, group),
+        "action": (log.actions, action),
+        "state": (log.states, history),
+    }
+    keys = {
+        role: Column(pl.Series(labels.names), at) for role, (labels, at) in axes.items() if labels
+    }
+    values = rewards[group, action, history % rewards.shape[-1]]
+    return Amounts(
+        Table("rewards", pl.DataFrame(), {}, "row", range(len(values))), keys, values, "reward"
+    )
+
+
+def _confined(transitions: Floats, possible: Bools) -> Floats:
+    """Each row, given that the move is possible. Borrowing ignores how histories overlap."""
+    rows = transitions * possible
+    # With nothing left of a row, the unit stays in its latest plain state.
+    every, plain = np.arange(len(possible)), int(possible[0].sum())
+    stay = possible & (every % plain == every[:, np.newaxis] % plain)
+    rows = np.where(rows.any(axis=-1, keepdims=True), rows, stay)
+    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))

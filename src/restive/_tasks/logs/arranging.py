@@ -1,0 +1,102 @@
+"""Sorting a log's rows, and merging those for the same unit and period."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from restive._kernels.arrays import Bools, Ints
+from restive._model.wording import counted, quoted
+from restive._tasks.logs.dates import Moments
+from restive._tasks.logs.periods import Step, choose_step
+from restive._tasks.logs.table import Codes, Table
+
+# For each role, codes with -1 for a blank, or numbers with NaN.
+Facts = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One row for each unit and period, sorted, with the `facts` of each role."""
+
+    unit: Codes
+    period: Ints
+    moments: Moments
+    step: Step
+    facts: Facts
+    notes: list[str]
+
+
+def is_known(values: NDArray[Any]) -> Bools:
+    return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
+
+
+def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
+    rows = _sorted_rows(unit, moments.values)
+    unit, moments = unit.take(rows), replace(moments, values=moments.values.take(rows))
+    facts = {role: values.take(rows) for role, values in facts.items()}
+    same_unit = unit[1:] == unit[:-1]
+    earlier, later = moments.values[:-1], moments.values[1:]
+    moved_on = same_unit & (earlier != later)
+    step = choose_step(moments, earlier[moved_on], later[moved_on], given)
+    period = step.periods(moments.values)
+
+    repeats = same_unit & (period[1:] == period[:-1])
+    if repeats.any():
+        starts = np.flatnonzero(np.append(True, ~repeats))
+        facts = {
+            role: _merged(table, role, values, starts, rows, step) for role, values in facts.items()
+        }
+        ends = np.append(starts[1:], len(unit)) - 1
+        unit, period = unit[ends], period[ends]
+        moments = replace(moments, values=moments.values[ends])
+    notes = []
+    if given is None and (moments.style != "number" or step.length > 1):
+        first, last = (moments.written(int(f(moments.values))) for f in (np.min, np.max))
+        notes.append(
+            f"The log runs from {first} to {last}, and one period was taken to be {step} "
+            "(the step option changes that)."
+        )
+    if repeats.any() and table.origin is None:  # a wide table has a row for each cell
+        notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
+    return Rows(unit, period, moments, step, facts, notes)
+
+
+def _sorted_rows(unit: Codes, moment: Ints) -> Ints:
+    """The order of rows by unit, then time, then place in the source."""
+    span = int(moment.max()) - int(moment.min()) + 1
+    if span * len(unit) >= 2**63:
+        return np.lexsort((moment, unit))
+    keys = pl.Series(unit.astype(np.int64) * span + (moment - moment.min()))
+    return keys.arg_sort().to_numpy().astype(np.int64)
+
+
+def _merged(
+    table: Table, role: str, values: NDArray[Any], starts: Ints, rows: Ints, step: Step
+) -> NDArray[Any]:
+    """One value for each run of rows with the same unit and period. A blank yields to a value."""
+    merged: NDArray[Any] = np.fmax.reduceat(values, starts)
+    lengths = np.diff(starts, append=len(values))
+    differs = np.flatnonzero(is_known(values) & (values != merged.repeat(lengths)))
+    if not len(differs):
+        return merged
+    at = differs[rows[differs].argmin()]
+    run = np.searchsorted(starts, at, side="right") - 1
+    other = starts[run] + np.argmax(values[starts[run] :] == merged[run])
+    first, second = sorted((int(rows[at]), int(rows[other])))
+    units, periods = table.column("unit"), table.column("period")
+    one, another = (periods.texts[int(periods.codes[row])] for row in (first, second))
+    subject = f"unit {quoted(units.texts[int(units.codes[first])])} has two rows for"
+    what = "eligibility" if role == "eligible" else f"{role}s"
+    cure = f"Keep one row for each unit and period (the other is {table.row_name(first)})"
+    if one == another:
+        when = one if one.isprintable() else quoted(one)
+        raise table.error(second, f"{subject} period {when}, with different {what}. {cure}.")
+    raise table.error(
+        second,
+        f"{subject} one period of {step}, {quoted(one)} and {quoted(another)}, with different "
+        f"{what}. {cure}, or shorten the period with the step option. Number periods that are "
+        "shorter than a day. If the rows are events, say so with the events option.",
+    )

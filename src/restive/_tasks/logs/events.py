@@ -1,0 +1,186 @@
+"""Putting timestamped events into periods, so that no action is credited with what preceded it."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from restive._kernels.arrays import Floats, Ints
+from restive._model.errors import InputError
+from restive._model.wording import counted
+from restive._tasks.logs.arranging import Facts, Rows
+from restive._tasks.logs.dates import Moments, read_clock
+from restive._tasks.logs.labels import is_plainly_idle
+from restive._tasks.logs.periods import Step, calendar_step
+from restive._tasks.logs.table import Codes, Table
+
+Events = Literal["last", "count"]
+
+_MOST_ROWS = 50_000_000
+_DAY = 86_400_000_000  # microseconds
+_KEY = ["unit", "period"]
+
+
+def counted_rows(table: Table, action: Codes) -> Floats:
+    """1 for a row to be counted and NaN for the others."""
+    if "state" not in table.headers:
+        return np.where(action > 0, np.nan, 1.0)
+    column = table.column("state").without_missing()
+    happened = column.recoded([int(not is_plainly_idle(text)) for text in column.texts])
+    return np.where(happened > 0, 1.0, np.nan)
+
+
+def into_periods(
+    table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step, mode: Events
+) -> Rows:
+    """Under "count", the state is 1 on each row that is to be counted."""
+    step = calendar_step(moments, given)
+    period = step.periods(moments.values)
+    events = pl.DataFrame(
+        {"unit": unit, "period": period, "row": np.arange(len(unit))}
+        | dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True))
+        | facts
+    )
+    blanks = [
+        pl.col(role).fill_nan(None)
+        if facts[role].dtype.kind == "f"
+        else pl.col(role).replace(-1, None)
+        for role in facts
+    ]
+    events = events.with_columns(blanks)
+    readings = events.filter(pl.col("state").is_not_null()).select(*_KEY, "state", "seen_at", "row")
+    actions = events.filter(pl.col("action") > 0).select(*_KEY, "action", "acted_at")
+    if mode == "count":
+        states, notes = _counts(readings, actions)
+    else:
+        actions, notes = _before_their_outcome(actions, readings)
+        states = _last_values(table, readings, actions)
+    taken = actions.group_by(_KEY).agg(
+        pl.col("action").sort_by("acted_at", "action").first(), kinds=pl.col("action").n_unique()
+    )
+    if mixed := int((taken["kinds"] > 1).sum()):
+        notes.append(
+            f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
+        )
+    others = [role for role in facts if role not in ("state", "action")]
+    standing = events.group_by(_KEY).agg(
+        pl.col(role).sort_by("seen_at", role).drop_nulls().last() for role in others
+    )
+
+    parts = [states, taken.drop("kinds"), standing]
+    unit, period, places = _every_period(table, parts, step, to_the_end=mode == "count")
+    filled: Facts = {}
+    for part, place in zip(parts, places, strict=True):
+        for cells in part.drop(_KEY):
+            kind = facts[cells.name].dtype
+            blank = (
+                0
+                if (cells.name, mode) == ("state", "count")
+                else np.nan
+                if kind.kind == "f"
+                else -1
+            )
+            filled[cells.name] = np.full(len(unit), blank, dtype=kind)
+            filled[cells.name][place] = cells.fill_null(blank).to_numpy()
+    end = moments.values.max(keepdims=True)
+    if (
+        mode == "count"
+        and moments.style in ("day", "number")
+        and step.periods(end + 1) == step.periods(end)
+    ):
+        notes.append(
+            f"The last event is on {moments.written(int(end[0]))}, before its period ends. If the "
+            "log stops there, that period's counts are too low: export whole periods."
+        )
+    held = "the number of events" if mode == "count" else "the last value before any action"
+    notes.insert(
+        0,
+        f"Put {counted(len(events), 'row')} into periods of {step}. The state is {held}.",
+    )
+    return Rows(unit, period, replace(moments, values=step.starts(period)), step, filled, notes)
+
+
+def _instants(table: Table, moments: Moments) -> tuple[Ints, Ints]:
+    """When each row's state was seen, and when its action was taken.
+
+    Where the time of day is not given, a state is taken to come before that day's actions.
+    """
+    if moments.style == "number":
+        return moments.values, moments.values
+    clock, offset = read_clock(table)
+    seen_at = moments.values * _DAY + clock - offset
+    return seen_at, np.where(clock == 0, seen_at + _DAY - 1, seen_at)
+
+
+def _counts(readings: pl.DataFrame, actions: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """An action's outcome is the next period's count, all of which comes after it."""
+    late = _with_actions(readings, actions).filter(pl.col("seen_at") > pl.col("first")).height
+    note = (
+        f"{counted(late, 'event')} followed an action in its own period, and it gets no credit "
+        "for those. If actions work that quickly, use a shorter step."
+    )
+    return readings.group_by(_KEY).agg(state=pl.len()), [note] * (late > 0)
+
+
+def _with_actions(readings: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
+    """The readings, with the times of the first and the last action in their periods."""
+    when = pl.col("acted_at")
+    spans = actions.group_by(_KEY).agg(first=when.min(), last=when.max())
+    return readings.join(spans, on=_KEY, how="left")
+
+
+def _before_their_outcome(
+    actions: pl.DataFrame, readings: pl.DataFrame
+) -> tuple[pl.DataFrame, list[str]]:
+    """An action that precedes all of its period's readings belongs to the step that led to them."""
+    firsts = readings.group_by(_KEY).agg(pl.col("seen_at").min())
+    actions = actions.join(firsts, on=_KEY, how="left")
+    is_early = (actions["acted_at"] < actions["seen_at"]).fill_null(False)
+    note = (
+        f"{counted(int(is_early.sum()), 'action')} came before the first value of a period, and "
+        "counted for the period before it."
+    )
+    moved = actions.with_columns(pl.col("period") - is_early.cast(pl.Int64)).drop("seen_at")
+    return moved, [note] * is_early.any()
+
+
+def _last_values(table: Table, readings: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
+    """A reading after its period's actions is their outcome, unless the next period has its own."""
+    readings, when = _with_actions(readings, actions), pl.col("seen_at")
+    before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
+    after = readings.filter(when > pl.col("last")).with_columns(pl.col("period") + 1)
+    latest = pl.concat([before, after]).filter(when == when.max().over(_KEY))
+    states = latest.group_by(_KEY).agg(
+        pl.col("state").first(),
+        pl.col("row").sort_by("state").first().alias("low"),
+        pl.col("row").sort_by("state").last().alias("high"),
+        kinds=pl.col("state").n_unique(),
+    )
+    for rows in states.filter(pl.col("kinds") > 1).sort("low").select("low", "high").head(1).rows():
+        raise table.error(
+            max(rows),
+            f"the unit has a different state at the same time on {table.row_name(min(rows))}, so "
+            "it cannot be told which is the last. Add the time of day, or remove one of the two.",
+        )
+    return states.select(*_KEY, "state")
+
+
+def _every_period(
+    table: Table, parts: list[pl.DataFrame], step: Step, *, to_the_end: bool
+) -> tuple[Codes, Ints, list[Ints]]:
+    """Rows from each unit's first period to its last or the log's, and where `parts` go in them."""
+    period = pl.col("period")
+    spans = pl.concat(part.select(_KEY) for part in parts).group_by("unit")
+    ends = spans.agg(first=period.min(), last=period.max()).sort("unit")
+    first, last = ends["first"].to_numpy(), ends["last"].to_numpy()
+    lengths = (last.max() if to_the_end else last) - first + 1
+    if (size := lengths.sum(dtype=np.float64)) > _MOST_ROWS:
+        raise InputError(
+            f"{table.name}: periods of {step} make {size:,.0f} rows, and the limit is "
+            f"{_MOST_ROWS:,}. Use a longer step, or look for a mistyped date."
+        )
+    shift = lengths.cumsum() - lengths - first
+    unit = np.arange(len(first), dtype=np.int32).repeat(lengths)
+    places = [shift[part["unit"].to_numpy()] + part["period"].to_numpy() for part in parts]
+    return unit, np.arange(len(unit)) - shift[unit], places
