@@ -35,6 +35,11 @@ LAYOUTS = {
     "long": LONG,
     "titles and empty rows": [[], ["Calls"], [], *LONG[:9], [], *LONG[9:]],
     "pairs": [["unit", *(f"{word} {day}" for day in DAYS for word in ("state", "action"))], *PAIRS],
+    "pairs, with totals": [
+        ["unit", *(f"{word} ({day})" for day in DAYS for word in ("state", "action"))],
+        *PAIRS,
+        ["Total", *[None, 7] * 6],
+    ],
     "pairs, period first": [
         ["Unit", *(f"{day}_{word}" for day in DAYS for word in ("State", "Action"))],
         *PAIRS,
@@ -90,6 +95,14 @@ def test_layout_gives_the_clean_model(tmp_path, clean, layout):
         assert facts(rs.fit(path, rewards=WORTH)) == clean
 
 
+def test_a_unit_with_nothing_recorded_stays_enrolled(tmp_path):
+    header, *rows = LAYOUTS["pairs"]
+    rows = [[*header, "state 2024-04-15"], *rows, ["new"], [], ["Source: call centre"]]
+    units = rs.fit(write_csv(tmp_path / "log.csv", rows), rewards=WORTH).units
+    assert (units.last_state[units.ids.index_of("new")], units.period) == (-1, "2024-04-08")
+    assert len(units.ids) == len(IDS) + 1
+
+
 def test_actions_in_a_second_table(tmp_path, clean):
     book = write_book(tmp_path / "log.xlsx", Actions=WIDE_ACTIONS, Weekly=WIDE_STATES)
     assert facts(rs.fit(book, rewards=WORTH)) == clean
@@ -118,7 +131,7 @@ def test_parquet_and_pivoted_frames(tmp_path, clean):
 
 def test_one_workbook_holds_log_rewards_and_roster(tmp_path):
     rewards = [["state", "reward"], *WORTH.items()]
-    roster = [["unit"], ["007"], [7], ["u1"]]
+    roster = [["unit"], ["007"], [7], ["u1"], ["Total"]]
     book = write_book(tmp_path / "a.xlsx", Old=LONG[:20], New=LONG, Worth=rewards, Now=roster)
     plain = [write_csv(tmp_path / f"{at}.csv", t) for at, t in enumerate((LONG, rewards, roster))]
 
@@ -151,6 +164,9 @@ def test_one_workbook_holds_log_rewards_and_roster(tmp_path):
         ),
         (WIDE_STATES, "which cells are actions.* actions option"),
         ([["unit", "Jan", "Feb"], ["a", "good", "bad"]], "In a wide table.* with the year"),
+        ([*LAYOUTS["a row for each measure"], ["x", "Stat", "bad"]], 'row 26: .* mean "State"'),
+        ([["id", "what", 1, 2], ["a", "state", "bad", "bad"]], 'row 1: .* among "id", "what"'),
+        ([["unit", "day", "state", "action", 1, 2], ["a", 1, 1, 0]], 'no column "period"'),
         ([], "is empty"),
     ],
 )

@@ -35,6 +35,10 @@ def likeliest_header(
     named = {cell for cell in set().union(*rows) if name_key(cell) in keys}
     hits = [[at for at, cell in enumerate(row) if cell in named] for row in rows]
     best = max(range(len(rows)), key=lambda at: (len(hits[at]), min(len(rows[at]), 2)))
+    if len(hits[best]) == 1 and absent([*named], dict([next(iter(wanted.items()))])):
+        # The word may be data, such as the mark of a row of states, under a header of other names.
+        widths = [sum(any(map(str.isalnum, cell)) for cell in row) for row in rows]
+        best = next(at for at, width in enumerate(widths) if width >= widths[best])
     return best, hits[best]
 
 

@@ -18,7 +18,7 @@ from restive._tasks.logs.frames import as_text as as_text
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent, name_key
 from restive._tasks.logs.paths import TableFile
-from restive._tasks.logs.table import Table, blank_cells, own_categories
+from restive._tasks.logs.table import Table, blank_cells, own_categories, total_row
 from restive._tasks.logs.workbooks import WORKBOOK_MARKS, read_sheets
 
 _OTHER_FORMATS = (".gz", ".zip", ".json")
@@ -34,7 +34,13 @@ def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
     """Read the wanted columns, without empty rows. Messages call a frame `name`."""
     grids = read_grids(source, wanted, name)
     grid = choose_sheet(grids, lambda grid: len(absent(grid.header, wanted)), [name])
-    return tidied(grid.table(wanted), grid)
+    table = tidied(grid.table(wanted), grid)
+    if "unit" not in table.headers:
+        return table
+    totals, notes = total_row(table.cells["unit"], table.name)
+    if not notes or table.cells.height == 1:
+        return table
+    return dataclasses.replace(_without(table, totals), notes=(*table.notes, *notes))
 
 
 def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Grid]:
@@ -114,8 +120,12 @@ def _without_empty_rows(table: Table) -> Table:
         empty = np.flatnonzero(blank) if empty is None else empty[blank]
         if not len(empty):
             return table
+    return _without(table, empty)
+
+
+def _without(table: Table, rows: Any) -> Table:
     keep = np.ones(table.cells.height, dtype=bool)
-    keep[empty] = False
+    keep[rows] = False
     numbers = table.row_numbers
     numbers = (
         np.arange(numbers.start, numbers.stop)

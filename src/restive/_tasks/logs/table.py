@@ -13,7 +13,7 @@ from restive._model.errors import InputError
 
 Codes = NDArray[np.int32]
 
-_SPACES = " \t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+_SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 # What exports write for a missing value. "None" is not here: it is a common state and action.
 MISSING = (
     *("na", "n/a", "n.a.", "<na>", "null", "\\n", "-", "--", "\u2013", "\u2014", "?", "."),
@@ -132,6 +132,14 @@ def blank_cells(cells: pl.Series) -> Bools:
         if spaces := texts.filter(trimmed(texts).is_null()).drop_nulls().to_list():
             is_blank |= cells.is_in(spaces)
     return np.asarray(is_blank.to_numpy(), dtype=np.bool_)
+
+
+def total_row(ids: pl.Series, name: str) -> tuple[Bools, list[str]]:
+    """Marks the last row that has an id, if that shows it to be a spreadsheet's totals."""
+    marks = np.zeros(len(ids), dtype=bool)
+    for row in ids.is_not_null().arg_true().tail(1):
+        marks[row] = str(ids[row]).casefold().strip(": ") in ("total", "totals", "grand total")
+    return marks, [f"Left out the row of totals in {name}."] * bool(marks.any())
 
 
 def trimmed(texts: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -10,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
-from restive._model.wording import counted, listed, quoted
+from restive._model.errors import InputError
+from restive._model.wording import counted, listed, quoted, suggestion
 from restive._tasks.logs.dates import names_period
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent, name_key
-from restive._tasks.logs.table import Table, trimmed
+from restive._tasks.logs.table import Table, total_row, trimmed
 
 _BETWEEN = r"[\s_.:/|()\[\]-]*"
 
@@ -37,11 +39,20 @@ def as_wide(grid: Grid, wanted: Mapping[str, Wanted]) -> Wide | None:
     readings = [grid, replace(grid, header=_stacked(grid.above, grid.header, wanted))]
     if len(grid.row_numbers):
         readings.append(_with_next_row(grid, wanted))
+    # A plain state column shows a long log, whose period column has another name.
+    if "state" in wanted and "state" not in absent(grid.header, wanted):
+        readings = readings[1:]
     found = [Wide(reading, _dated_columns(reading.header, wanted)) for reading in readings]
-    found = [wide for wide in found if len({when for _, when in wide.dated.values()}) > 1]
     # Columns that name their role are the surer sign: bare numbers in the next row may be data.
-    named = [wide for wide in found if any(role for role, _ in wide.dated.values())]
-    return next(iter(named or [wide for wide in found if wide.grid is grid]), None)
+    named = [wide for wide in found if any(_recurring(wide))]
+    bare = [wide for wide in found if wide.grid is grid and _recurring(wide)]
+    return next(iter(named or bare), None)
+
+
+def _recurring(wide: Wide) -> list[str]:
+    """The roles that have columns for several periods."""
+    periods = Counter(role for role, _ in set(wide.dated.values()))
+    return [role for role, count in periods.items() if count > 1]
 
 
 def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
@@ -68,14 +79,7 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         begins = (said == said.drop_nulls()[0]).fill_null(False).cum_sum()
         constants = constants.with_columns(pl.col("unit").forward_fill().over(pl.lit(begins)))
 
-    parts, numbers = [], []
-    for at, when, role, rows in blocks:
-        cells = _texts(grid, at).gather(rows)
-        filled = rows[cells.is_not_null().to_numpy()]
-        parts.append(
-            constants[filled].with_columns(cells.drop_nulls().alias(role), period=pl.lit(when))
-        )
-        numbers.append(filled * len(grid.header) + at)
+    cells, numbers, notes = _gathered(grid, constants, blocks)
 
     def origin(number: int) -> tuple[str, str]:
         row, at = divmod(int(number), len(grid.header))
@@ -89,14 +93,51 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         if name.strip() not in ("", *fixed.headers.values()) and at not in dated and at != measure
     ]
     ignored = f", without the columns {listed(unused)}" * bool(unused)
+    note = f"{grid.name} was read as a wide table of {periods}{ignored}."
     return replace(
         fixed,
-        cells=pl.concat(parts, how="diagonal", rechunk=True),
+        cells=cells,
         headers=fixed.headers | {role: wanted[role].names[0] for role in varying},
-        row_numbers=np.concatenate(numbers),
-        notes=(*grid.notes, f"{grid.name} was read as a wide table of {periods}{ignored}."),
+        row_numbers=numbers,
+        notes=(*grid.notes, note, *notes),
         origin=origin,
     )
+
+
+def _gathered(
+    grid: Grid, constants: pl.DataFrame, blocks: list[tuple[int, str, str, Ints]]
+) -> tuple[pl.DataFrame, Ints, list[str]]:
+    """A row for each filled cell, each cell's flat position in the grid, and notes.
+
+    A block is a column's position and period, and a role with the rows that hold it.
+    """
+    ids, width = constants["unit"], len(grid.header)
+    totals, notes = total_row(ids, grid.name)
+    parts, numbers = [], []
+
+    def add(rows: Ints, at: int, when: str, cells: pl.Series) -> None:
+        parts.append(constants[rows].with_columns(cells, period=pl.lit(when)))
+        numbers.append(rows * width + at)
+
+    is_used, last = totals.copy(), blocks[0]
+    for block in blocks:
+        at, when, role, rows = block
+        cells = _texts(grid, at).gather(rows).alias(role)
+        is_filled = cells.is_not_null().to_numpy() & ~totals[rows]
+        add(rows[is_filled], at, when, cells.filter(is_filled))
+        is_used[rows[is_filled]] = True
+        last = block if is_filled.any() else last
+
+    # A unit with nothing recorded yet is still enrolled. Text set apart below is a footnote.
+    is_below = np.arange(len(ids)) > np.flatnonzero(is_used).max(initial=0)
+    is_footnote = (ids.is_null().to_numpy() & is_below).cumsum() > 0
+    is_known = ids.is_in(ids.filter(is_used).implode()).fill_null(True).to_numpy()
+    if len(unseen := np.flatnonzero(~is_known & ~is_footnote)):
+        at, when, role, _ = last
+        add(unseen, at, when, pl.Series(role, [None] * len(unseen), dtype=pl.String))
+        names = ids.gather(unseen).unique(maintain_order=True).to_list()
+        notes.append(f"In {grid.name}, nothing is recorded for unit {listed(names)}.")
+    return pl.concat(parts, how="diagonal", rechunk=True), np.concatenate(numbers), notes
 
 
 def _texts(grid: Grid, at: int) -> pl.Series:
@@ -162,6 +203,7 @@ def _measures(wide: Wide, wanted: Mapping[str, Wanted]) -> tuple[int | None, dic
         names = texts.drop_nulls().unique().sort().head(100)
         role_of = {name: roles.get(name_key(name).removesuffix("s")) for name in names}
         if "state" in role_of.values():
+            _refuse_misspelt(wide.grid, texts, role_of)
             said = texts.replace_strict(role_of, default=None, return_dtype=pl.String)
             return at, {
                 role: (said == role).arg_true().to_numpy().astype(np.int64)
@@ -169,3 +211,16 @@ def _measures(wide: Wide, wanted: Mapping[str, Wanted]) -> tuple[int | None, dic
                 if role in role_of.values()
             }
     return None, {}
+
+
+def _refuse_misspelt(grid: Grid, texts: pl.Series, role_of: Mapping[str, str | None]) -> None:
+    """Rows of other measures are ignored, but a rare one that is nearly ours is a slip."""
+    ours = [name for name, role in role_of.items() if role]
+    usual = int(texts.is_in(ours).sum()) / len(set(role_of.values()) - {None})
+    for name in sorted(role_of.keys() - set(ours)):
+        if (hint := suggestion(name, ours)) and (texts == name).sum() < usual / 2:
+            row = grid.row_numbers[texts.index_of(name) or 0]
+            raise InputError(
+                f"{grid.name}, {grid.row_word} {row}: the row is marked {quoted(name)}.{hint} "
+                "Mark it like the others, or remove it."
+            )
