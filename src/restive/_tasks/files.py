@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -13,16 +13,17 @@ from restive._model.checks import check_type
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._policies.base import Policy
-from restive._solvers.hidden_index.index import HiddenIndex
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
 from restive._tasks.arms_files import arms_archive, restore_arms
 from restive._tasks.consistency import check_consistent
-from restive._tasks.index_files import index_archive, restore_index
 from restive._tasks.model import MODEL_ARRAYS, Model, Units
 from restive._tasks.model_json import parse_model
 from restive._tasks.writing import write_whole
 
-Saved = Model | Arms | Policy | HiddenIndex
+if TYPE_CHECKING:
+    from restive._solvers.hidden_index.index import HiddenIndex
+
+Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
@@ -62,8 +63,12 @@ def encode(model: Saved) -> bytes:
         return pack(arms_archive(model, "arms"))
     if isinstance(model, Policy):
         return pack(_policy_archive(model))
-    if isinstance(model, HiddenIndex):
-        return pack(index_archive(model))
+    if not isinstance(model, Model):
+        from restive._solvers.hidden_index.index import HiddenIndex
+        from restive._tasks.index_files import index_archive
+
+        if isinstance(model, HiddenIndex):
+            return pack(index_archive(model))
     check_type("model", model, Model, "Call save(model, path) with a Model, Arms or a policy.")
     return pack(_model_archive(model))
 
@@ -131,8 +136,11 @@ def _restore(archive: Archive, name: str) -> Saved:
     restorers: dict[str, Callable[[Archive], Saved]] = {
         "arms": restore_arms,
         "model": _restore_model,
-        "hidden-index": restore_index,
     }
+    if archive.kind == "hidden-index":
+        from restive._tasks.index_files import restore_index
+
+        restorers["hidden-index"] = restore_index
     if archive.kind == "policy":
         from restive._tasks.policy_files import restore_policy
 
