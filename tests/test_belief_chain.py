@@ -106,7 +106,8 @@ def test_every_successor_keeps_its_mean_on_a_noisy_chain():
 def test_policies_on_channels_come_near_the_bound(name):
     arms = channels([0.1, 0.3], [0.7, 0.6], type_of=np.arange(40) % 2)
     problem, start = rs.Problem(arms, 8, discount=0.9), np.full((40, 2), 0.5)
-    made = rs.compare(problem, start, [name, "random"], horizon=8, runs=12)
+    policy = rs.policy(name, problem, **({"lookahead": 3} if name == "lp-update" else {}))
+    made = rs.compare(problem, start, [policy, "random"], horizon=8, runs=12)
     shares = dict(made.table.select("policy", "share").iter_rows())
     assert shares.pop("random") < 0.85 < 0.93 < shares.popitem()[1] < 1.07
 
