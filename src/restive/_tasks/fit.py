@@ -18,6 +18,7 @@ from restive._tasks.logs.periods import parse_step
 from restive._tasks.logs.rewards import Amounts, read_costs, read_rewards
 from restive._tasks.logs.sources import as_text
 from restive._tasks.model import Model
+from restive._tasks.uncertainty.effects import with_effect_notes
 
 
 def fit(
@@ -139,9 +140,9 @@ def fit(
             "or the name of a reward column."
         )
     if length > 1:
-        return fit_history(rows, length, options, stated, costs)
+        return with_effect_notes(fit_history(rows, length, options, stated, costs))
     if hiding is None:
-        return fit_observed(rows, options, stated, costs)
+        return with_effect_notes(fit_observed(rows, options, stated, costs))
     return fit_hidden(rows, hiding, stated, costs)
 
 

@@ -12,6 +12,7 @@ from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.differences import Clusters, Differences, find_differences
 from restive._tasks.estimation.filling import fill_gaps
+from restive._tasks.estimation.memory import memory_notes
 from restive._tasks.estimation.rewards import estimate_rewards
 from restive._tasks.estimation.steps import Steps, read_steps
 from restive._tasks.estimation.transitions import estimate_transitions
@@ -84,7 +85,10 @@ def fit_observed(
     notes = (*log.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
     weights = frozen(estimate.weights)
     model = Model(arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=weights)
-    return model if differences is None else _with_differences(model, units, differences)
+    if differences is not None:
+        model = _with_differences(model, units, differences)
+    remembered = memory_notes(steps, model.arms, has_history=log.possible is not None)
+    return replace(model, notes=(*notes, *remembered))
 
 
 def _with_differences(model: Model, units: Units, found: Differences) -> Model:

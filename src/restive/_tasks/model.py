@@ -92,6 +92,16 @@ class Model:
         labels = self.arms.type_labels
         return labels if self.group_of_type is None else labels[: self.group_of_type.max() + 1]
 
+    def effects(self) -> pl.DataFrame:
+        """What each action did to a unit's reward in the next period, where the log took it.
+
+        The columns are action, steps, effect, effect_low and effect_high (a 90% interval), and
+        detected: whether the log shows any effect on where units go.
+        """
+        from restive._tasks.uncertainty.effects import effects_table
+
+        return effects_table(self)
+
     def with_roster(
         self,
         roster: Any,

@@ -22,12 +22,14 @@ class Steps:
     Attributes:
         counts: [K,A,S,S].
         units, cells: Each step's unit, and its flat position in `counts`.
+        previous: The state one period before each step began, or -1.
         gaps: The longer stretches between two sightings, if there are any to use.
     """
 
     counts: Floats
     units: Codes
     cells: Ints
+    previous: Codes
     gaps: Gaps | None
     notes: list[str]
 
@@ -66,7 +68,9 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
         notes.append(f"Counted {counted(used, 'single step')}{across}{omitted}.{advice}")
     if gaps:
         notes += _gap_notes(log, before, after, gaps, used)
-    return Steps(counts.reshape(*log.shape, states), log.unit[:-1][usable], cells, gaps, notes)
+    previous = np.append(np.int32(-1), np.where(with_states, log.state[:-1], -1))[:-1][usable]
+    counts = counts.reshape(*log.shape, states)
+    return Steps(counts, log.unit[:-1][usable], cells, previous, gaps, notes)
 
 
 def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:

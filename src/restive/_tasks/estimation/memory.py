@@ -1,0 +1,44 @@
+"""Whether the previous state predicts more than a model allows."""
+
+import numpy as np
+
+from restive._model.arms import Arms
+from restive._tasks.estimation.association import association
+from restive._tasks.estimation.steps import Steps
+from restive._tasks.logs.labels import MOST_STATES
+
+_MOST_STEPS, _MOST_CELLS = 100_000, 2_000_000
+# A long log shows even a trivial memory. This is a chance of a half that moves by 5 points.
+_WORTH_SAYING = 0.01
+
+
+def memory_notes(steps: Steps, arms: Arms, *, has_history: bool) -> list[str]:
+    """Each step is set against its own unit's model, so known differences are not memory."""
+    actions, states = arms.n_actions, arms.n_states
+    known = np.flatnonzero(steps.previous >= 0)
+    if not len(known):
+        return []
+    known = known[:: len(known) // min(_MOST_STEPS, _MOST_CELLS // states) + 1]
+    row, after = np.divmod(steps.cells[known] % (actions * states**2), states)
+    contexts, context = np.unique(row * states + steps.previous[known], return_inverse=True)
+    size = len(contexts) * states
+    seen = np.bincount(context * states + after, minlength=size).astype(np.float64)
+    pairs = arms.type_of[steps.units[known]] * len(contexts) + context
+    pairs, times = np.unique(pairs, return_counts=True)
+    types, context = np.divmod(pairs, len(contexts))
+    chances = arms.transitions.reshape(arms.n_types, -1, states)[types, contexts[context] // states]
+    cells = context[:, None] * states + np.arange(states)
+    expected = np.bincount(cells.ravel(), (times[:, None] * chances).ravel(), size).astype(float)
+    found = association(seen.reshape(-1, states), expected.reshape(-1, states), contexts // states)
+    if not found.is_clear or found.strength < _WORTH_SAYING:
+        return []
+    if has_history:
+        return [
+            "The period before the history still predicts a unit's next state, which the model "
+            "does not allow for. Try a longer --history."
+        ]
+    fewer = ", with fewer states" * (states**2 > MOST_STATES)
+    return [
+        "A unit's previous state predicts its next one beyond what its present state does, which "
+        f"the model does not allow for. Try --history 2{fewer}, or groups if units differ."
+    ]
