@@ -27,7 +27,7 @@ def test_a_log_gives_the_librarys_table():
     result = run(LOG, *rewards, *QUICK, "--budget=10", "--seed=3", "--discount=0.9")
     model = rs.fit(LOG, rewards=WORTH)
     problem = rs.Problem(model.arms, 10, discount=0.9)
-    expected = rs.compare(problem, model.units, ["myopic", "whittle"], 6, 12, 3)
+    expected = rs.compare(problem, model, ["myopic", "whittle"], 6, 12, 3)
     assert_frame_equal(pl.read_csv(io.StringIO(result.stdout)), expected.table)
     assert "Simulating whittle" in result.stderr
     assert expected.summary in result.stderr

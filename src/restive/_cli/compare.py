@@ -57,6 +57,13 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
 )
 @click.option("--horizon", type=int, default=52, show_default=True, help="Periods in each run.")
 @click.option("--runs", type=int, default=200, show_default=True, help="Runs of each policy.")
+@click.option(
+    "--draws",
+    type=int,
+    default=40,
+    show_default=True,
+    help="Draws of a fitted model to score the policies under. 0 takes it as true.",
+)
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the luck of the runs.")
 @output_option
 @json_option
@@ -71,6 +78,7 @@ def compare(
     policies: tuple[str, ...],
     horizon: int,
     runs: int,
+    draws: int,
     seed: int,
     path: str | None,
     json: bool,
@@ -90,15 +98,11 @@ def compare(
     checked_count("--budget", budget)
     checked_count("--horizon", horizon, least=1)
     checked_count("--runs", runs, least=2)
+    checked_count("--draws", draws)
     checked_count("--seed", seed)
     checked_discount(discount)
     output = Output(path, json)
     model, rules = open_programme(source, fitting, output)
-    if model.units is None:
-        raise InputError(
-            "The model has no units, so the runs have nowhere to start. "
-            'Fit it from a log, or give a JSON model "units" with their states.'
-        )
 
     from restive._tasks.compare import compare as make_comparison
     from restive._tasks.problems import problem_for
@@ -106,7 +110,7 @@ def compare(
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
-    made = make_comparison(problem, model.units, named, horizon, runs, seed, budgets=budgets)
+    made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)
     say(f"{made.summary}.")
@@ -114,7 +118,7 @@ def compare(
 
 
 def _show(made: "Comparison", output: Output, notes: tuple[str, ...]) -> None:
-    facts = {**{name: getattr(made, name) for name in _FACTS}, "notes": notes}
+    facts = {**{name: getattr(made, name) for name in _FACTS}, "draws": made.draws, "notes": notes}
     if output.path is None and not output.json and on_terminal():
         click.echo(made.as_text())
     elif made.sweep is None:

@@ -17,6 +17,7 @@ from restive._solvers.ruled_bound import Whereabouts, loosened
 
 _MOST_STAGED_PERIODS = 400
 _MOST_DESCENT_SECONDS = 20
+_CALL_SECONDS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,15 @@ def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabo
     return problem, Whereabouts(*(part.ravel() for part in parts))
 
 
-def bound_from(problem: Problem, start: Whereabouts, horizon: int | None = None) -> Bound:
-    """Like `bound`, for observed arms."""
+def bound_from(
+    problem: Problem, start: Whereabouts, horizon: int | None = None, seconds: float | None = None
+) -> Bound:
+    """Like `bound`, for observed arms. Cut to about `seconds`, it is valid but may be looser."""
     if problem.limits is None:
-        return bound_from_counts(problem, start.counts(problem.arms), horizon)
+        return bound_from_counts(problem, start.counts(problem.arms), horizon, seconds)
     whole, *by_groups = (
-        [bound_from_counts(*part, horizon) for part in way] for way in loosened(problem, start)
+        [bound_from_counts(*part, horizon, seconds) for part in way]
+        for way in loosened(problem, start)
     )
     for bounds in by_groups:
         if (total := sum(each.value for each in bounds)) < whole[0].value:
@@ -92,7 +96,9 @@ def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
     return counts.reshape(arms.n_types, arms.n_states) / (checked.size // arms.n_arms)
 
 
-def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = None) -> Bound:
+def bound_from_counts(
+    problem: Problem, start: Floats, horizon: int | None = None, seconds: float | None = None
+) -> Bound:
     """Like `bound`, ignoring any rules, from the expected number of arms in each state, [K,S]."""
     scaled, discount = Scaled.of(problem), problem.discount
     offset = float(start.sum(axis=1) @ scaled.offsets)
@@ -107,6 +113,8 @@ def bound_from_counts(problem: Problem, start: Floats, horizon: int | None = Non
     prices = np.full(horizon, price)
     passes = min(200 + 60 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
     passes = max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0
+    if seconds is not None:
+        passes = min(passes, int(seconds / (pass_seconds(problem, horizon) + _CALL_SECONDS)))
     solved = Fluid(scaled, np.zeros(start.shape), prices, shares=False, passes=passes).solve(start)
     value = offset * weights.sum() + scaled.scale * solved.value
     return Bound(float(value), scaled.scale * float(np.average(solved.prices, weights=weights)))

@@ -1,7 +1,5 @@
 """Policies side by side on the same luck, between idling and the bound."""
 
-import logging
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,35 +7,34 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints
+from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._model.wording import listed
 from restive._policies.base import Policy
 from restive._policies.simple import Idle
-from restive._simulation.simulate import simulate
-from restive._solvers.bound import bound_from, observed_form
 from restive._solvers.optimum import joint_work
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.comparing.entrants import SETUP_SECONDS, Entrant, Entry, Policies
-from restive._tasks.comparing.intervals import UNDEFINED, Estimate, mean, mean_less_luck
+from restive._tasks.comparing.intervals import UNDEFINED
 from restive._tasks.comparing.starts import starts_of
-from restive._tasks.model import Units
+from restive._tasks.comparing.trial import Trial
+from restive._tasks.model import Model, Units
 from restive._tasks.problems import rules_for
-
-_log = logging.getLogger("restive")
+from restive._tasks.uncertainty.evidence import not_carried
 
 
 def compare(
     problem: Problem,
-    start: ArrayLike | Units,
+    start: ArrayLike | Units | Model,
     policies: Policies | None = None,
     horizon: int = 52,
     runs: int = 200,
     seed: int = 0,
     *,
     budgets: Iterable[int] | None = None,
+    draws: int = 40,
 ) -> Comparison:
     """Simulate policies on the same luck, and set each against idling, the best and the bound.
 
@@ -45,6 +42,7 @@ def compare(
         problem: The arms, the budget and the discount.
         start: [N], the arms' first states, or [runs,N]; or a model's `units`, in which case each
             run draws the states of those not seen lately. For hidden arms, beliefs [N,S].
+            Or the fitted model itself, which gives its units and also its uncertainty.
         policies: Names, results of `restive.policy` or objects with `act`; or a mapping from
             labels to them. By default, the built-in ones that apply and are affordable.
         horizon: The number of periods in a run.
@@ -52,15 +50,20 @@ def compare(
         seed: Fixes the arms' luck, and is the seed of the policies given by name.
         budgets: Budgets at which to run the best of the policies given by name. A single one is
             set against the problem's own.
+        draws: If `start` is a model, the runs are shared among this many draws of it, with at
+            least two runs each. 0 takes the model as true.
     """
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=2)
-    seed = checked_count("seed", seed)
+    seed, draws = checked_count("seed", seed), checked_count("draws", draws)
+    model, doubts = _doubted(problem, start if isinstance(start, Model) else None, draws)
+    start = _units_of(start) if isinstance(start, Model) else start
     states, notes = starts_of(problem.arms, start, runs, seed)
     if isinstance(start, Units):
         problem = replace(problem, rules=rules_for(start, problem.rules))
     swept = _swept_problems(problem, budgets)
-    trial, entry = _Trial(problem, states, horizon, runs, seed), Entry(states, runs * horizon, seed)
+    trial = Trial(problem, states, (horizon, runs, seed), model, draws)
+    entry = Entry(states, runs * horizon, seed)
     if policies is None:
         entrants, left_out = entry.defaults(problem)
         notes += left_out
@@ -72,17 +75,18 @@ def compare(
             'Add a name such as "auto" to policies, or call compare once for each budget.'
         )
 
-    returns = {entrant.label: trial.returns(problem, entrant) for entrant in entrants}
+    found = trial.run([(problem, entrant) for entrant in entrants])
+    returns = {entrant.label: each for entrant, each in zip(entrants, found, strict=True)}
     ranked = sorted(entrants, key=lambda entrant: -returns[entrant.label].mean())
     rivals = [entrant for entrant in ranked if not _is_infeasible(problem, entrant)] or ranked
-    best, ceiling = rivals[0].label, trial.bound(problem)
+    best = rivals[0].label
     rows = [
         {
             "policy": label,
             **trial.earnings(returns[label]),
-            **mean(returns[best] - returns[label]).columns("behind"),
-            **trial.gap(returns[label], ceiling).columns("gap"),
-            **trial.share(returns[label], ceiling).columns("share"),
+            **trial.mean(returns[best] - returns[label]).columns("behind"),
+            **trial.gap(returns[label], problem.budget).columns("gap"),
+            **trial.share(returns[label], problem.budget).columns("share"),
         }
         for label in (entrant.label for entrant in ranked)
     ]
@@ -94,7 +98,7 @@ def compare(
         table=_table(rows),
         sweep=sweep,
         best=best,
-        bound=ceiling,
+        bound=trial.bound(problem.budget),
         idle=trial.idle,
         returns=returns,
         budget=problem.budget,
@@ -103,92 +107,35 @@ def compare(
         horizon=horizon,
         runs=runs,
         seed=seed,
-        notes=(*notes, *trial.notes(ceiling), *_policy_notes(rivals, returns)),
+        notes=(*notes, *doubts, *trial.notes(), *_policy_notes(trial, rivals, returns)),
+        draws=trial.draws,
     )
 
 
-class _Trial:
-    """The runs that every policy and budget shares, and their yardsticks."""
-
-    def __init__(
-        self, problem: Problem, start: Ints | Floats, horizon: int, runs: int, seed: int
-    ) -> None:
-        self.problem, self._horizon = problem, horizon
-        self._setting = (start, horizon, runs, seed)
-        self._idle_returns = simulate(problem, "idle", *self._setting).returns
-        observed, self._whereabouts = observed_form(problem, start)
-        self._observed = observed.arms
-        self._bounds: dict[int, float] = {}
-        self.idle = _expected_idle_return(
-            observed, self._whereabouts.counts(observed.arms), horizon
+def _doubted(problem: Problem, model: Model | None, draws: int) -> tuple[Model | None, list[str]]:
+    """The model whose uncertainty is to be carried, if any; and notes."""
+    if model is None or not draws:
+        return None, []
+    if draws == 1:
+        raise InputError("draws is 1. Give 2 or more, or 0 to take the model as true.")
+    if notes := not_carried(model):
+        return None, notes
+    if not np.array_equal(problem.arms.transitions, model.arms.transitions):
+        raise InputError(
+            "The problem's transitions are not the model's, so the model's uncertainty does not "
+            "apply to them. Build the problem from model.arms, or start from model.units."
         )
-        stake = problem.arms.n_arms * float(np.ptp(problem.arms.rewards))
-        periods = float(np.sum(problem.discount ** np.arange(horizon)))
-        self._negligible = 1e-10 * stake * periods + 1e-13 * abs(self.idle)
-
-    def returns(self, problem: Problem, entrant: Entrant) -> Floats:
-        if isinstance(entrant.actor, Idle):
-            return self._idle_returns
-        _log.info("Simulating %s at a budget of %s.", entrant.label, f"{problem.budget:,}")
-        return simulate(problem, entrant.actor, *self._setting).returns
-
-    def bound(self, problem: Problem) -> float:
-        if problem.budget == 0:
-            return self.idle
-        if problem.budget not in self._bounds:
-            _log.info("Finding the bound at a budget of %s.", f"{problem.budget:,}")
-            found = bound_from(
-                replace(problem, arms=self._observed), self._whereabouts, self._horizon
-            )
-            self._bounds[problem.budget] = found.value
-        return self._bounds[problem.budget]
-
-    def earnings(self, returns: Floats) -> dict[str, float]:
-        gains = returns - self._idle_returns
-        return {**mean(returns).columns("return"), **mean(gains).columns("gain")}
-
-    def gap(self, returns: Floats, ceiling: float) -> Estimate:
-        gain = self._expected_gain(returns)
-        return Estimate(ceiling - self.idle - gain.value, gain.margin)
-
-    def share(self, returns: Floats, ceiling: float) -> Estimate:
-        attainable, gain = ceiling - self.idle, self._expected_gain(returns)
-        if attainable <= self._negligible:
-            return UNDEFINED
-        return Estimate(gain.value / attainable, gain.margin / attainable)
-
-    def notes(self, ceiling: float) -> list[str]:
-        notes = []
-        if self.problem.spend == "exactly" and self.problem.budget:
-            notes.append(
-                "Idling does not spend the budget, so it is the baseline but cannot be the best."
-            )
-        elif self.problem.limits and self.problem.limits.longest_wait is not None:
-            notes.append(
-                "Idling breaks the longest wait, so it is the baseline but cannot be the best. "
-                "The bound leaves that rule out, so part of every gap is the rule's cost."
-            )
-        if ceiling < self.idle - self._negligible:
-            notes.append(
-                "Every way to spend the whole budget earns less than idling, so there is no gain "
-                'to take a share of: consider spending "at-most".'
-            )
-        elif ceiling <= self.idle + self._negligible:
-            notes.append("No policy can beat idling, so there is no gain to take a share of.")
-        return notes
-
-    def _expected_gain(self, returns: Floats) -> Estimate:
-        # The bound has no luck to pair with, but idling's exact value shows the runs' luck.
-        return mean_less_luck(returns - self._idle_returns, self._idle_returns, self.idle)
+    note = "Each unit's cluster is taken as known, so the intervals are somewhat too narrow."
+    return model, [note] * (model.cluster_of_type is not None)
 
 
-def _expected_idle_return(problem: Problem, counts: Floats, horizon: int) -> float:
-    moves, rewards = problem.arms.transitions[:, 0], problem.arms.rewards[:, 0]
-    terms = []
-    for period in range(horizon):
-        terms.append(problem.discount**period * float((counts * rewards).sum()))
-        counts = np.einsum("ki,kij->kj", counts, moves)
-    return math.fsum(terms)
+def _units_of(model: Model) -> Units:
+    if model.units is None:
+        raise InputError(
+            "The model has no units, so the runs have nowhere to start. "
+            'Fit it from a log, or give a JSON model "units" with their states.'
+        )
+    return model.units
 
 
 def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Problem]:
@@ -210,31 +157,32 @@ def _sweeper(ranked: Sequence[Entrant], swept: Sequence[Problem]) -> Entrant:
 
 
 def _sweep(
-    trial: _Trial, entry: Entry, swept: Sequence[Problem], known: Entrant, known_returns: Floats
+    trial: Trial, entry: Entry, swept: Sequence[Problem], known: Entrant, known_returns: Floats
 ) -> pl.DataFrame:
+    label = None if known.label.startswith("auto (") else known.label
+    others = [problem for problem in swept if problem.budget != trial.problem.budget]
+    entries = [(problem, entry.make(problem, str(known.name), label)) for problem in others]
+    results = {trial.problem.budget: (known.label, known_returns)}
+    for (problem, entrant), returns in zip(entries, trial.run(entries), strict=True):
+        results[problem.budget] = (entrant.label, returns)
     rows: list[dict[str, object]] = []
     below: tuple[int, Floats] | None = None
-    for problem in swept:
-        if problem.budget == trial.problem.budget:
-            entrant, returns = known, known_returns
-        else:
-            label = None if known.label.startswith("auto (") else known.label
-            entrant = entry.make(problem, str(known.name), label)
-            returns = trial.returns(problem, entrant)
+    for budget in (problem.budget for problem in swept):
+        policy, returns = results[budget]
         extra = per_unit = UNDEFINED
         if below is not None:
-            extra = mean(returns - below[1])
-            per_unit = mean((returns - below[1]) / (problem.budget - below[0]))
-        ceiling, below = trial.bound(problem), (problem.budget, returns)
+            extra = trial.mean(returns - below[1])
+            per_unit = trial.mean((returns - below[1]) / (budget - below[0]))
+        below = (budget, returns)
         rows.append(
             {
-                "budget": problem.budget,
-                "policy": entrant.label,
+                "budget": budget,
+                "policy": policy,
                 **trial.earnings(returns),
                 **extra.columns("extra"),
                 **per_unit.columns("per_unit"),
-                **trial.share(returns, ceiling).columns("share"),
-                "bound": ceiling,
+                **trial.share(returns, budget).columns("share"),
+                "bound": trial.bound(budget),
             }
         )
     return _table(rows)
@@ -250,7 +198,9 @@ def _is_infeasible(problem: Problem, entrant: Entrant) -> bool:
     return isinstance(entrant.actor, Idle) and must_act
 
 
-def _policy_notes(rivals: Sequence[Entrant], returns: Mapping[str, Floats]) -> list[str]:
+def _policy_notes(
+    trial: Trial, rivals: Sequence[Entrant], returns: Mapping[str, Floats]
+) -> list[str]:
     notes = [
         f"{entrant.label}: {note}"
         for entrant in rivals
@@ -258,7 +208,13 @@ def _policy_notes(rivals: Sequence[Entrant], returns: Mapping[str, Floats]) -> l
         for note in entrant.actor.notes
     ]
     best, *others = (entrant.label for entrant in rivals)
-    leads = {label: mean(returns[best] - returns[label]) for label in others}
+    gain = trial.gain(returns[best])
+    if trial.draws and gain.margin and abs(gain.value) <= gain.margin:
+        notes.append(
+            f"The gain of the best policy, {listed([best])}, cannot be told from zero: the log "
+            "does not show that acting pays."
+        )
+    leads = {label: trial.mean(returns[best] - returns[label]) for label in others}
     if close := [label for label, lead in leads.items() if lead.value <= lead.margin]:
         notes.append(f"These runs cannot tell {listed([best])} apart from {listed(close)}.")
     return notes

@@ -1,5 +1,6 @@
 """A model: arms, and what is known of the units that they stand for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +102,12 @@ class Model:
         from restive._tasks.uncertainty.effects import effects_table
 
         return effects_table(self)
+
+    def draws(self, count: int, seed: int = 0) -> Iterator[Arms]:
+        """Arms that the log could as well have come from, made one at a time."""
+        from restive._tasks.uncertainty.draws import draw_arms
+
+        return draw_arms(self, count, seed)
 
     def with_roster(
         self,

@@ -29,6 +29,8 @@ class Comparison:
         returns: For each label, its [runs] returns, as `simulate` gives them.
         budget, spend, discount, horizon, runs, seed: What was compared.
         notes: What the user should know about the figures, one sentence each.
+        draws: How many draws of the model the runs were shared among. 0 if it was taken as true.
+            With draws, `bound` and `idle` are means over them.
     """
 
     table: pl.DataFrame
@@ -44,6 +46,7 @@ class Comparison:
     runs: int
     seed: int
     notes: tuple[str, ...]
+    draws: int = 0
 
     @property
     def summary(self) -> str:

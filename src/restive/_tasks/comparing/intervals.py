@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from restive._kernels.arrays import Floats
+from restive._kernels.arrays import Floats, Ints
 
 LEVEL = 0.95
 _FEWEST_RUNS_FOR_A_SLOPE = 10
@@ -44,6 +44,35 @@ def mean_less_luck(samples: Floats, control: Floats, expected: float) -> Estimat
     return Estimate(
         float(samples.mean()) - slope * luck, _margin(centred - slope * swings, 2, weight)
     )
+
+
+def over_draws(samples: Floats, sizes: Ints) -> Estimate:
+    """The mean over runs that come in blocks of these `sizes`, each under one draw of a model.
+
+    The interval is for the expectation under the true model. So the draws' own variance counts in
+    full, and the runs' luck only as far as it disturbs the mean.
+    """
+    centre, draws = float(samples.mean()), len(sizes)
+    means = _block_means(samples, sizes)
+    spread = math.hypot(*(means - centre)) / math.sqrt(draws - 1)
+    if not spread:
+        return Estimate(centre, 0.0)
+    within = math.hypot(*(samples - means.repeat(sizes))) / math.sqrt(max(len(samples) - draws, 1))
+    by_luck = min((within / spread) ** 2 * float((1 / sizes).mean()), 1)
+    return Estimate(centre, _margin(means - centre, 1, 1 - by_luck + 1 / draws))
+
+
+def less_luck(samples: Floats, luck: Floats, sizes: Ints) -> Floats:
+    """`samples`, less their regression within blocks on `luck`, whose true mean is zero."""
+    swings = luck - _block_means(luck, sizes).repeat(sizes)
+    spread = math.hypot(*swings)
+    if len(samples) - len(sizes) < _FEWEST_RUNS_FOR_A_SLOPE or not spread:
+        return samples
+    return samples - float(samples @ (swings / spread)) / spread * luck
+
+
+def _block_means(samples: Floats, sizes: Ints) -> Floats:
+    return np.asarray(np.add.reduceat(samples, sizes.cumsum() - sizes) / sizes)
 
 
 def _margin(residuals: Floats, fitted: int, weight: float) -> float:

@@ -68,7 +68,7 @@ def find_differences(
     shares = weigh(histories, members, rows, mixture.shares, chosen.strength).shares
     if by_unit:
         homes, own = group_of[units], _counts(histories, members, groups)
-        moves, weights = _posteriors(own, shares, rows, homes, estimate.weights, chosen.strength)
+        moves, weights = _posteriors(own, shares, rows, homes, estimate.weights, chosen)
         found = Differences(units, members, homes, None, moves, own, weights)
     else:
         found = _by_cluster(histories, units, group_of[units], shares, rows)
@@ -119,13 +119,15 @@ def _counts(histories: Histories, type_of: Ints, groups: Floats) -> Floats:
 
 
 def _posteriors(
-    counts: Floats, shares: Floats, rows: Floats, homes: Ints, support: Floats, strength: float
+    counts: Floats, shares: Floats, rows: Floats, homes: Ints, support: Floats, chosen: Pooling
 ) -> tuple[Floats, Floats]:
     """Each unit's mean rows, and the weights of the Dirichlets that are as widely spread."""
     totals = counts.sum(axis=-1)
-    own = totals / (totals + strength)
+    own = totals / (totals + chosen.strength)
     frequencies = counts * (own / np.maximum(totals, 1))[..., None]
-    within = 1 / (1 + totals + 1 / (1 / strength + 1 / support[homes]))
+    # A cluster has only its share of the group's steps, and is unsure which those are.
+    of_cluster = (2 * len(rows) - 1) / support[homes]
+    within = 1 / (1 + totals + 1 / (1 / chosen.likely_strength + of_cluster))
     mean, squares = np.zeros(counts.shape), np.zeros(totals.shape)
     for share, cluster in zip(shares.T, rows, strict=True):
         row = frequencies + (1 - own)[..., None] * cluster[homes]

@@ -24,12 +24,15 @@ class Pooling(NamedTuple):
         strength: How many of a unit's own steps its cluster's row is worth.
         gain: In held-out log-likelihood, over the groups' models.
         is_clear: Whether that gain is beyond chance.
+        likely_strength: The strength with the mean variance of all that were tried, each weighed
+            by its likelihood. Few units cannot rule out a scatter that the best strength lacks.
     """
 
     clusters: int
     strength: float
     gain: float
     is_clear: bool
+    likely_strength: float
 
 
 def choose_pooling(
@@ -57,6 +60,9 @@ def choose_pooling(
         is_clear = len(everyone) >= _FEWEST_UNITS and gain > max(
             _CLEAR_GAIN, _STANDARD_ERRORS * error
         )
-        best = Pooling(count, strengths[place], float(gain), bool(is_clear))
+        odds = np.exp(by_strength.sum(axis=1) - gain)
+        variance = float(np.average(1 / np.array(strengths), weights=odds))
+        likely = 1 / variance if variance else np.inf
+        best = Pooling(count, strengths[place], float(gain), bool(is_clear), likely)
     assert best is not None
     return best
