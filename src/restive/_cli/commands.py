@@ -39,6 +39,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     "gittins-map, myopic, or a file from `restive train`. auto takes the best that is affordable.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
+@click.option("--chance", is_flag=True, help="Add each unit's chance of belonging on the list.")
 @output_option
 @json_option
 @fit_options
@@ -50,6 +51,7 @@ def plan(
     costs: dict[str, int] | None,
     method: str,
     seed: int,
+    chance: bool,
     path: str | None,
     json: bool,
     **fitting: Any,
@@ -78,6 +80,7 @@ def plan(
         costs=costs,
         rules=rules,
         seed=seed,
+        chance=chance,
     )
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
     facts |= {"bound": made.bound.value, "price": made.bound.price}
@@ -89,10 +92,19 @@ def plan(
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
 @discount_option
+@click.option(
+    "--draws",
+    type=int,
+    default=200,
+    show_default=True,
+    help="Draws of a fitted model for the 90% intervals. 0 leaves them out.",
+)
 @output_option
 @json_option
 @fit_options
-def index(source: str, discount: float, path: str | None, json: bool, **fitting: Any) -> None:
+def index(
+    source: str, discount: float, draws: int, path: str | None, json: bool, **fitting: Any
+) -> None:
     """Give the Whittle index of every state.
 
     The index is the most that one action on a unit in that state is worth paying. For arms that
@@ -105,7 +117,7 @@ def index(source: str, discount: float, path: str | None, json: bool, **fitting:
 
     from restive._tasks.indexing import index_table
 
-    table, notes = index_table(model, discount)
+    table, notes = index_table(model, discount, draws)
     notes = [*model.notes, *notes]
     output.show("indices", table, {"discount": discount, "notes": notes})
     say_notes(notes)

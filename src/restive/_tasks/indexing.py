@@ -20,23 +20,33 @@ from restive._tasks.tables import (
     name_types,
     without_unit_types,
 )
+from restive._tasks.uncertainty.evidence import not_carried
+from restive._tasks.uncertainty.indices import index_intervals
 
 Columns = dict[str, object]
 
 
-def index_table(model: Model, discount: float) -> tuple[pl.DataFrame, list[str]]:
-    """The index of each group's states, or of each hidden unit's belief; and notes."""
+def index_table(model: Model, discount: float, draws: int = 200) -> tuple[pl.DataFrame, list[str]]:
+    """The index of each group's states, or of each hidden unit's belief; and notes.
+
+    A fitted model's indices get intervals from so many `draws` of it, unless that is 0.
+    """
     check_consistent(model)
     whole, model = model, without_unit_types(model)
     arms, units = model.arms, model.units
     types, states = np.nonzero(own_states(arms))
+    doubts = not_carried(model) if draws else []
     rows: Columns = {**group_columns(model, types), "state": labelled(arms.state_labels, states)}
     if not arms.is_hidden:
         found = whittle(arms, discount)
         columns, notes = _whittle_columns(arms, types, found.values[types, states], discount)
+        if draws and not doubts:
+            low, high = index_intervals(model, discount, draws, seed=0)
+            for name, end in (("index_low", low), ("index_high", high)):
+                columns[name] = pl.Series(end[types, states] + 0.0, nan_to_null=True)
         if model is not whole:
             notes.append("These indices are a typical unit's. A plan uses each unit's own model.")
-        return pl.DataFrame(rows | columns), notes
+        return pl.DataFrame(rows | columns), notes + doubts
 
     beliefs = np.eye(arms.n_states)[states]
     if units is not None and units.beliefs is not None:
@@ -44,7 +54,7 @@ def index_table(model: Model, discount: float) -> tuple[pl.DataFrame, list[str]]
         rows = {"unit": units.ids, **group_columns(model, types), **belief_columns(arms, beliefs)}
     is_gittins = arms.is_rested and arms.n_actions == 2 and discount < 1
     columns, notes = (_bracketed if is_gittins else _on_chain)(arms, types, beliefs, discount)
-    return pl.DataFrame(rows | columns), notes
+    return pl.DataFrame(rows | columns), notes + doubts
 
 
 def _whittle_columns(

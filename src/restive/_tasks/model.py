@@ -109,6 +109,14 @@ class Model:
 
         return draw_arms(self, count, seed)
 
+    def index_intervals(
+        self, discount: float = 0.95, *, draws: int = 200, seed: int = 0
+    ) -> tuple[Floats, Floats]:
+        """The low and high ends [K,S] of a 90% interval on each Whittle index."""
+        from restive._tasks.uncertainty.indices import index_intervals
+
+        return index_intervals(self, discount, draws, seed)
+
     def with_roster(
         self,
         roster: Any,

@@ -23,6 +23,8 @@ from restive._tasks.expectation import expected_counts, whereabouts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
 from restive._tasks.tables import belief_columns, group_columns, labelled
+from restive._tasks.uncertainty.chances import chances
+from restive._tasks.uncertainty.evidence import not_carried
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +35,7 @@ class Plan:
         table: The columns rank, unit, group and cluster (if any), state, action, score and
             last_seen. `state` is the state in which the unit was last seen. For hidden arms
             it is the last symbol, and a column P(state) for each state holds the belief.
+            On request, chance follows score.
         chosen: The units to act on, best first. They head the table.
         period: The period that the plan is for. None if the model names no period.
         method: The method that chose them.
@@ -79,6 +82,7 @@ def plan(
     costs: Costs = None,
     rules: Rules | None = None,
     seed: int = 0,
+    chance: bool = False,
 ) -> Plan:
     """Rank a model's units, and choose those to act on.
 
@@ -96,6 +100,8 @@ def plan(
         rules: A cooldown, a longest wait or budgets for groups. Who is eligible, and how long each
             unit has waited, come from the model unless they are given.
         seed: Settles ties, in a way that does not depend on the order of the units.
+        chance: Add the column chance: how likely each unit would be to be chosen if the true
+            model were known. It takes a choice under each of 100 draws of the model.
     """
     model = Model(model) if isinstance(model, Arms) else model
     check_type("model", model, Model, "Get one from restive.fit(log) or restive.load(path).")
@@ -120,8 +126,13 @@ def plan(
     ruled = remarks.deciding_rules(problem, decision)
     order = np.lexsort((tie_keys, -scores, ruled >= remarks.RESTING, decision.actions == 0))
     table = _table(model, units, decision, order, ruled if problem.limits else None)
+    doubts = not_carried(model) if chance else []
+    if chance and not doubts:
+        found = chances(model, units, problem, decision.method, seed, tie_keys)
+        table.insert_column(table.columns.index("score") + 1, pl.Series("chance", found[order]))
     notes = [
         *decision.notes,
+        *doubts,
         *(remarks.unit_notes(units, decision.scores) if units.beliefs is None else ()),
         *remarks.rule_notes(ruled),
         *remarks.budget_notes(problem, scores[order], decision.actions[order], ruled[order]),

@@ -69,8 +69,9 @@ def without_unit_types(model: Model) -> Model:
         action_labels=arms.action_labels,
         type_labels=model.group_labels,
     )
-    seen, worth = (None if n is None else n[:count] for n in (model.counts, model.gap_counts))
-    return Model(groups, counts=seen, gap_counts=worth)
+    fitted = (model.counts, model.gap_counts, model.weights)
+    seen, worth, weights = (None if n is None else n[:count] for n in fitted)
+    return Model(groups, counts=seen, gap_counts=worth, weights=weights)
 
 
 def group_columns(model: Model, types: Ints) -> dict[str, pl.Series]:

@@ -1,0 +1,31 @@
+"""Intervals on a fitted model's Whittle indices."""
+
+import numpy as np
+
+from restive._kernels.arrays import Floats, frozen
+from restive._model.arms import Arms
+from restive._model.checks import checked_count
+from restive._solvers.indices import whittle
+from restive._tasks.model import Model
+from restive._tasks.uncertainty.draws import Posterior
+from restive._tasks.uncertainty.evidence import LEVEL
+
+_FEWEST_DRAWS = 20
+
+
+def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tuple[Floats, Floats]:
+    """The ends [K,S], over the draws that are indexable. NaN if fewer than half of them are."""
+    draws, seed = checked_count("draws", draws, least=_FEWEST_DRAWS), checked_count("seed", seed)
+    posterior, rewards = Posterior(model), model.arms.rewards
+    values = np.empty((*rewards[:, 0].shape, draws))
+    for number in range(draws):
+        values[..., number] = whittle(Arms(posterior.draw(seed, number), rewards), discount).values
+    values.sort(axis=-1)  # NaN goes last
+    known = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+    # Order statistics, since an index can be infinite. The k-th of n has k/(n+1) below it.
+    outside = np.maximum(np.rint((known + 1) * (1 - LEVEL) / 2).astype(np.int64), 1)
+    low, high = (
+        frozen(np.where(2 * known >= draws, np.take_along_axis(values, at, -1), np.nan)[..., 0])
+        for at in (outside - 1, known - outside)
+    )
+    return low, high
