@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from restive._model.rules import Rules as Rules
     from restive._policies.base import Policy as Policy
     from restive._policies.registry import policy as policy
+    from restive._report.report import Report as Report
+    from restive._report.report import report as report
     from restive._simulation.simulate import Runs as Runs
     from restive._simulation.simulate import simulate as simulate
     from restive._solvers.bound import Bound as Bound
@@ -44,6 +46,7 @@ _HOMES = {
     "Plan": "_tasks.plan",
     "Policy": "_policies.base",
     "Problem": "_model.problem",
+    "Report": "_report.report",
     "Rules": "_model.rules",
     "Runs": "_simulation.simulate",
     "bound": "_solvers.bound",
@@ -55,6 +58,7 @@ _HOMES = {
     "optimum": "_solvers.optimum",
     "plan": "_tasks.plan",
     "policy": "_policies.registry",
+    "report": "_report.report",
     "save": "_tasks.files",
     "simulate": "_simulation.simulate",
     "train": "_tasks.train",

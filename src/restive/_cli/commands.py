@@ -11,6 +11,7 @@ from restive._cli.options import (
     json_option,
     output_option,
     problem_options,
+    report_option,
     rule_options,
 )
 from restive._cli.output import Output, on_terminal
@@ -41,6 +42,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @click.option("--chance", is_flag=True, help="Add each unit's chance of belonging on the list.")
 @output_option
+@report_option
 @json_option
 @fit_options
 def plan(
@@ -53,6 +55,7 @@ def plan(
     seed: int,
     chance: bool,
     path: str | None,
+    report: str | None,
     json: bool,
     **fitting: Any,
 ) -> None:
@@ -65,7 +68,7 @@ def plan(
     checked_count("--budget", budget)
     checked_count("--seed", seed)
     checked_discount(discount)
-    output = Output(path, json)
+    output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
     from restive._tasks.plan import plan as make_plan
@@ -82,6 +85,14 @@ def plan(
         seed=seed,
         chance=chance,
     )
+    if report is not None:  # before the table, whose reader may close the pipe
+        from restive._report.report import report_on
+        from restive._tasks.problems import problem_for
+
+        problem = problem_for(
+            model, budget, discount=discount, spend=spend, costs=costs, rules=rules
+        )
+        output.save(report_on(model, problem, made, method=policy))
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
     facts |= {"bound": made.bound.value, "price": made.bound.price}
     output.show("plan", made.table, facts, chosen=len(made.chosen))

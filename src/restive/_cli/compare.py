@@ -1,5 +1,6 @@
 """The command `compare`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ from restive._cli.options import (
     json_option,
     output_option,
     problem_options,
+    report_option,
     rule_options,
 )
 from restive._cli.output import Output, on_terminal
@@ -66,6 +68,7 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the luck of the runs.")
 @output_option
+@report_option
 @json_option
 @fit_options
 def compare(
@@ -81,6 +84,7 @@ def compare(
     draws: int,
     seed: int,
     path: str | None,
+    report: str | None,
     json: bool,
     **fitting: Any,
 ) -> None:
@@ -101,16 +105,33 @@ def compare(
     checked_count("--draws", draws)
     checked_count("--seed", seed)
     checked_discount(discount)
-    output = Output(path, json)
+    output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
+    from restive._tasks.briefing.trial import with_nearby_budgets
     from restive._tasks.compare import compare as make_comparison
     from restive._tasks.problems import problem_for
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
-    made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)
+
+    def run(swept: list[int]) -> "Comparison":
+        return make_comparison(
+            problem, model, named, horizon, runs, seed, budgets=swept, draws=draws
+        )
+
+    made = run(budgets) if budgets or report is None else with_nearby_budgets(problem, run)
+    if report is not None:  # before the table, whose reader may close the pipe
+        from restive._report.report import report_on
+        from restive._tasks.plan import plan
+
+        listed = plan(
+            model, budget, discount=discount, spend=spend, costs=costs, rules=rules, seed=seed
+        )
+        output.save(report_on(model, problem, listed, comparison=made))
+    if not budgets:  # any sweep was for the page alone
+        made = replace(made, sweep=None)
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)
     say(f"{made.summary}.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from restive._cli.messages import CONTROLS, printable
+from restive._model.wording import CONTROLS, printable
 
 _FORMULA = r"^[\t\n]|^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
 _SIGNED_NUMBER = r"^[+-]([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"

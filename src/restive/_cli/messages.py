@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import re
 import shutil
 import sys
 import textwrap
@@ -10,13 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-# Characters that a terminal obeys: controls other than tab and newline, and changes of direction.
-CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey, as in `\\x1b`."""
-    return re.sub(CONTROLS, lambda match: match[0].encode("unicode_escape").decode(), text)
+from restive._model.wording import printable
 
 
 def say(message: str) -> None:

@@ -205,4 +205,7 @@ discount_option = click.option(
 output_option = click.option(
     "-o", "--output", "path", metavar="FILE", help="Write every row to a CSV or .json file."
 )
+report_option = click.option(
+    "--report", metavar="FILE", help="Also write a page for a manager, as report.html."
+)
 json_option = click.option("--json", is_flag=True, help="Give the results as JSON.")

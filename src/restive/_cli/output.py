@@ -16,17 +16,21 @@ from restive._tasks.writing import check_writable, own_stream, write_whole
 if TYPE_CHECKING:
     import polars as pl
 
+    from restive._report.report import Report
+
 _MOST_TERMINAL_ROWS = 200
 _RUNNERS_UP = 5
 _OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls", ".xlsx")
+_NOT_PAGES = (*_OTHER_FORMATS, ".csv", ".docx", ".json", ".pdf")
 
 
 @dataclass(frozen=True)
 class Output:
-    """The `-o` and `--json` options. No path, or `-`, is standard output."""
+    """The `-o`, `--json` and `--report` options. No path, or `-`, is standard output."""
 
     path: str | None
     json: bool
+    report: str | None = None
 
     @property
     def is_standard(self) -> bool:
@@ -34,18 +38,29 @@ class Output:
 
     def check(self, inputs: Iterable[str | None]) -> None:
         """Refuse, before any work, a path that is hopeless or is one of the command's inputs."""
-        if self.path is None or self.path == "-":
+        sources = list(filter(None, inputs))
+        if self.path is not None and self.path != "-":
+            _check_target("-o", self.path, sources)
+        if self.report is None:
             return
-        check_writable(self.path)
-        if not Path(self.path).is_file():
-            return
-        for source in filter(None, inputs):
-            with contextlib.suppress(OSError):  # whatever reads an absent input reports it
-                status = os.fstat(0) if source == "-" else Path(source).stat()
-                if os.path.samestat(status, Path(self.path).stat()):
-                    raise InputError(
-                        f"-o {self.path} would overwrite the input {source}. Choose another name."
-                    )
+        _check_target("--report", self.report, sources)
+        if (suffix := Path(self.report).suffix.lower()) in _NOT_PAGES:
+            raise InputError(
+                f"--report {self.report}: the report is a web page, not {suffix}. "
+                "End the name with .html."
+            )
+        shares_stream = self.is_standard and own_stream(self.report) == 1
+        shares_file = self.path and os.path.realpath(self.path) == os.path.realpath(self.report)
+        if self.report == "-" or shares_stream or shares_file:
+            raise InputError(
+                f"--report {self.report} needs a file of its own, apart from the table. "
+                "Name one, as in --report report.html."
+            )
+
+    def save(self, page: "Report") -> None:
+        assert self.report is not None
+        page.save(self.report)
+        say(f"Wrote the report to {self.report}.")
 
     def check_binary(self, content: str, example: str) -> None:
         if (self.path or "").lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
@@ -94,6 +109,19 @@ class Output:
                 say(f"Showing {len(shown):,} of {len(table):,} rows. For all, add > {name}.csv")
         if not self.is_standard:
             say(f"Wrote {len(table):,} row{'' if len(table) == 1 else 's'} to {self.path}.")
+
+
+def _check_target(flag: str, path: str, sources: Iterable[str]) -> None:
+    check_writable(path)
+    if not Path(path).is_file():
+        return
+    for source in sources:
+        with contextlib.suppress(OSError):  # whatever reads an absent input reports it
+            status = os.fstat(0) if source == "-" else Path(source).stat()
+            if os.path.samestat(status, Path(path).stat()):
+                raise InputError(
+                    f"{flag} {path} would overwrite the input {source}. Choose another name."
+                )
 
 
 def on_terminal() -> bool:

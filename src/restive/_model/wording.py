@@ -1,10 +1,18 @@
 """Users' text in messages."""
 
 import difflib
+import re
 from collections.abc import Sequence
 
 _LONGEST_QUOTE = 60
 _MOST_LISTED = 8
+# Characters that a terminal obeys: controls other than tab and newline, and changes of direction.
+CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey, as in `\\x1b`."""
+    return re.sub(CONTROLS, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def quoted(text: object) -> str:

@@ -1,0 +1,1 @@
+"""How results are shown: as charts, as data frames and in notebooks."""

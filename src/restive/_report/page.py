@@ -1,0 +1,48 @@
+"""Filling in the page's templates."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from restive._display.charts import FEW_STATES
+from restive._display.figures import amount, percent
+from restive._model.wording import counted, printable
+from restive._report import geometry, sentences
+from restive._tasks import charting
+from restive._tasks.briefing.briefing import Briefing
+from restive._tasks.briefing.dynamics import THIN
+from restive._tasks.briefing.trial import FOLLOWED_PERIODS
+from restive._tasks.comparing.intervals import LEVEL
+
+
+def render(briefing: Briefing) -> str:
+    return _templates().get_template("page.html").render(vars(briefing), briefing=briefing)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("restive._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(amount=amount, percent=percent, counted=counted, whole="{:,}".format)
+    templates.globals.update(
+        charting=charting,
+        geometry=geometry,
+        say=sentences,
+        FEW_STATES=FEW_STATES,
+        FOLLOWED_PERIODS=FOLLOWED_PERIODS,
+        LEVEL=LEVEL,
+        THIN=THIN,
+    )
+    return templates
+
+
+def _as_text(value: object) -> object:
+    """Escaping leaves control characters, and one in a name could reverse the words after it."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,88 @@
+"""From a model to its report."""
+
+import os
+from dataclasses import dataclass
+from html import escape
+
+from restive._model.problem import Problem, Spend
+from restive._model.rules import Rules
+from restive._policies.base import Policy
+from restive._report.page import render
+from restive._tasks.briefing.briefing import brief
+from restive._tasks.comparing.comparison import Comparison
+from restive._tasks.model import Model
+from restive._tasks.plan import Plan, plan
+from restive._tasks.problems import Costs, problem_for
+from restive._tasks.writing import write_whole
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """One self-contained page.
+
+    Attributes:
+        html: The page.
+        plan: The plan that it explains, with every unit.
+        comparison: The runs behind its forecasts. None if the rules could not be kept in them.
+    """
+
+    html: str
+    plan: Plan
+    comparison: Comparison | None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page, replacing any earlier file in one step."""
+        write_whole(path, self.html.encode())
+
+    def __repr__(self) -> str:
+        return f"Report({self.plan.summary})"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        return (
+            f'<iframe title="Report" sandbox srcdoc="{escape(self.html)}" '
+            'style="width:100%;height:45rem;border:0"></iframe>'
+        )
+
+
+def report(
+    model: Model,
+    budget: int = 50,
+    *,
+    method: str | Policy = "auto",
+    discount: float = 0.95,
+    spend: Spend = "at-most",
+    costs: Costs = None,
+    rules: Rules | None = None,
+    seed: int = 0,
+) -> Report:
+    """Make a plan, and a page that says why these units are on it and what it should achieve.
+
+    The arguments are those of `plan`. Keep the page with `.save("report.html")`.
+    """
+    made = plan(
+        model,
+        budget,
+        method=method,
+        discount=discount,
+        spend=spend,
+        costs=costs,
+        rules=rules,
+        seed=seed,
+    )
+    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
+    return report_on(model, problem, made, method=method)
+
+
+def report_on(
+    model: Model,
+    problem: Problem,
+    made: Plan,
+    *,
+    method: str | Policy = "auto",
+    comparison: Comparison | None = None,
+) -> Report:
+    """The report on a plan that `method` has made. Without a comparison, one is run."""
+    trained = method if isinstance(method, Policy) else None
+    briefing = brief(model, problem, made, trained=trained, comparison=comparison)
+    return Report(render(briefing), made, briefing.comparison)

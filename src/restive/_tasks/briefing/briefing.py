@@ -1,0 +1,102 @@
+"""Everything that the report shows, gathered for one plan."""
+
+import contextlib
+import logging
+from dataclasses import dataclass
+
+import polars as pl
+
+from restive._display.charts import FEW_STATES, Moves
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._policies.base import Policy
+from restive._tasks.briefing import dynamics, listing, trial
+from restive._tasks.briefing.coverage import Coverage, coverage
+from restive._tasks.charting import main_types, moves_charts
+from restive._tasks.comparing.comparison import Comparison
+from restive._tasks.model import Model
+from restive._tasks.plan import Plan
+
+_log = logging.getLogger("restive")
+
+_MOST_LISTED, _RUNNERS_UP = 1000, 5
+_MOST_TYPES, _MOST_MAPPED_TYPES = 8, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Briefing:
+    """A plan, with the reasons and the evidence for it.
+
+    Attributes:
+        listed, runners_up: The head of the list and the first units off it, with their outlooks.
+        states: The states that the list draws on.
+        comparison: None if the runs failed, and `failure` then says why.
+        simulated: The method that stands for the plan's in the runs.
+        types, types_indexed, types_mapped: How many groups or clusters there are, and how many
+            of them `worth` and `moves` show.
+    """
+
+    model: Model
+    problem: Problem
+    plan: Plan
+    listed: pl.DataFrame
+    runners_up: pl.DataFrame
+    states: pl.DataFrame
+    comparison: Comparison | None
+    failure: str | None
+    simulated: str
+    coverage: Coverage
+    worth: dynamics.Worth
+    moves: list[Moves]
+    evidence: list[dynamics.Evidence]
+    types: int
+    types_indexed: int
+    types_mapped: int
+
+
+def brief(
+    model: Model,
+    problem: Problem,
+    plan: Plan,
+    *,
+    trained: Policy | None = None,
+    comparison: Comparison | None = None,
+) -> Briefing:
+    """`trained` is the policy that made the plan, if it was an object."""
+    units, seed = trial.units_of(model), plan.seed
+    simulated, failure, reached = trial.stand_in(model, problem, plan.method, seed), None, None
+    if comparison is None:
+        own: list[str | Policy] = [simulated] if trained is None else [trained, simulated]
+        try:
+            comparison = trial.against_baselines(model, problem, own, seed)
+        except InputError as error:  # this period's list holds, even if a later one cannot
+            failure = str(error)
+    if comparison is not None:
+        with contextlib.suppress(InputError):
+            reached = trial.reached(model, problem, simulated, seed)
+
+    _log.info("Writing the report.")
+    standing, count = listing.standings(model, units, plan), len(plan.chosen)
+    shown = pl.concat([standing.head(min(count, _MOST_LISTED)), standing.slice(count, _RUNNERS_UP)])
+    shown = listing.with_outlooks(model, units, shown)
+    indexed, types = main_types(model, _MOST_TYPES)
+    is_small = model.arms.n_states <= FEW_STATES
+    mapped = indexed if is_small else main_types(model, _MOST_MAPPED_TYPES)[0]
+    return Briefing(
+        model=model,
+        problem=problem,
+        plan=plan,
+        listed=shown.filter("chosen"),
+        runners_up=shown.filter(~pl.col("chosen")),
+        states=listing.by_state(standing),
+        comparison=comparison,
+        failure=failure,
+        simulated=simulated,
+        coverage=coverage(standing, reached),
+        worth=dynamics.worth(model, units, problem, indexed),
+        moves=moves_charts(model, mapped),
+        evidence=dynamics.evidence(model),
+        types=types,
+        types_indexed=len(indexed),
+        types_mapped=len(mapped),
+    )

@@ -1,0 +1,94 @@
+"""What the model says of each state, and how much of the log stands behind it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from restive._display import charts
+from restive._display.charts import Chart, Series
+from restive._kernels.arrays import Floats, Ints
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._policies.lagrangian import Counts, lagrangian
+from restive._solvers.relaxation import own_states
+from restive._tasks.charting import action_name, type_names
+from restive._tasks.expectation import expected_counts
+from restive._tasks.indexing import index_table
+from restive._tasks.model import Model, Units
+from restive._tasks.tables import without_unit_types
+
+THIN = 10
+
+
+class Worth(NamedTuple):
+    """What acting is worth in each state: the index, or where there is none, the gain."""
+
+    is_index: bool
+    charts: list[Chart]
+    notes: list[str]
+
+
+class Evidence(NamedTuple):
+    """The steps seen under an action, and the states with fewer than `THIN` of them."""
+
+    action: str
+    steps: int
+    from_gaps: int
+    thin: int
+
+
+def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
+    arms, values = model.arms, None
+    notes: list[str] = []
+    # The long-run index of a chain of beliefs can take minutes.
+    if arms.n_actions == 2 and not (arms.is_hidden and problem.discount == 1):
+        try:
+            values, notes = _indices(model, problem.discount)
+        except InputError as error:
+            notes = [str(error)]
+    is_index = values is not None and not np.isnan(values[types]).all()
+    if values is None or not is_index:
+        values = _gains(model, units, problem)
+    names, drawn = type_names(model, types), []
+    for action in range(1, arms.n_actions):
+        series = [
+            Series(name, values[kind, action - 1]) for kind, name in zip(types, names, strict=True)
+        ]
+        title = action_name(model, action) if arms.n_actions > 2 else ""
+        measure = "Index" if is_index else "Gain from acting"
+        drawn += charts.by_state(title, measure, arms.state_labels, series)
+    return Worth(is_index, drawn, notes)
+
+
+def _indices(model: Model, discount: float) -> tuple[Floats, list[str]]:
+    """[K,1,S], for the types that are not single units."""
+    table, notes = index_table(replace(model, units=None), discount)
+    own = own_states(without_unit_types(model).arms) > 0
+    values = np.full(own.shape, np.nan)
+    values[own] = table["index"].to_numpy()
+    return values[:, np.newaxis], notes
+
+
+def _gains(model: Model, units: Units, problem: Problem) -> Floats:
+    """[K,A-1,S], if states are seen and later actions cost the budget's price."""
+    arms = model.arms.observed
+    if units.beliefs is None:
+        counts = expected_counts(arms, units)
+    else:
+        counts = np.zeros((arms.n_types, arms.n_states))
+        np.add.at(counts, arms.type_of, units.beliefs)
+    gains = lagrangian(replace(problem, arms=arms, rules=None), 0, start=Counts(counts)).advantages
+    return np.where(own_states(arms)[:, np.newaxis], gains[:, 1:], np.nan)
+
+
+def evidence(model: Model) -> list[Evidence]:
+    if model.counts is None:
+        return []
+    groups = len(model.group_labels)  # their counts include those of their units and clusters
+    seen = model.counts[:groups].sum(axis=(0, 3))
+    gaps = 0 * seen if model.gap_counts is None else model.gap_counts[:groups].sum(axis=(0, 3))
+    return [
+        Evidence(action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < THIN).sum()))
+        for a, (n, m) in enumerate(zip(seen, gaps, strict=True))
+    ]

@@ -1,0 +1,98 @@
+"""The comparison that backs a plan, sized so that a report stays quick."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from restive._kernels.arrays import Bools
+from restive._model.errors import InputError
+from restive._model.problem import Problem
+from restive._policies import registry
+from restive._policies.base import Policy
+from restive._simulation.simulate import simulate
+from restive._tasks.compare import compare
+from restive._tasks.comparing.comparison import Comparison
+from restive._tasks.comparing.entrants import Entry
+from restive._tasks.comparing.starts import starts_of
+from restive._tasks.model import Model, Units
+
+_log = logging.getLogger("restive")
+
+_BASELINES = ("myopic", "round-robin", "random")
+_COSTLY = ("optimal", "lp-update", "attention")
+_SECONDS_FOR_DECISIONS = 2
+# Unit-periods simulated for each policy. Rules, beliefs and several actions cost more for each.
+_STEPS, _SLOW_STEPS = 50_000_000, 6_000_000
+_FEWEST_RUNS, _MOST_RUNS = 10, 200
+_SHORTEST, _LONGEST = 52, 2600
+# Each budget needs its own bound, whose cost grows with the types times the periods.
+_BOUND_WORK = 500_000
+FOLLOWED_PERIODS = 52
+
+
+def units_of(model: Model) -> Units:
+    assert model.units is not None  # a plan has been made for them
+    return model.units
+
+
+def trial_size(problem: Problem) -> tuple[int, int]:
+    """The horizon and the runs. A patient plan needs longer runs to show what it earns."""
+    arms = problem.arms
+    reach = round(_SHORTEST * 0.05 / max(1 - problem.discount, 1e-9))  # 52 at the usual 0.95
+    is_slow = arms.is_hidden or problem.limits is not None or arms.n_actions > 2
+    periods = (_SLOW_STEPS if is_slow else _STEPS) // arms.n_arms
+    affordable = min(periods // (2 * _FEWEST_RUNS), _BOUND_WORK // arms.n_types, _LONGEST)
+    horizon = max(min(reach, affordable), _SHORTEST)
+    runs = periods // horizon
+    return horizon, min(max(runs, _FEWEST_RUNS), _MOST_RUNS)
+
+
+def stand_in(model: Model, problem: Problem, method: str, seed: int) -> str:
+    """`method`, or the best that can be afforded in every period of every run."""
+    if method not in _COSTLY:
+        return method
+    horizon, runs = trial_size(problem)
+    start, _ = starts_of(problem.arms, units_of(model), 1, seed)
+    seconds = _SECONDS_FOR_DECISIONS / (horizon * runs)
+    return registry.policy("auto", problem, seed, start=start, seconds=seconds).name
+
+
+def against_baselines(
+    model: Model, problem: Problem, own: Sequence[str | Policy], seed: int
+) -> Comparison:
+    # Given as objects, they cannot take the place of the plan's method at the other budgets.
+    others = [registry.policy(name, problem, seed) for name in _BASELINES if name not in own]
+    policies: list[str | Policy] = [*own, *others, "idle"]
+    size = trial_size(problem)
+    return with_nearby_budgets(
+        problem, lambda budgets: compare(problem, model, policies, *size, seed, budgets=budgets)
+    )
+
+
+def with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison]) -> Comparison:
+    """Call `run` with budgets around the problem's, or with none if those cannot be simulated."""
+    budget = problem.budget
+    factors = (1.5,) if problem.arms.n_types * _SHORTEST > _BOUND_WORK else (0.5, 1.5, 2)
+    wanted = {round(budget * factor) for factor in factors} | {budget + 1 if budget < 2 else 0}
+    budgets = [budget]
+    for other in sorted(wanted - {0, budget}):
+        with contextlib.suppress(InputError):  # a rule, or an exact spend, may not allow it
+            budgets.append(replace(problem, budget=other).budget)
+    if len(budgets) > 1:
+        with contextlib.suppress(InputError):  # any fault that is not the budgets' comes again
+            return run(budgets)
+    return run([])
+
+
+def reached(model: Model, problem: Problem, method: str, seed: int) -> Bools:
+    """[N], whether each unit is ever acted on in one simulated run."""
+    _log.info("Following one run, to see who is never reached.")
+    units, horizon = units_of(model), FOLLOWED_PERIODS
+    start, _ = starts_of(problem.arms, units, 1, seed)
+    actor = Entry(start, horizon, seed).make(problem, method).actor
+    actions = simulate(problem, actor, start, horizon, 1, seed, trajectories=True).actions
+    assert actions is not None
+    return np.asarray(actions[0].any(axis=0))
