@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.masks import Shorts
 from restive._model.beliefs import checked_start
@@ -21,7 +22,7 @@ from restive._simulation.simulator import Simulator, compiled_rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Runs:
+class Runs(Displayed):
     """The outcome of a simulation. Rewards are totals over the arms.
 
     Attributes:
@@ -39,6 +40,11 @@ class Runs:
     actions: Shorts | None = None
     beliefs: Floats | None = None
     symbols: Shorts | None = None
+
+    def _view(self) -> View:
+        from restive._display.arrays import runs_view
+
+        return runs_view(self.rewards, repr(self))
 
     def __repr__(self) -> str:
         runs, horizon = self.rewards.shape

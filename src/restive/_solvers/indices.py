@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Bools, Bytes, Floats, Ints, frozen
 from restive._kernels.numbers import Numbers
 from restive._kernels.parametric import (
@@ -28,7 +29,7 @@ _FOR_HIDDEN = (
 
 
 @dataclass(frozen=True, eq=False)
-class Indices:
+class Indices(Displayed):
     """The index of every state of every type.
 
     Attributes:
@@ -38,6 +39,11 @@ class Indices:
 
     values: Floats
     indexable: Bools
+
+    def _view(self) -> View:
+        from restive._display.arrays import indices_view
+
+        return indices_view(self.values, self.indexable)
 
 
 def whittle(arms: Arms, discount: float = 0.95) -> Indices:

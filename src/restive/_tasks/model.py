@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 
@@ -58,7 +59,7 @@ class Units:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Displayed):
     """Arms with their units, as `fit` and `load` return them.
 
     Attributes:
@@ -116,6 +117,11 @@ class Model:
         from restive._tasks.uncertainty.indices import index_intervals
 
         return index_intervals(self, discount, draws, seed)
+
+    def _view(self) -> View:
+        from restive._tasks.views import model_view
+
+        return model_view(self)
 
     def with_roster(
         self,

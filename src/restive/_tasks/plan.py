@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._model.beliefs import checked_beliefs
@@ -28,7 +29,7 @@ from restive._tasks.uncertainty.evidence import not_carried
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Displayed):
     """Every unit, best first, with the action to take on it.
 
     Attributes:
@@ -65,6 +66,11 @@ class Plan:
             f"{self.bound.value:,.7g} {'a period' if self.discount == 1 else 'in all'}, and the "
             f"budget's price is {self.bound.price:.3g}"
         )
+
+    def _view(self) -> View:
+        from restive._tasks.views import plan_view
+
+        return plan_view(self)
 
     def __repr__(self) -> str:
         with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):

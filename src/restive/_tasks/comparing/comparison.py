@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Floats
 from restive._model.problem import Spend
 from restive._model.wording import counted
@@ -13,7 +14,7 @@ from restive._tasks.comparing.intervals import LEVEL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Policies set against each other, against idling and against the bound.
 
     Every estimate `x` in a table comes with `x_low` and `x_high`, its 95% interval.
@@ -62,6 +63,11 @@ class Comparison:
         """The tables, rounded and narrow enough for a terminal."""
         sweep = [] if self.sweep is None else [self.sweep.drop("return", "bound")]
         return "\n\n".join(map(_lined_up, (self.table, *sweep)))
+
+    def _view(self) -> View:
+        from restive._tasks.views import comparison_view
+
+        return comparison_view(self)
 
     def __repr__(self) -> str:
         notes = (f"Note: {note}" for note in self.notes)
