@@ -87,6 +87,11 @@ def test_reasons_and_tables_hold_the_models_numbers(tmp_path):
     assert indices == pytest.approx(rs.whittle(model.arms).values[0], rel=5e-3)
 
 
+def test_a_reward_for_acting_is_a_reason(tmp_path):
+    reason = page_of(typed(tmp_path, action_cost=-2), 1, method="whittle").reasons()["a"]
+    assert "Acting earns 2.00 more this period, and lifts the chance" in reason
+
+
 def test_a_unit_not_seen_lately_is_explained_by_where_it_may_be(tmp_path):
     model = typed(tmp_path)
     model = replace(model, units=replace(model.units, periods_since_seen=np.array([1, 0, 0])))

@@ -54,18 +54,23 @@ def reason(row: Row, is_hidden: bool) -> str:
         why = "Due: chosen so that none passes the longest wait."
     elif row["cause"] == "filler":
         why = "Takes a spare place, with no gain of its own expected."
-    elif row["if_acted"] - row["if_idle"] >= _VISIBLE_CHANGE:
-        before, after = percent(row["if_idle"]), percent(row["if_acted"])
-        lifted = f"the chance of state “{row['toward']}” next period"
-        why = f"Acting lifts {lifted} from {before} to {after}."
-    elif row["earns"] > 0:
-        why = f"Acting earns {amount(row['earns'])} more this period."
+    elif changes := _changes(row):
+        why = f"Acting {', and '.join(changes)}."
     elif is_hidden:
         why = "Acting changes little at once, but what it shows helps later choices."
     else:
         why = "Acting changes little at once, but the change adds up."
     lot = " Drawn by lot among equals." if row["by_lot"] and row["cause"] != "due" else ""
     return f"{_whereabouts(row, is_hidden)} {why}{lot}"
+
+
+def _changes(row: Row) -> list[str]:
+    changes = [f"earns {amount(row['earns'])} more this period"] if row["earns"] > 0 else []
+    if row["if_acted"] - row["if_idle"] >= _VISIBLE_CHANGE:
+        before, after = percent(row["if_idle"]), percent(row["if_acted"])
+        chance = f"the chance of state “{row['toward']}” next period"
+        changes.append(f"lifts {chance} from {before} to {after}")
+    return changes
 
 
 def _whereabouts(row: Row, is_hidden: bool) -> str:

@@ -27,6 +27,8 @@ _SECONDS_FOR_DECISIONS = 2
 # Unit-periods simulated for each policy. Rules, beliefs and several actions cost more for each.
 _STEPS, _SLOW_STEPS = 50_000_000, 6_000_000
 _FEWEST_RUNS, _MOST_RUNS = 10, 200
+# Following so many beliefs is slow, and their luck evens out within a few runs.
+_MANY_BELIEFS, _RUNS_OF_MANY_BELIEFS = 20_000, 4
 _SHORTEST, _LONGEST = 52, 2600
 # Each budget needs its own bound, whose cost grows with the types times the periods.
 _BOUND_WORK = 500_000
@@ -46,8 +48,12 @@ def trial_size(problem: Problem) -> tuple[int, int]:
     periods = (_SLOW_STEPS if is_slow else _STEPS) // arms.n_arms
     affordable = min(periods // (2 * _FEWEST_RUNS), _BOUND_WORK // arms.n_types, _LONGEST)
     horizon = max(min(reach, affordable), _SHORTEST)
-    runs = periods // horizon
-    return horizon, min(max(runs, _FEWEST_RUNS), _MOST_RUNS)
+    fewest = _RUNS_OF_MANY_BELIEFS if _has_many_beliefs(problem) else _FEWEST_RUNS
+    return horizon, min(max(periods // horizon, fewest), _MOST_RUNS)
+
+
+def _has_many_beliefs(problem: Problem) -> bool:
+    return problem.arms.is_hidden and problem.arms.n_arms >= _MANY_BELIEFS
 
 
 def stand_in(model: Model, problem: Problem, method: str, seed: int) -> str:
@@ -75,7 +81,8 @@ def against_baselines(
 def with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison]) -> Comparison:
     """Call `run` with budgets around the problem's, or with none if those cannot be simulated."""
     budget = problem.budget
-    factors = (1.5,) if problem.arms.n_types * _SHORTEST > _BOUND_WORK else (0.5, 1.5, 2)
+    is_costly = problem.arms.n_types * _SHORTEST > _BOUND_WORK or _has_many_beliefs(problem)
+    factors = (1.5,) if is_costly else (0.5, 1.5, 2)
     wanted = {round(budget * factor) for factor in factors} | {budget + 1 if budget < 2 else 0}
     budgets = [budget]
     for other in sorted(wanted - {0, budget}):
