@@ -61,7 +61,8 @@ def test_the_page_gives_the_plan_and_the_runs(calls):
     problem = rs.Problem(calls.arms, 30)
     expected = rs.compare(problem, calls, "whittle", 52, 10, 2, budgets=[30, 45])
     assert f"doing nothing is {amount(expected.table['gain'][0])} (" in page.text[""]
-    assert f"to 45 is forecast to add {amount(expected.sweep['extra'][1])} (" in page.text[""]
+    [more] = [row for row in page.rows["budget"] if row[0] == "45"]
+    assert more[2].startswith(f"{amount(expected.sweep['extra'][1])} (")
     assert "The model forecasts a gain" in page.text[""]
     assert "caution" not in page.text[""]
     assert all(note in page.text["data"] for note in calls.notes)
@@ -79,6 +80,7 @@ def test_reasons_and_tables_hold_the_models_numbers(tmp_path):
     assert first.endswith("Acting lifts the chance of state “well” next period from 10% to 60%.")
     assert second.endswith("from 80% to 90%. Drawn by lot among equals.")
     assert "lost the draw" in third
+    assert "from 2 to 3 is forecast to add" in page.text[""]
     assert [row for row in page.rows["dynamics"] if row[0] == "ill"] == [
         ["ill", "90%", "10%"],
         ["ill", "40%", "60%"],
@@ -156,14 +158,14 @@ def test_a_failed_simulation_leaves_the_list(tmp_path, monkeypatch):
     assert next(iter(page.reasons())) == "a"
 
 
-@pytest.mark.parametrize("note", ["Its effect cannot be told from zero.", None])
-def test_a_doubtful_effect_heads_the_page(calls, note):
-    if note is None:
-        log = pl.read_csv(LOG).with_columns(action=0)
-        model = rs.fit(log, rewards=WORTH)
-        [note] = [each for each in model.notes if "never seen with" in each]
-    else:
-        model = replace(calls, notes=(note,))
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [(pl.col("action").shuffle(0), "cannot be told from zero"), (0, "never seen with")],
+    ids=["noise", "unseen"],
+)
+def test_a_doubtful_effect_heads_the_page(action, words):
+    model = rs.fit(pl.read_csv(LOG).with_columns(action=action), rewards=WORTH)
+    [note] = [each for each in model.notes if words in each]
     top = page_of(model, 5, method="whittle").text[""]
     assert f"caution. {note}" in top
     assert "forecasts a gain" not in top
@@ -179,14 +181,14 @@ def test_runs_that_end_before_actions_pay_are_not_called_a_loss(tmp_path):
     assert "No clear gain shows within these runs" in top
 
 
-def test_a_chance_column_is_shown(tmp_path):
-    from restive._report.report import report_on
-
-    model = typed(tmp_path)
-    plan = rs.plan(model, 1, method="whittle")
-    plan = replace(plan, table=plan.table.with_columns(chance=pl.Series([0.8, 0.15, 0.05])))
-    header, first, *_ = Page(report_on(model, rs.Problem(model.arms, 1), plan).html).rows["list"]
-    assert first[header.index("Chance")] == "80%"
+def test_the_models_uncertainty_reaches_the_page(calls):
+    report = rs.report(calls, 10, method="whittle", chance=True)
+    page = Page(report.html)
+    header, first, *_ = page.rows["list"]
+    assert first[header.index("Chance")] == percent(report.plan.table["chance"][0])
+    assert "draws of it" in page.text["policies"]
+    indices = report.html.partition('id="indices"')[2].partition("</section>")[0]
+    assert indices.count('class="range"') == 6
 
 
 def test_several_actions(tmp_path):

@@ -11,7 +11,7 @@ from restive._kernels.arrays import Floats
 
 _SHADES = 10
 _FAINTEST = 0.005
-_MOST_POINTS = 400
+_MOST_POINTS, _MOST_DOTS = 400, 20
 
 
 class Scale(NamedTuple):
@@ -57,7 +57,8 @@ def bars(chart: Bars) -> Iterator[Bar]:
             left, right = sorted((axis.at(0), axis.at(value)))
             interval = None
             if series.low is not None and series.high is not None:
-                interval = axis.at(series.low[at]), axis.at(series.high[at])
+                ends = axis.at(series.low[at]), axis.at(series.high[at])
+                interval = None if np.isnan(ends).any() else ends
             yield Bar(label, value, left, round(right - left, 2), interval)
 
 
@@ -86,7 +87,7 @@ def _trace(series: Series, x: Floats, across: Scale, down: Scale) -> Trace:
     known = known[:: max(len(known) // _MOST_POINTS, 1)]
 
     def points(values: Floats) -> list[tuple[float, float]]:
-        return [(across.at(x[at]), down.at(values[at])) for at in known]
+        return [(across.at(x[at]), down.at(values[at])) for at in known[~np.isnan(values[known])]]
 
     def joined(corners: list[tuple[float, float]]) -> str:
         return " ".join(f"{left:g},{top:g}" for left, top in corners)
@@ -94,7 +95,9 @@ def _trace(series: Series, x: Floats, across: Scale, down: Scale) -> Trace:
     line, band = points(series.values), []
     if series.low is not None and series.high is not None:
         band = points(series.low) + points(series.high)[::-1]
-    return Trace(series.name, joined(line), joined(band), line if band else [])
+    return Trace(
+        series.name, joined(line), joined(band), line if band and len(line) <= _MOST_DOTS else []
+    )
 
 
 def shades(chart: Moves) -> Iterator[tuple[float, str]]:

@@ -14,6 +14,7 @@ from restive._tasks.briefing.briefing import Briefing
 from restive._tasks.briefing.dynamics import THIN
 from restive._tasks.briefing.trial import FOLLOWED_PERIODS
 from restive._tasks.comparing.intervals import LEVEL
+from restive._tasks.uncertainty import evidence
 
 
 def render(briefing: Briefing) -> str:
@@ -37,6 +38,7 @@ def _templates() -> Environment:
         say=sentences,
         FEW_STATES=FEW_STATES,
         FOLLOWED_PERIODS=FOLLOWED_PERIODS,
+        INDEX_LEVEL=evidence.LEVEL,
         LEVEL=LEVEL,
         THIN=THIN,
     )

@@ -55,6 +55,7 @@ def report(
     costs: Costs = None,
     rules: Rules | None = None,
     seed: int = 0,
+    chance: bool = False,
 ) -> Report:
     """Make a plan, and a page that says why these units are on it and what it should achieve.
 
@@ -69,6 +70,7 @@ def report(
         costs=costs,
         rules=rules,
         seed=seed,
+        chance=chance,
     )
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     return report_on(model, problem, made, method=method)

@@ -25,6 +25,7 @@ class Worth(NamedTuple):
     """What acting is worth in each state: the index, or where there is none, the gain."""
 
     is_index: bool
+    has_intervals: bool
     charts: list[Chart]
     notes: list[str]
 
@@ -47,27 +48,29 @@ def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
             values, notes = _indices(model, problem.discount)
         except InputError as error:
             notes = [str(error)]
-    is_index = values is not None and not np.isnan(values[types]).all()
+    is_index = values is not None and not np.isnan(values[0, types]).all()
     if values is None or not is_index:
-        values = _gains(model, units, problem)
+        values = _gains(model, units, problem)[np.newaxis]
     names, drawn = type_names(model, types), []
     for action in range(1, arms.n_actions):
         series = [
-            Series(name, values[kind, action - 1]) for kind, name in zip(types, names, strict=True)
+            Series(name, *values[:, kind, action - 1])
+            for kind, name in zip(types, names, strict=True)
         ]
         title = action_name(model, action) if arms.n_actions > 2 else ""
         measure = "Index" if is_index else "Gain from acting"
         drawn += charts.by_state(title, measure, arms.state_labels, series)
-    return Worth(is_index, drawn, notes)
+    return Worth(is_index, len(values) > 1, drawn, notes)
 
 
 def _indices(model: Model, discount: float) -> tuple[Floats, list[str]]:
-    """[K,1,S], for the types that are not single units."""
+    """[1 or 3,K,1,S]: the indices, then any intervals' ends, of types that are not single units."""
     table, notes = index_table(replace(model, units=None), discount)
     own = own_states(without_unit_types(model).arms) > 0
-    values = np.full(own.shape, np.nan)
-    values[own] = table["index"].to_numpy()
-    return values[:, np.newaxis], notes
+    columns = table.select("^index(_low|_high)?$")
+    values = np.full((columns.width, *own.shape), np.nan)
+    values[:, own] = columns.to_numpy().T
+    return values[:, :, np.newaxis], notes
 
 
 def _gains(model: Model, units: Units, problem: Problem) -> Floats:
