@@ -166,3 +166,11 @@ def test_rules_in_a_typed_model(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(typed))
     plan = rs.plan(rs.load(tmp_path / "model.json"), 1, rules=rs.Rules(cooldown=2))
     assert (plan.chosen, plan.table["rule"].to_list()[-2:]) == (("A5",), ["ineligible", "cooldown"])
+
+
+def test_a_roster_in_a_legacy_encoding(tmp_path):
+    name = "Липки"
+    (tmp_path / "roster.csv").write_text(f"unit\nA1\n{name}\n", encoding="cp1251")
+    model = rs.load(EXAMPLES / "adherence.json")
+    units = model.with_roster(tmp_path / "roster.csv", encoding="cp1251").units
+    assert units.ids.to_list() == ["A1", name]

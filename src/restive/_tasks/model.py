@@ -130,6 +130,7 @@ class Model(Displayed):
         unit: str | None = None,
         group: str | None = None,
         eligible: str | None = None,
+        encoding: str | None = None,
     ) -> "Model":
         """The model for just the units on a roster. Newcomers get their group's dynamics.
 
@@ -137,7 +138,10 @@ class Model(Displayed):
             roster: A list of ids; or a path or a data frame with the column unit, and optionally
                 group and eligible.
             unit, group, eligible: Other names that those columns may have.
+            encoding: That of a text file which is not in Unicode.
         """
+        from restive._tasks.logs.paths import opened_with
         from restive._tasks.roster import enrol
 
+        roster = opened_with(roster, encoding)
         return enrol(self, roster, {"unit": unit, "group": group, "eligible": eligible})
