@@ -347,7 +347,7 @@ def many_types(count):
 
 def test_a_table_of_many_types_has_one_work_limit(work_given):
     arms = many_types(5)
-    _, [note] = index_table(rs.Model(arms), 0.9)
+    _, [note] = index_table(rs.Model(arms), 0.9, draws=0)
     assert "The work limit left 10 brackets" in note
     assert sum(work_given) == pytest.approx(rs.hidden_gittins(arms).max_work)
 
