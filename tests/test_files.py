@@ -195,3 +195,15 @@ def test_a_model_goes_through_a_named_pipe(tmp_path):
     assert_same_model(rs.load(pipe), sample_model())
     writer.join()
     assert pipe.is_fifo()
+
+
+def test_hidden_and_per_unit_models_of_format_version_1():
+    samples = Path(__file__).parent / "samples"
+    hidden = rs.load(samples / "version_1_hidden.restive")
+    assert (hidden.arms.emitted_by, hidden.arms.symbol_labels[1]) == ("current", "took doses")
+    assert hidden.arms.emissions[0].tolist() == [[[0, 0], [0, 0]], [[1, 0], [0, 1]]]
+    assert hidden.units.beliefs[1].tolist() == [0.55, 0.45]
+    each = rs.load(samples / "version_1_units.restive")
+    assert (each.group_labels, each.weights.shape) == (("north", "south"), (14, 2, 3))
+    assert each.units.ids.filter(~each.units.eligible).to_list() == ["P003"]
+    assert each.units.waited.tolist() == [1, 0, 1, 0, 4, 1, 1, 2, 2, 0, 0, 5]
