@@ -65,7 +65,12 @@ def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabo
         states, weights, _ = chain.mixtures(np.asarray(known, float))
     else:
         states = np.asarray(known, np.int64)[..., np.newaxis]
-    runs = states.size // (arms * states.shape[-1])
+    runs, size = states.size // (arms * states.shape[-1]), problem.arms.n_states
+    if states.size > arms * size:  # summed over the runs, the list is shorter
+        cells = (states + size * np.arange(arms)[:, np.newaxis]).ravel()
+        totals = np.bincount(cells, weights.ravel() if weights.ndim > 1 else None)
+        held = np.flatnonzero(totals)
+        return problem, Whereabouts(*np.divmod(held, size), totals[held] / runs)
     parts = np.broadcast_arrays(np.arange(arms)[:, np.newaxis], states, weights / runs)
     return problem, Whereabouts(*(part.ravel() for part in parts))
 
