@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -46,6 +46,12 @@ def _costs(
 
 def _column(name: str, holds: str) -> Callable[[_Command], _Command]:
     return click.option(f"--{name}", metavar="COLUMN", help=f"{holds}  [default: {name}]")
+
+
+def _applied(options: Sequence[Callable[[Any], Any]], command: _Command) -> _Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def fit_options(command: _Command) -> _Command:
@@ -122,9 +128,7 @@ def fit_options(command: _Command) -> _Command:
         ),
         click.option("--fit-seed", type=int, metavar="N", help="Draws those starts.  [default: 0]"),
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return _applied(options, command)
 
 
 def _whole_amounts(
@@ -158,9 +162,7 @@ def problem_options(command: _Command) -> _Command:
         ),
         discount_option,
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return _applied(options, command)
 
 
 def rule_options(command: _Command) -> _Command:
@@ -189,9 +191,7 @@ def rule_options(command: _Command) -> _Command:
             help="The most of the budget that a group may use. Repeat for each group.",
         ),
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return _applied(options, command)
 
 
 discount_option = click.option(

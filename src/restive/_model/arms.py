@@ -134,9 +134,8 @@ class Arms:
     @property
     def informs(self) -> Bools:
         """[K,A], whether what an action shows of a hidden arm depends on its state."""
-        own = np.arange(self.n_states) < self.sizes[:, np.newaxis, np.newaxis]
         differs = (self.emissions != self.emissions[:, :, :1]).any(axis=-1)
-        return np.asarray((differs & own).any(axis=-1))
+        return np.asarray((differs & self.has_state[:, np.newaxis]).any(axis=-1))
 
     @property
     def observed(self) -> Self:
@@ -157,6 +156,11 @@ class Arms:
     def sizes(self) -> Ints:
         """[K], each type's own number of states."""
         return np.broadcast_to(self.n_states, self.n_types) if self._sizes is None else self._sizes
+
+    @property
+    def has_state(self) -> Bools:
+        """[K,S], true for each type's own states and false for padding."""
+        return np.arange(self.n_states) < self.sizes[:, np.newaxis]
 
     @property
     def n_types(self) -> int:
@@ -205,9 +209,7 @@ class Arms:
         idle, earned = self._moves[:, 0], self._gains[:, 0]
         return bool(
             idle[0, 0, 0] == 1
-            and (
-                (earned == earned[:, :1]) | (np.arange(self.n_states) >= self.sizes[:, None])
-            ).all()
+            and ((earned == earned[:, :1]) | ~self.has_state).all()
             and (idle.diagonal(axis1=1, axis2=2) == 1).all()
             and np.count_nonzero(idle) == self.n_types * self.n_states
         )
@@ -290,7 +292,7 @@ class Arms:
         self._action_labels = _checked_labels("action", labels[1], self.n_actions)
         self._state_labels = _checked_labels("state", labels[2], self.n_states)
         if sizes is not None:  # padded, so `moves` is ours to write
-            padded_type, pad = np.nonzero(np.arange(self.n_states) >= sizes[:, np.newaxis])
+            padded_type, pad = np.nonzero(~self.has_state)
             moves[padded_type, :, pad, pad] = 1
 
         row = copy_checked(moves, gains, self._moves, self._gains)

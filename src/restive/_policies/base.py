@@ -128,7 +128,7 @@ class TablePolicy(Policy):
         if advantages.shape != shape:
             raise InputError(f"advantages has shape {advantages.shape}. Give it the shape {shape}.")
         by_state = np.array(advantages.transpose(0, 2, 1), float, order="C")
-        by_state[np.arange(arms.n_states) >= arms.sizes[:, np.newaxis]] = 0
+        by_state[~arms.has_state] = 0
         for arm_type, state, action in np.argwhere(np.isnan(by_state))[:1].tolist():
             place = arms.describe(arm_type, action, state)
             raise InputError(f"advantages, {place}: the advantage is NaN. Give a number.")

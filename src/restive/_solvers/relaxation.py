@@ -65,7 +65,7 @@ class Scaled:
 
 def own_states(arms: Arms) -> Floats:
     """[K,S], 1 for the states that each type has and 0 for padding."""
-    return (np.arange(arms.n_states) < arms.sizes[:, np.newaxis]).astype(np.float64)
+    return arms.has_state.astype(np.float64)
 
 
 class _Line(NamedTuple):

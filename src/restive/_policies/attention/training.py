@@ -29,7 +29,6 @@ from restive._policies.attention.settings import Settings
 from restive._policies.lagrangian import Start, start_counts
 from restive._policies.registry import check_options
 from restive._policies.selection import new_tie_keys
-from restive._solvers.relaxation import own_states
 
 _CANDIDATES = 3
 _TRIAL_DECISIONS_PER_STATE = 200
@@ -149,7 +148,7 @@ class Training:
             return copy.deepcopy(earlier.network).requires_grad_()
         arms = self.problem.arms
         network = new_network(self.settings, self._tables, arms.n_arms, self._seed(_WEIGHTS))
-        tokens = self._tables.tokens[own_states(arms) > 0]
+        tokens = self._tables.tokens[arms.has_state]
         floor = 0.1 if self.settings.variant == "grounded" else 1e-6
         network.centre.copy_(torch.from_numpy(tokens.mean(axis=0)))
         network.spread.copy_(torch.from_numpy(tokens.std(axis=0) + floor))

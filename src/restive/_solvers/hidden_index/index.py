@@ -262,8 +262,7 @@ def checked_tol(tol: float) -> float:
 
 def default_tol(arms: Arms) -> float:
     """A tolerance that suits the scale of the rewards."""
-    own = np.arange(arms.n_states) < arms.sizes[:, np.newaxis]
-    gains = (arms.rewards[:, 1] - arms.rewards[:, 0])[own]
+    gains = (arms.rewards[:, 1] - arms.rewards[:, 0])[arms.has_state]
     largest = float(np.abs(gains).max())
     # No finer than floats can tell rewards apart.
     return max(_RELATIVE_TOL * float(np.ptp(gains)), 1e-13 * largest) or _RELATIVE_TOL
@@ -295,7 +294,7 @@ def _check_rested(arms: Arms) -> None:
             f"An index weighs one action against idling, but these arms have {arms.n_actions} "
             "actions. Keep idle and one other action."
         )
-    own, idle = np.arange(arms.n_states) < arms.sizes[:, np.newaxis], arms.rewards[:, 0]
+    own, idle = arms.has_state, arms.rewards[:, 0]
     faults = {
         "moves": (arms.transitions[:, 0] != np.eye(arms.n_states)).any(axis=(1, 2)),
         "shows something of its state": arms.informs[:, 0],

@@ -66,7 +66,7 @@ def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
 def _indices(model: Model, discount: float) -> tuple[Floats, list[str]]:
     """[1 or 3,K,1,S]: the indices, then any intervals' ends, of types that are not single units."""
     table, notes = index_table(replace(model, units=None), discount)
-    own = own_states(without_unit_types(model).arms) > 0
+    own = without_unit_types(model).arms.has_state
     columns = table.select("^index(_low|_high)?$")
     values = np.full((columns.width, *own.shape), np.nan)
     values[:, own] = columns.to_numpy().T
