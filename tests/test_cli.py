@@ -210,7 +210,7 @@ def test_a_hopeless_output_is_refused_before_the_work():
 
 
 def test_csv_is_not_written_under_another_formats_name():
-    assert ".csv or .json" in run("plan", MACHINES, "-o", "week.XLSX", status=2).stderr
+    assert ".xlsx or .json" in run("plan", MACHINES, "-o", "week.ODS", status=2).stderr
     assert not list(Path().iterdir())
 
 

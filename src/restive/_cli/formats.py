@@ -1,20 +1,62 @@
-"""A table of results as CSV, as JSON and on a terminal. Users' text stays text in each."""
+"""A table of results as CSV, a workbook, JSON or on a terminal. Text stays text in each."""
 
+import io
 import json
 import math
 from collections.abc import Mapping
 
 import polars as pl
 
+from restive._model.errors import InputError
 from restive._model.wording import CONTROLS, printable
+from restive._tasks.logs.table import FORMULA_SIGN
 
-_FORMULA = r"^[\t\n]|^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
+_SHEET_ROWS = 1_048_575
+_FORMULA = rf"^[\t\n]|^\s*{FORMULA_SIGN}"
+# Ids that a spreadsheet rewrites on opening a CSV file: 007, +44123, 1E5, 3-4 and long numbers.
+_REWRITTEN = r"^([0+][0-9]+|[0-9]+[eE][0-9]+|[0-9]{1,2}[-/][0-9]{1,2}|[0-9]{12,})$"
 _SIGNED_NUMBER = r"^[+-]([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
-    texts = (column for column in table if column.dtype == pl.String)
-    return table.with_columns(map(_inert, texts)).write_csv().encode()
+    texts = [_inert(column) for column in table if column.dtype == pl.String]
+    # A spreadsheet may also split at these, and then run what follows one.
+    splits = any(column.str.contains("[;\t]").any() for column in texts)
+    csv = table.with_columns(texts).write_csv(quote_style="non_numeric" if splits else "necessary")
+    return csv.encode()
+
+
+def rewritten_id(table: pl.DataFrame) -> str | None:
+    """An id that a spreadsheet would change on opening the table as CSV."""
+    ids = table.get_column("unit", default=pl.Series([], dtype=pl.String))
+    return next(iter(ids.filter(ids.str.contains(_REWRITTEN))), None)
+
+
+def as_xlsx(name: str, table: pl.DataFrame) -> bytes:
+    """One sheet whose cells have types, so that no text is run or taken for a number."""
+    from xlsxwriter import Workbook
+
+    if len(table) > _SHEET_ROWS:
+        raise InputError(
+            f"There are {len(table):,} rows, and a sheet holds {_SHEET_ROWS:,}. Write a .csv file."
+        )
+    content = io.BytesIO()
+    with Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet(name)
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, table.width - 1, 14)
+        for row, cells in enumerate([table.columns, *table.iter_rows()]):
+            for at, cell in enumerate(cells):
+                if isinstance(cell, str) or (cell is not None and not math.isfinite(cell)):
+                    sheet.write_string(row, at, _as_plain_text(str(cell)))
+                else:
+                    sheet.write(row, at, cell)
+    return content.getvalue()
+
+
+def _as_plain_text(text: str) -> str:
+    # XlsxWriter copies <r>...</r> into the file as markup. A space is dropped on reading back.
+    return f"{text} " if text.startswith("<r>") else text
 
 
 def as_json(facts: Mapping[str, object], name: str, table: pl.DataFrame) -> bytes:

@@ -203,7 +203,7 @@ discount_option = click.option(
     help="The weight of next period's reward. 1 means the long-run average.",
 )
 output_option = click.option(
-    "-o", "--output", "path", metavar="FILE", help="Write every row to a CSV or .json file."
+    "-o", "--output", "path", metavar="FILE", help="Write every row to a .csv, .xlsx or .json."
 )
 report_option = click.option(
     "--report", metavar="FILE", help="Also write a page for a manager, as report.html."

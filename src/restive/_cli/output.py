@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _MOST_TERMINAL_ROWS = 200
 _RUNNERS_UP = 5
-_OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls", ".xlsx")
-_NOT_PAGES = (*_OTHER_FORMATS, ".csv", ".docx", ".json", ".pdf")
+_OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls")
+_NOT_PAGES = (*_OTHER_FORMATS, ".csv", ".docx", ".json", ".pdf", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -92,15 +92,24 @@ class Output:
         from restive._cli import formats
 
         suffix = Path(self.path or "").suffix.lower()
-        if suffix in _OTHER_FORMATS:
+        if suffix in _OTHER_FORMATS or (self.json and suffix == ".xlsx"):
+            wanted_as = "JSON" if self.json else "CSV, xlsx or JSON"
+            endings = ".json" if self.json else ".csv, .xlsx or .json"
             raise InputError(
-                f"-o {self.path}: results are written as CSV or JSON, not as {suffix}. "
-                "End the name with .csv or .json."
+                f"-o {self.path}: results are written as {wanted_as}, not as {suffix}. "
+                f"End the name with {endings}."
             )
         if self.json or suffix == ".json":
             self.write(formats.as_json(facts, name, table))
+        elif suffix == ".xlsx":
+            self.write(formats.as_xlsx(name, table))
         elif self.path is not None or not on_terminal():
             self.write(formats.as_csv(table))
+            if not self.is_standard and (unit := formats.rewritten_id(table)):
+                say(
+                    f"Note: A spreadsheet changes ids such as {unit} when it opens a CSV file. "
+                    f"To keep them, write -o {Path(self.path or '').with_suffix('.xlsx')}"
+                )
         else:
             wanted = len(table) if chosen is None else chosen + _RUNNERS_UP
             shown = table.head(min(wanted, _MOST_TERMINAL_ROWS))

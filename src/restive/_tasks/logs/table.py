@@ -14,6 +14,9 @@ from restive._model.errors import InputError
 Codes = NDArray[np.int32]
 
 _SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
+# Quotes that a space hid from the parser, and the guards that exports put on text: ="007", '=1+1.
+_WRAPPED = rf"""^=?"\s*([^"]*?)\s*"$|^'\s*({FORMULA_SIGN})"""
 # What exports write for a missing value. "None" is not here: it is a common state and action.
 MISSING = (
     *("na", "n/a", "n.a.", "<na>", "null", "\\n", "-", "--", "\u2013", "\u2014", "?", "."),
@@ -143,7 +146,7 @@ def total_row(ids: pl.Series, name: str) -> tuple[Bools, list[str]]:
 
 
 def trimmed(texts: pl.Series) -> pl.Series:
-    """Texts without the spaces around them, or the quotes that a space hid from the parser."""
-    bare = pl.first().str.strip_chars(_SPACES).str.replace(r'^"\s*([^"]*?)\s*"$', "$1")
+    """Texts without the spaces around them, or what an export wrapped them in."""
+    bare = pl.first().str.strip_chars(_SPACES).str.replace(_WRAPPED, "${1}${2}")
     tidy = texts.to_frame().lazy().select(bare.str.normalize("NFC").replace("", None))
     return tidy.collect(engine="in-memory").to_series()
