@@ -22,15 +22,16 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-_AFTER_DATE = (
-    r"(?i)((t|,?\s+)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt)?\s*([+-]\d\d(:?\d\d)?)?"
-    r"|/\d{4}-\d\d-\d\d)$"  # a time of day, or the end of a week as pandas writes it
-)
 _CLOCK = (
-    r"(?i)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap])?m?"
-    r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?$"
+    r"(?i)(?:t|:|,?\s+)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?\s?m\.?)?\s*(?:z|utc|[a-z]{2,3}t)?"
+    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
-_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
+_AFTER_DATE = rf"{_CLOCK}|/\d{{4}}-\d\d-\d\d$"  # or the end of a week, as pandas writes it
+_BEFORE_DATE = (
+    r"^((mon|tue|wed|thu|fri|sat|sun)[a-z]*|w/[ce]|week (of|ending|starting|commencing))\b"
+)
+_SHORT_DATE = r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)$"
 _COUNTER = r"(?i)^(week|wk|w|day|d|month|m|year|period|p|t|step|round|wave)[\s_]*(\d+)$"
 
 
@@ -94,6 +95,8 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
     if is_whole.to_numpy().take(column.codes).mean() > 0.5:
         raise _unreadable(table, column, int(is_whole.not_().arg_true()[0]))
     column = column.rewritten(texts.str.replace(_AFTER_DATE, ""))
+    if day_first is None:
+        _refuse_year_first(table, column)
     # Dates with points, as in 04.03.2024, put the day first wherever they are used.
     if day_first is None and column.texts.str.contains(r"^\d\d?\.").all():
         day_first = True
@@ -131,6 +134,21 @@ def names_period(text: str) -> bool:
     if re.fullmatch(r"-?\d+(\.0)?", re.sub(_COUNTER, r"\2", text)):
         return True
     return any(_date(text, _Reading(day_first, "week")) for day_first in (True, False))
+
+
+def _refuse_year_first(table: Table, column: Column) -> None:
+    """24/03/04 may start with its year, if the last number varies more than the first."""
+    parts = column.texts.str.extract_groups(_SHORT_DATE).struct.unnest().cast(pl.Int64)
+    first, month, last = parts.get_columns()
+    if first.has_nulls() or not (month <= 12).all() or not last.is_between(1, 31).all():
+        return
+    if np.ptp(last.to_numpy()) > np.ptp(first.to_numpy()) or "-" in column.texts[0]:
+        raise table.error(
+            column.first_row(0),
+            f"period {quoted(column.texts[0])} could start or end with its year. Write dates as "
+            "2024-03-04, or if the year is last, say whether the day comes first with the "
+            "day-first option.",
+        )
 
 
 def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
@@ -181,16 +199,14 @@ def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple
 
 def _date(text: str, reading: _Reading) -> tuple[date, Style] | None:
     """The first day of the period that `text` names, and the kind of period."""
-    text = re.sub(_WEEKDAY, "", unicodedata.normalize("NFKC", text).casefold())
+    text = re.sub(_BEFORE_DATE, "", unicodedata.normalize("NFKC", text).casefold())
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
-    tokens = re.findall(r"\d+|[^\W\d_]+", text)
+    tokens = re.findall(r"\d+|[^\W\d_年月日년월일]+", text)
     shape = "".join(map(_kind, tokens))
     try:
         numbers = [_number(token) for token in tokens]
         if shape in ("nnn", "nMn", "Mnn") or (shape == "Mn" and "-" in text):
-            if shape == "nnn" and "-" in text:  # 24-03-04 has three readings
-                return None
             shape = shape[:-1] + "Y"
             numbers[-1] += 2000 if numbers[-1] < 69 else 1900
         return _from_parts(shape, numbers, reading)

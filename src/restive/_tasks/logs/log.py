@@ -15,6 +15,7 @@ from restive._tasks.logs.bins import Bins, cut
 from restive._tasks.logs.dates import Moments, read_moments
 from restive._tasks.logs.events import Events, counted_rows, into_periods
 from restive._tasks.logs.header import Wanted, name_key
+from restive._tasks.logs.ids import look_alike_notes, read_ids
 from restive._tasks.logs.labels import (
     NO_GROUP,
     Labels,
@@ -26,6 +27,7 @@ from restive._tasks.logs.labels import (
 from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.periods import Step
 from restive._tasks.logs.rows import read_rows
+from restive._tasks.logs.stamps import with_stamps_as_dates
 from restive._tasks.logs.table import Codes, Column, Table
 
 
@@ -116,9 +118,9 @@ def read_log(source: Any, layout: Layout) -> Log:
         wanted["state"] = Wanted(("state",))
     table, lists_actions = read_rows(source, wanted, layout.actions)
     blank_is_idle = lists_actions or layout.idle == "" or layout.events is not None
-    units = table.column("unit")
-    table.refuse(units.codes < 0, "the unit is blank. Fill it in on every row, or remove the row.")
-    moments = read_moments(table, layout.day_first, layout.step.measure if layout.step else None)
+    units, measure = read_ids(table), layout.step.measure if layout.step else None
+    table = with_stamps_as_dates(table, measure)
+    moments = read_moments(table, layout.day_first, measure)
 
     facts: Facts = {}
     states = scale = groups = None
@@ -147,7 +149,8 @@ def read_log(source: Any, layout: Layout) -> Log:
         rows = into_periods(table, units.codes, moments, facts, layout.step, layout.events)
     else:
         rows = arranged(table, units.codes, moments, facts, layout.step)
-    facts, unit, notes = rows.facts, rows.unit, [*table.notes, *rows.notes]
+    facts, unit = rows.facts, rows.unit
+    notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts)]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided
         is_latest = rows.period == rows.period.max()
         facts["action"] = np.maximum(facts["action"], -is_latest.astype(np.int32))

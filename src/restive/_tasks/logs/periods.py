@@ -19,6 +19,7 @@ _LENGTHS: dict[str, tuple[int, Measure]] = {
 }
 _MONDAY = 4  # 1970-01-05
 _MOST_PAIRS = 100_000
+_LONG_NUMBER = 10_000
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,10 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     _check_measure(moments, given)
     first = int(values.min())
     if moments.style == "number":
-        return Step(given.length if given else _spacing(values), "number", first)
+        length = given.length if given else _spacing(values)
+        if not given and first >= _LONG_NUMBER:
+            _refuse_coded_dates(first, later - earlier, length)
+        return Step(length, "number", first)
     days = first + np.flatnonzero(np.bincount(values - first))
     if given:
         return _aligned(given.length, given.measure, days, earlier, later)
@@ -114,6 +118,16 @@ def calendar_step(moments: Moments, given: Step) -> Step:
     _check_measure(moments, given)
     origins = {"number": int(moments.values.min()), "day": _MONDAY, "month": 0}
     return Step(given.length, given.measure, origins[given.measure])
+
+
+def _refuse_coded_dates(first: int, gaps: Ints, length: int) -> None:
+    """Dates such as 240304 or 1709510400, taken as a count, leave nearly every step a long gap."""
+    if len(gaps) and (typical := np.median(gaps)) > 5 * length:
+        raise InputError(
+            f"Periods such as {first} may be dates: as numbers, a unit's rows are typically "
+            f"{typical / length:,.0f} periods apart. Write dates as 2024-03-04, or give the step "
+            'option: a length such as "week" for Unix time, or a number if they count periods.'
+        )
 
 
 def _check_measure(moments: Moments, given: Step | None) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 import polars as pl
 
 from restive._model.errors import InputError
+from restive._model.wording import listed
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent
+from restive._tasks.logs.ids import refuse_near_misses
 from restive._tasks.logs.sources import (
     choose_sheet,
     is_titled,
@@ -87,6 +89,10 @@ def _whole(grid: Grid, wanted: Mapping[str, Wanted]) -> Table:
 
 def _joined(states: Table, actions: Table, header: str) -> Table:
     """The rows of both. Those for the same unit and period are merged later, as in any log."""
+    logged, acted_on = states.column("unit").texts, actions.column("unit")
+    refuse_near_misses(actions, acted_on, logged, "actions")
+    strangers = acted_on.texts.filter(~acted_on.texts.is_in(logged.implode())).to_list()
+    unmatched = f" Only there, and not in the log: unit {listed(strangers)}." * bool(strangers)
     parts = [
         pl.DataFrame({role: table.column(role).cells() for role in table.cells.columns})
         for table in (states, actions)
@@ -97,7 +103,7 @@ def _joined(states: Table, actions: Table, header: str) -> Table:
         cells=cells,
         headers={"action": header} | actions.headers | states.headers,
         row_numbers=range(cells.height),
-        notes=(*states.notes, *actions.notes, f"The actions are from {actions.name}."),
+        notes=(*states.notes, *actions.notes, f"The actions are from {actions.name}.{unmatched}"),
         origin=lambda row: states.source_of(row) if row < split else actions.source_of(row - split),
     )
     return with_labels_encoded(joined)
