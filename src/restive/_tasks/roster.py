@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restive._kernels.arrays import Bools, Ints, frozen
+from restive._kernels.arrays import Ints, frozen
 from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted, suggestion
 from restive._solvers.relaxation import own_states
 from restive._tasks.consistency import check_consistent
 from restive._tasks.logs.header import Wanted
+from restive._tasks.logs.ids import read_ids, refuse_near_misses
 from restive._tasks.logs.labels import group_labels, read_flags
 from restive._tasks.logs.sources import as_text, is_table, read_table
 from restive._tasks.logs.table import Column, Table
@@ -26,12 +27,11 @@ def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
     if (units := model.units) is None:
         raise InputError("The model has no units to match with a roster. Fit it from a log.")
     table = _read(roster, columns)
-    listing = table.column("unit")
-    table.refuse(listing.codes < 0, "the unit is blank. Fill it in, or remove the row.")
+    listing = read_ids(table)
     ids = listing.texts.alias("unit")
     known = ids.replace_strict(units.ids, range(len(units.ids)), default=-1).to_numpy()
     is_new = known < 0
-    _refuse_near_misses(table, listing, is_new, units.ids.filter(~units.ids.is_in(ids.implode())))
+    refuse_near_misses(table, listing, units.ids, "roster")
 
     has_groups, logged = len(model.group_labels) > 1, units.groups_in(model.arms)[known]
     group = np.where(is_new, -1 if has_groups else 0, logged)
@@ -72,23 +72,6 @@ def _read(roster: Any, columns: dict[str, str | None]) -> Table:
         for role, name in columns.items()
     }
     return read_table(roster, wanted, "roster")
-
-
-def _refuse_near_misses(table: Table, listing: Column, is_new: Bools, dropped: pl.Series) -> None:
-    """A spreadsheet that turns 007 into 7 would make one unit leave and a stranger join."""
-
-    def loose(ids: pl.Series) -> pl.Series:
-        return ids.str.to_lowercase().str.replace(r"[.,]0+$", "").str.strip_chars_start("0")
-
-    is_near = loose(listing.texts).is_in(loose(dropped).implode()).to_numpy()
-    for unit in np.flatnonzero(is_new & is_near)[:1].tolist():
-        name = listing.texts[unit : unit + 1]
-        other = dropped.filter(loose(dropped) == loose(name)[0])[0]
-        raise table.error(
-            listing.first_row(unit),
-            f"unit {quoted(name[0])} is not in the log, and the log's {quoted(other)} is not in "
-            "the roster. Ids are text, so write them alike in both.",
-        )
 
 
 def _group_codes(table: Table, model: Model) -> Ints:
