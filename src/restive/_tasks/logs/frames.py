@@ -21,7 +21,7 @@ def read_frame(frame: Any, name: str) -> Grid:
     frame = frame.reset_index(levels) if levels else frame
     # A pivot names its columns by pairs, such as ("state", 3).
     parts = [column if isinstance(column, tuple) else [column] for column in frame.columns]
-    header = [" ".join(map(str, column)).strip() for column in parts]
+    header = [" ".join(map(as_text, column)).strip() for column in parts]
     return Grid(
         name, name, header, lambda at: _from_pandas(frame.iloc[:, at]), "row", range(len(frame))
     )
@@ -55,4 +55,6 @@ def _from_pandas(cells: Any) -> pl.Series:
 def as_text(value: object) -> str:
     """A value as a file would hold it."""
     text = str(value).encode(errors="replace").decode()
+    if not isinstance(value, str) and text in ("None", "nan", "NaT", "<NA>"):
+        return ""
     return text.removesuffix(".0") if isinstance(value, float) else text

@@ -38,6 +38,8 @@ class Grid:
     def column(self, index: int) -> pl.Series:
         """A column as text, numbers or dates."""
         cells = self.fetch(index)
+        if isinstance(cells.dtype, pl.BaseExtension):  # pandas stores its periods as a count
+            cells = cells.ext.storage()
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             raise InputError(
                 f"{self.name}: column {quoted(self.header[index])} holds "
@@ -55,5 +57,18 @@ class Grid:
             self.row_word,
             self.row_numbers,
             self.foreign_numbers,
-            self.notes,
+            (*self.notes, *self._eligibility_notes(wanted, positions)),
         )
+
+    def _eligibility_notes(
+        self, wanted: Mapping[str, Wanted], positions: Mapping[str, int]
+    ) -> list[str]:
+        """The column is optional, so under another name it would be ignored in silence."""
+        if "eligible" not in wanted or "eligible" in positions:
+            return []
+        return [
+            f"Column {quoted(name)} of {self.name} was not used. If it says who may be acted on, "
+            'call it "eligible", or name it with the eligible option.'
+            for at, name in enumerate(self.header)
+            if "eligib" in name.casefold() and at not in positions.values()
+        ][:1]

@@ -22,9 +22,9 @@ class Wanted(NamedTuple):
 
 
 def name_key(name: str) -> str:
-    """A column name without its letter case, quotes and spacing."""
+    """A column name without its letter case, quotes, spacing and closing mark."""
     words = re.split(r"[\s_]+", unicodedata.normalize("NFKC", name).casefold())
-    return " ".join(words).strip(" \"'\ufeff")
+    return " ".join(words).strip(" \"'\ufeff").rstrip(" ?:*")
 
 
 def likeliest_header(

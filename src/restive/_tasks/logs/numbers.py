@@ -13,6 +13,8 @@ _LARGEST = 1e100  # sums of squares must not overflow
 def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats:
     """A column of finite numbers, NaN where a cell is blank. Only `needed` rows are looked at."""
     cells = table.cells[role]
+    if cells.dtype in (pl.Float16, pl.Float32):  # widened, 0.7 would fall below an edge at 0.7
+        cells = cells.cast(pl.String).cast(pl.Float64)
     cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
     if needed is not None:
         cells = cells.set(pl.Series(~needed), None)
@@ -37,6 +39,8 @@ def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats
 def _in_one_convention(table: Table, role: str, texts: pl.Series) -> pl.Series:
     """Read the whole column with decimal points, or with decimal commas, whichever fits."""
     texts = texts.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
+    if texts.str.extract(r"(\p{Sc})").drop_nulls().n_unique() == 1:  # one currency throughout
+        texts = texts.str.replace(r"\s*\p{Sc}\s*", "")
     texts = texts.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")  # accountants' negatives
     with_point, with_comma = _parsed(texts, ".", ","), _parsed(texts, ",", ".")
     if with_point.null_count() != with_comma.null_count():

@@ -17,8 +17,9 @@ from restive._tasks.logs.frames import PARQUET_MARK, read_frame, read_parquet
 from restive._tasks.logs.frames import as_text as as_text
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent, name_key
+from restive._tasks.logs.margins import margin_rows
 from restive._tasks.logs.paths import TableFile
-from restive._tasks.logs.table import Table, blank_cells, own_categories, total_row
+from restive._tasks.logs.table import Table, blank_cells, own_categories
 from restive._tasks.logs.workbooks import WORKBOOK_MARKS, read_sheets
 
 _OTHER_FORMATS = (".gz", ".zip", ".json")
@@ -34,13 +35,7 @@ def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
     """Read the wanted columns, without empty rows. Messages call a frame `name`."""
     grids = read_grids(source, wanted, name)
     grid = choose_sheet(grids, lambda grid: len(absent(grid.header, wanted)), [name])
-    table = tidied(grid.table(wanted), grid)
-    if "unit" not in table.headers:
-        return table
-    totals, notes = total_row(table.cells["unit"], table.name)
-    if not notes or table.cells.height == 1:
-        return table
-    return dataclasses.replace(_without(table, totals), notes=(*table.notes, *notes))
+    return tidied(grid.table(wanted), grid)
 
 
 def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Grid]:
@@ -85,7 +80,7 @@ def choose_sheet(grids: list[Grid], lacks: Callable[[Grid], int], titles: Sequen
             f"{titles[0]}. Name one {option}after the path, as in "
             f"{quoted(f'{Path(book).name}#{grid.sheet}')}."
         )
-    return dataclasses.replace(grid, notes=(f"Read the {titles[0]} from {grid.name}.",))
+    return dataclasses.replace(grid, notes=(f"Read the {titles[0]} from {grid.name}.", *grid.notes))
 
 
 def is_titled(grid: Grid, titles: Sequence[str]) -> bool:
@@ -102,7 +97,12 @@ def tidied(table: Table, grid: Grid) -> Table:
     table = _without_empty_rows(with_labels_encoded(table))
     if table.cells.is_empty():
         raise InputError(f"{table.name} has column names but no rows. Check how it was exported.")
-    return table
+    if table.origin is not None:  # a wide table's margins were left out as it was rearranged
+        return table
+    margins, notes = margin_rows(table)
+    if not margins.any() or margins.all():
+        return table
+    return dataclasses.replace(_without(table, margins), notes=(*table.notes, *notes))
 
 
 def with_labels_encoded(table: Table) -> Table:

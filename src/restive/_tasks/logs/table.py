@@ -140,7 +140,8 @@ def blank_cells(cells: pl.Series) -> Bools:
 def total_row(ids: pl.Series, name: str) -> tuple[Bools, list[str]]:
     """Marks the last row that has an id, if that shows it to be a spreadsheet's totals."""
     marks = np.zeros(len(ids), dtype=bool)
-    for row in ids.is_not_null().arg_true().tail(1):
+    has_last = len(ids) and ids[-1] is not None  # which spares a search of a long log
+    for row in [len(ids) - 1] if has_last else ids.is_not_null().arg_true().tail(1):
         marks[row] = str(ids[row]).casefold().strip(": ") in ("total", "totals", "grand total")
     return marks, [f"Left out the row of totals in {name}."] * bool(marks.any())
 

@@ -38,7 +38,7 @@ def as_wide(grid: Grid, wanted: Mapping[str, Wanted]) -> Wide | None:
         return None
     readings = [grid, replace(grid, header=_stacked(grid.above, grid.header, wanted))]
     if len(grid.row_numbers):
-        readings.append(_with_next_row(grid, wanted))
+        readings.append(_below_first_row(grid, _stacked(grid.header, _first_row(grid), wanted)))
     # A plain state column shows a long log, whose period column has another name.
     if "state" in wanted and "state" not in absent(grid.header, wanted):
         readings = readings[1:]
@@ -46,7 +46,20 @@ def as_wide(grid: Grid, wanted: Mapping[str, Wanted]) -> Wide | None:
     # Columns that name their role are the surer sign: bare numbers in the next row may be data.
     named = [wide for wide in found if any(_recurring(wide))]
     bare = [wide for wide in found if wide.grid is grid and _recurring(wide)]
-    return next(iter(named or bare), None)
+    wide = next(iter(named or bare), None)
+    return wide and _with_index_names(wide, wanted)
+
+
+def _with_index_names(wide: Wide, wanted: Mapping[str, Wanted]) -> Wide:
+    """pandas exports a pivot with the name of its ids on a row of its own, below the header."""
+    grid = wide.grid
+    if "unit" not in absent(grid.header, wanted) or not len(grid.row_numbers):
+        return wide
+    below = _first_row(grid)
+    if "unit" in absent(below, wanted) or any(below[at].strip() for at in wide.dated):
+        return wide
+    header = [lower or upper for upper, lower in zip(grid.header, below, strict=True)]
+    return replace(wide, grid=_below_first_row(grid, header))
 
 
 def _recurring(wide: Wide) -> list[str]:
@@ -99,7 +112,7 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         cells=cells,
         headers=fixed.headers | {role: wanted[role].names[0] for role in varying},
         row_numbers=numbers,
-        notes=(*grid.notes, note, *notes),
+        notes=(*fixed.notes, note, *notes),
         origin=origin,
     )
 
@@ -177,13 +190,16 @@ def _stacked(top: Sequence[str], bottom: Sequence[str], wanted: Mapping[str, Wan
     ]
 
 
-def _with_next_row(grid: Grid, wanted: Mapping[str, Wanted]) -> Grid:
-    """The grid, if its first row were the second half of its header."""
+def _first_row(grid: Grid) -> list[str]:
     cells = [grid.fetch(at)[0] for at in range(len(grid.header))]
-    below = [cell if isinstance(cell, str) else "" for cell in cells]
+    return [cell if isinstance(cell, str) else "" for cell in cells]
+
+
+def _below_first_row(grid: Grid, header: list[str]) -> Grid:
+    """The grid, if its first row were a part of this `header`."""
     return replace(
         grid,
-        header=_stacked(grid.header, below, wanted),
+        header=header,
         fetch=lambda at: grid.fetch(at).slice(1),
         row_numbers=grid.row_numbers[1:],
     )

@@ -1,6 +1,8 @@
 """Reading the sheets of a workbook."""
 
+import io
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,6 +13,7 @@ from restive._tasks.logs.header import HEADER_ROWS, Wanted, likeliest_header, na
 
 # A zip archive, as xlsx and ods are, and the container of xls and of encrypted workbooks.
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SETTINGS = "xl/workbook.xml"
 
 
 def read_sheets(
@@ -28,6 +31,7 @@ def read_sheets(
             loaded = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
             if loaded.width and (sheet is not None or loaded.visible == "visible"):
                 grids.append(_grid(name, title, loaded.to_polars(), wanted))
+        notes = _formula_notes(content, name)
     except (KeyboardInterrupt, MemoryError, InputError):
         raise
     except BaseException:  # a panic in the reader is not an Exception
@@ -38,7 +42,25 @@ def read_sheets(
     if not grids:
         place = name if sheet is None else f"{name}, sheet {quoted(sheet)}"
         raise InputError(f"{place} is empty. Give a table with a header row and rows below it.")
-    return grids
+    return [replace(grid, notes=notes) for grid in grids]
+
+
+def _formula_notes(content: bytes, name: str) -> tuple[str, ...]:
+    """A library that writes formulas leaves their results to a spreadsheet, and says so."""
+    from zipfile import ZipFile
+
+    if not content.startswith(WORKBOOK_MARKS[0]):
+        return ()
+    with ZipFile(io.BytesIO(content)) as book:
+        parts = book.namelist()
+        if _SETTINGS not in parts or b'fullCalcOnLoad="1"' not in book.read(_SETTINGS):
+            return ()
+        if not any(b"</f>" in book.read(part) for part in parts if "/worksheets/" in part):
+            return ()
+    return (
+        f"{name} has formulas that may never have been calculated, and then read as blank or 0. "
+        "If the table uses them, recalculate it in a spreadsheet and save it.",
+    )
 
 
 def _named(name: str, titles: list[str], sheet: str) -> str:
