@@ -99,8 +99,9 @@ def fit_options(command: _Command) -> _Command:
         ),
         click.option(
             "--events",
-            type=click.Choice(["last", "count"]),
-            help="Rows are events at any time. A period's state is its last value or its count.",
+            type=click.Choice(["last", "carry", "count"]),
+            help="Rows are events at any time. A period's state is its last value, the last "
+            "value so far, or its count.",
         ),
         click.option("--step", metavar="LENGTH", help='One period, as in 2, week or "3 months".'),
         click.option(

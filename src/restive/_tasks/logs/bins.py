@@ -40,6 +40,12 @@ def _parsed_edges(edges: Iterable[float] | str | float) -> tuple[float, ...]:
     else:
         texts = [str(edge) for edge in (edges if isinstance(edges, Iterable) else [edges])]
     texts = [text.strip().replace("\u2212", "-") for text in texts if text.strip()]
+    for text in texts:
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise InputError(
+                f"The edge {quoted(text)} has two readings. Write it as {text.replace(',', '')} "
+                f"or as {text.replace(',', '.')}."
+            )
     values = tuple(
         float(text.replace(",", ".")) if text.isascii() and is_numeric(text) else math.nan
         for text in texts

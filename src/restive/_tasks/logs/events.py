@@ -1,25 +1,31 @@
 """Putting timestamped events into periods, so that no action is credited with what preceded it."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.errors import InputError
 from restive._model.wording import counted
-from restive._tasks.logs.arranging import Facts, Rows
+from restive._tasks.logs.arranging import Facts, Rows, is_known
 from restive._tasks.logs.dates import Moments, read_clock
-from restive._tasks.logs.labels import is_plainly_idle
+from restive._tasks.logs.labels import says_no
 from restive._tasks.logs.periods import Step, calendar_step
 from restive._tasks.logs.table import Codes, Table
 
-Events = Literal["last", "count"]
+Events = Literal["last", "carry", "count"]
 
 _MOST_ROWS = 50_000_000
 _DAY = 86_400_000_000  # microseconds
 _KEY = ["unit", "period"]
+_STATES = {
+    "last": "the last value before any action",
+    "carry": "the last value before any action, which holds until the next",
+    "count": "the number of events",
+}
 
 
 def counted_rows(table: Table, action: Codes) -> Floats:
@@ -27,7 +33,7 @@ def counted_rows(table: Table, action: Codes) -> Floats:
     if "state" not in table.headers:
         return np.where(action > 0, np.nan, 1.0)
     column = table.column("state").without_missing()
-    happened = column.recoded([int(not is_plainly_idle(text)) for text in column.texts])
+    happened = column.recoded([int(not says_no(text)) for text in column.texts])
     return np.where(happened > 0, 1.0, np.nan)
 
 
@@ -53,9 +59,11 @@ def into_periods(
     actions = events.filter(pl.col("action") > 0).select(*_KEY, "action", "acted_at")
     if mode == "count":
         states, notes = _counts(readings, actions)
+    elif mode == "carry":  # the state at every action is known, so none needs to be moved
+        states, notes = _last_values(table, readings, actions, outcome_after="first"), []
     else:
         actions, notes = _before_their_outcome(actions, readings)
-        states = _last_values(table, readings, actions)
+        states = _last_values(table, readings, actions, outcome_after="last")
     taken = actions.group_by(_KEY).agg(
         pl.col("action").sort_by("acted_at", "action").first(), kinds=pl.col("action").n_unique()
     )
@@ -69,7 +77,7 @@ def into_periods(
     )
 
     parts = [states, taken.drop("kinds"), standing]
-    unit, period, places = _every_period(table, parts, step, to_the_end=mode == "count")
+    unit, period, places = _every_period(table, parts, step, to_the_end=mode != "last")
     filled: Facts = {}
     for part, place in zip(parts, places, strict=True):
         for cells in part.drop(_KEY):
@@ -83,6 +91,8 @@ def into_periods(
             )
             filled[cells.name] = np.full(len(unit), blank, dtype=kind)
             filled[cells.name][place] = cells.fill_null(blank).to_numpy()
+    if mode == "carry":
+        filled["state"] = _carried(filled["state"], unit)
     end = moments.values.max(keepdims=True)
     if (
         mode == "count"
@@ -93,10 +103,9 @@ def into_periods(
             f"The last event is on {moments.written(int(end[0]))}, before its period ends. If the "
             "log stops there, that period's counts are too low: export whole periods."
         )
-    held = "the number of events" if mode == "count" else "the last value before any action"
     notes.insert(
         0,
-        f"Put {counted(len(events), 'row')} into periods of {step}. The state is {held}.",
+        f"Put {counted(len(events), 'row')} into periods of {step}. The state is {_STATES[mode]}.",
     )
     return Rows(unit, period, replace(moments, values=step.starts(period)), step, filled, notes)
 
@@ -145,11 +154,13 @@ def _before_their_outcome(
     return moved, [note] * is_early.any()
 
 
-def _last_values(table: Table, readings: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """A reading after its period's actions is their outcome, unless the next period has its own."""
+def _last_values(
+    table: Table, readings: pl.DataFrame, actions: pl.DataFrame, *, outcome_after: str
+) -> pl.DataFrame:
+    """A reading after its period's first or last action is the next one's, unless that has one."""
     readings, when = _with_actions(readings, actions), pl.col("seen_at")
     before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
-    after = readings.filter(when > pl.col("last")).with_columns(pl.col("period") + 1)
+    after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col("period") + 1)
     latest = pl.concat([before, after]).filter(when == when.max().over(_KEY))
     states = latest.group_by(_KEY).agg(
         pl.col("state").first(),
@@ -164,6 +175,12 @@ def _last_values(table: Table, readings: pl.DataFrame, actions: pl.DataFrame) ->
             "it cannot be told which is the last. Add the time of day, or remove one of the two.",
         )
     return states.select(*_KEY, "state")
+
+
+def _carried(states: NDArray[Any], unit: Codes) -> NDArray[Any]:
+    """Each blank takes its unit's last value. A unit's first row stays as it is."""
+    is_source = is_known(states) | np.append(True, unit[1:] != unit[:-1])
+    return states.take(np.maximum.accumulate(np.arange(len(unit)) * is_source))
 
 
 def _every_period(

@@ -53,6 +53,10 @@ def is_plainly_idle(action: str) -> bool:
     return _value_key(action).replace("_", " ").replace("-", " ") in _IDLE_WORDS
 
 
+def says_no(text: str) -> bool:
+    return is_plainly_idle(text) or _FLAGS.get(_value_key(text)) == "0"
+
+
 def read_states(
     table: Table, column: Column, order: Sequence[str] | None, rewarded: Sequence[str]
 ) -> tuple[Labels, Ints | None]:
