@@ -90,6 +90,7 @@ def fit(
             given for the plain states.
         events: Take the rows as events at any time, and put them into periods of length `step`.
             A period's state is its "last" value before any action, or its "count" of events.
+            "carry" is like "last", but a value holds through periods that have none.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
         pooling: "auto" gives each unit its own model, shrunk toward its group's, if that clearly
             predicts held-out units better. "groups" never does, and "units" always.
@@ -147,7 +148,7 @@ def fit(
 
 
 def _check_events(events: str, step: object, reward_column: str | None) -> None:
-    checked_choice("events", events, ("last", "count"))
+    checked_choice("events", events, ("last", "carry", "count"))
     if step is None:
         raise InputError('Events need the length of a period. Give the step option, as in "week".')
     if reward_column is not None:
