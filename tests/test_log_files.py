@@ -79,6 +79,13 @@ VARIANTS = {
     "missing markers": CLEAN.replace("7,3,,,", "7,3,NA,n/a,#N/A").replace("d,,", "d,-,"),
     "minus sign": CLEAN.replace("-", "−"),
     "accountants' negatives": CLEAN.replace("-0.5", "(0.5)"),
+    "a currency": CLEAN.replace(",1.5", ",$1.5").replace("-0.5", "($0.5)"),
+    "totals": CLEAN + "Total,,,3,6.5\n",
+    "footers": CLEAN + "\n(9 rows)\n,Exported today\n\x1a",
+    "an SQL client's rule": CLEAN.replace("gain\n", "gain\n----,------,-----,------,----\n"),
+    "two files joined": CLEAN + "\ufeff" + CLEAN,
+    "ids guarded as text": CLEAN.replace("007", '"=""007"""'),
+    "marks after names": CLEAN.replace("state,action", "State:,Action?"),
     "combining accent": CLEAN.replace("José,1", "Jose\u0301,1"),
 }
 
@@ -86,6 +93,20 @@ VARIANTS = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_variant_gives_the_clean_model(fit_file, name):
     assert_is_the_clean_model(fit_file(VARIANTS[name]))
+
+
+def test_what_was_left_out_or_kept_apart_is_noted(fit_file):
+    notes = " ".join(fit_file(CLEAN.replace("gain", "gain,Is eligible") + "(9 rows)").notes)
+    assert 'log.csv: "(9 rows)".' in notes
+    assert '"007" and "7" are two units' in notes
+    assert 'Column "Is eligible"' in notes
+
+
+def test_a_roster_has_no_unit_for_a_blank_or_a_repeated_header(fit_file, tmp_path):
+    model, path = fit_file(CLEAN), tmp_path / "roster.csv"
+    path.write_text("unit,Eligible?\n007,no\nunit,Eligible?\n7,yes\n")
+    assert model.with_roster(path).units.eligible.tolist() == [False, True]
+    assert model.with_roster(["7", None, np.nan, pd.NA]).units.ids.to_list() == ["7"]
 
 
 def test_valid_utf8_is_never_read_as_windows_text(fit_file):
@@ -143,7 +164,9 @@ FAULTS = [
     (CLEAN.replace("-0.5", "-0,5"), "line 3: the row has 6 cells"),
     (CLEAN.replace("7,2,bad,0", '7,2,"bad,0'), "line 6: a quoted value does not end"),
     (CLEAN + ",4,good,0,1", "line 11: the unit is blank"),
-    (CLEAN + "Total,,,,5", "line 11: the period is blank"),
+    (CLEAN + "7,,good,,5", "line 11: the period is blank"),
+    (CLEAN + "9.19877E+11,1,good,0,1", "line 11: .* has lost digits"),
+    (CLEAN.replace("1.5", "$1.5").replace("0.25", "€0.25"), "line 2: .* not a finite number"),
     (CLEAN + "7,\x1b[0m,,,", r'line 11: period "\\x1b\[0m" is not'),
     (CLEAN + "007,2,bad,0,-0.5", "line 11: .* different actions"),
     (CLEAN + "007,2,bad,1,9", "line 11: .* different rewards"),

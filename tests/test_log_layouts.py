@@ -129,6 +129,38 @@ def test_parquet_and_pivoted_frames(tmp_path, clean):
         rs.fit(tmp_path / "cut", rewards=WORTH)
 
 
+def test_pandas_pivot_with_dates_and_its_exports(tmp_path, clean):
+    frame = pd.DataFrame([[str(u), *rest] for u, *rest in LONG[1:]], columns=LONG[0])
+    pivoted = frame.astype({"period": "datetime64[s]"}).pivot(index="unit", columns="period")
+    for table in (pivoted, pivoted.swaplevel(axis=1)):
+        table.to_csv(tmp_path / "log.csv")
+        table.to_excel(tmp_path / "log.xlsx", engine="xlsxwriter")
+        for source in (table, tmp_path / "log.csv", tmp_path / "log.xlsx"):
+            assert facts(rs.fit(source, rewards=WORTH)) == clean
+
+
+def test_a_column_of_an_extension_type_is_read_as_stored():
+    weeks = pl.Series([2827, 2828]).ext.to(pl.Extension("pandas.period", pl.Int64))
+    log = pl.DataFrame({"unit": "a", "period": weeks, "state": ["good", "bad"], "action": 0})
+    assert rs.fit(log, rewards=WORTH).counts.sum() == 1
+
+
+def test_actions_for_ids_that_the_log_lacks():
+    log = pl.DataFrame({"unit": "007", "period": [1, 2, 3], "state": ["good", "bad", "bad"]})
+    with pytest.raises(rs.InputError, match=r'actions, row 0: unit "7" .* "007"'):
+        rs.fit(log, actions=pl.DataFrame({"unit": [7], "period": 1}), rewards=WORTH)
+    model = rs.fit(log, actions=pl.DataFrame({"unit": ["007", "8"], "period": 1}), rewards=WORTH)
+    assert any('not in the log: unit "8"' in note for note in model.notes)
+
+
+def test_formulas_that_were_never_calculated_are_noted(tmp_path):
+    for action, is_noted in (("=0+1", True), (1, False)):
+        book = write_book(
+            tmp_path / "log.xlsx", Log=[*LONG, ["x", DAYS[0], "bad", action]], B=[[1]]
+        )
+        assert any("has formulas" in note for note in rs.fit(book, rewards=WORTH).notes) == is_noted
+
+
 def test_one_workbook_holds_log_rewards_and_roster(tmp_path):
     rewards = [["state", "reward"], *WORTH.items()]
     roster = [["unit"], ["007"], [7], ["u1"], ["Total"]]

@@ -192,3 +192,51 @@ def test_units_seen_earlier_or_never():
     assert units.periods_since_seen.tolist() == [3, 0, 0]
     assert units.last_seen.to_list() == ["3", "6", None]
     assert units.actions_since_seen.tolist() == [[0, 3, 1], [0, 1, 1]]
+
+
+MONDAYS = [datetime(2024, 2, 19, 21, 30) + timedelta(weeks=week) for week in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "options"),
+    [
+        ("%Y%m%d%H%M%S", {}),
+        ("%d%b%Y:%H:%M:%S", {}),
+        ("%Y-%m-%d %H:%M CEST", {}),
+        ("%m/%d/%Y %I:%M p.m.", {}),
+        ("Week of %Y-%m-%d", {}),
+        ("w/c %d/%m/%y", {}),
+        ("%d/%m/%y", {}),
+        ("%Y年%m月%d日", {}),
+        ("%d-%m-%y", {"day_first": True}),
+    ],
+)
+def test_spellings_of_exports(spelling, options):
+    model = fit_periods([day.strftime(spelling) for day in MONDAYS], **options)
+    assert (model.counts.sum(), model.units.period) == (3, "2024-03-18")
+
+
+def test_serials_are_dates_unless_the_step_is_a_number():
+    months = [45292, 45323, 45352, 45383]
+    for serials in (months, [f"{day},375" for day in months]):
+        model = fit_periods(serials)
+        assert (model.counts.sum(), model.units.period) == (3, "2024-05-01")
+    assert fit_periods([45292, 45293], step=1).units.period == "45294"
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_unix_time_is_a_date_if_the_step_is_a_length(scale):
+    times = [scale * (1709542800 + 604800 * week + week**2) for week in range(4)]
+    assert fit_periods(times, step="week").units.period == "2024-04-01"
+    with pytest.raises(rs.InputError, match=r"may be dates.*step option"):
+        fit_periods(times)
+    assert fit_periods([scale * (1709542800 + 60 * at) for at in range(4)]).counts.sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"),
+    [("%y/%m/%d", "start or end"), ("%y.%m.%d", "start or end"), ("%d%m%Y", "may be dates")],
+)
+def test_dates_with_another_reading_are_refused(spelling, message):
+    with pytest.raises(rs.InputError, match=message):
+        fit_periods([day.strftime(spelling) for day in MONDAYS])

@@ -188,6 +188,45 @@ def test_counts_skip_rows_marked_no_and_fill_silent_periods():
     assert (latest(model), model.units.period) == (["0", "1"], "2024-03-18")
 
 
+def test_counts_skip_rows_marked_n():
+    log = events(("a", "04", "Y", 0), ("a", "05", "N", 0), ("a", "17", "N", 0))
+    assert steps(rs.fit(log, events="count", step="week", rewards={0: 0, 1: 1})) == {
+        ("1", "0", "0"): 1
+    }
+
+
+def test_a_carried_value_holds_until_the_next():
+    log = events(
+        ("a", "04", "bad", None),
+        ("a", "19", None, "call"),
+        ("a", "20", "good", None),
+        ("a", "21", None, "call"),
+        ("b", "05", None, None),
+        ("b", "12", "good", None),
+    )
+    model = rs.fit(log, events="carry", step="week", rewards=WORTH)
+    idle = model.arms.action_labels[0]
+    assert steps(model) == {
+        ("bad", idle, "bad"): 2,
+        ("bad", "call", "good"): 1,
+        ("good", idle, "good"): 2,
+    }
+    assert (model.units.period, *model.units.periods_since_seen) == ("2024-03-25", 0, 0)
+
+
+def test_single_precision_values_on_an_edge_are_above_it():
+    log = walk(np.array([0.1, 0.7], dtype=np.float32))
+    assert latest(rs.fit(log, edges=[0.7], reward_column="state")) == ["0.7 or more"]
+
+
+def test_serial_times_order_events_within_a_day():
+    rows = [(45355.3, "bad", None), (45355.4, None, "call"), (45355.5, "good", None)]
+    rows.append((45369.0, "good", None))
+    log = pl.DataFrame(rows, ["period", "state", "action"], orient="row").with_columns(unit=1)
+    model = rs.fit(log, events="last", step="week", rewards=WORTH)
+    assert steps(model)["bad", "call", "good"] == 1
+
+
 WEEKLY = {"events": "last", "step": "week"}
 
 
@@ -198,6 +237,7 @@ WEEKLY = {"events": "last", "step": "week"}
         (walk([1, 1]), {"bins": 2}, "every value is 1"),
         (walk([1, 2]), {"bins": [1, 2]}, "edges option"),
         (walk([1, 2]), {"edges": "0,5,1,5"}, "decimal commas"),
+        (walk([1, 2]), {"edges": "1,000, 2,000"}, "as 1000 or as 1.000"),
         (walk([1, 2]), {"edges": [2], "state_order": "a,b,c"}, "3 names, but there are 2 bins"),
         (walk(["good", "bad"]), {"history": 10**12}, "Use at most 10,"),
         (walk(["good", "bad"]), {"history": 2}, "3 periods in a row"),
