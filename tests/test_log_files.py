@@ -109,6 +109,11 @@ def test_a_roster_has_no_unit_for_a_blank_or_a_repeated_header(fit_file, tmp_pat
     assert model.with_roster(["7", None, np.nan, pd.NA]).units.ids.to_list() == ["7"]
 
 
+def test_a_full_stop_does_not_make_another_group(fit_file):
+    content = each_line(lambda line: f"{line},North").replace("gain,North", "gain,site") + "."
+    assert fit_file(content, group="site").group_labels == ("North",)
+
+
 def test_valid_utf8_is_never_read_as_windows_text(fit_file):
     model = fit_file(f"{HEADER}\na,1,x,0,−10.25\na,2,x,0,−10.25\n")
     assert model.arms.rewards[0, 0, 0] == -10.25

@@ -232,7 +232,7 @@ def _value_key(text: str) -> str:
 
 def _group_key(text: str) -> str:
     # Groups are codes like ids, so leading zeros count.
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(text))
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(text)).removesuffix(".")
 
 
 def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:
