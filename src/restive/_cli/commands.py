@@ -87,12 +87,8 @@ def plan(
     )
     if report is not None:  # before the table, whose reader may close the pipe
         from restive._report.report import report_on
-        from restive._tasks.problems import problem_for
 
-        problem = problem_for(
-            model, budget, discount=discount, spend=spend, costs=costs, rules=rules
-        )
-        output.save(report_on(model, problem, made, method=policy))
+        output.save(report_on(model, made, method=policy))
     facts = {name: getattr(made, name) for name in _PLAN_FACTS}
     facts |= {"bound": made.bound.value, "price": made.bound.price}
     output.show("plan", made.table, facts, chosen=len(made.chosen))

@@ -129,7 +129,7 @@ def compare(
         listed = plan(
             model, budget, discount=discount, spend=spend, costs=costs, rules=rules, seed=seed
         )
-        output.save(report_on(model, problem, listed, comparison=made))
+        output.save(report_on(model, listed, comparison=made))
     if not budgets:  # any sweep was for the page alone
         made = replace(made, sweep=None)
     notes = (*model.notes, *made.notes)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from html import escape
 
-from restive._model.problem import Problem, Spend
+from restive._model.problem import Spend
 from restive._model.rules import Rules
 from restive._policies.base import Policy
 from restive._report.page import render
@@ -12,7 +12,7 @@ from restive._tasks.briefing.briefing import brief
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.model import Model
 from restive._tasks.plan import Plan, plan
-from restive._tasks.problems import Costs, problem_for
+from restive._tasks.problems import Costs
 from restive._tasks.writing import write_whole
 
 
@@ -72,13 +72,11 @@ def report(
         seed=seed,
         chance=chance,
     )
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
-    return report_on(model, problem, made, method=method)
+    return report_on(model, made, method=method)
 
 
 def report_on(
     model: Model,
-    problem: Problem,
     made: Plan,
     *,
     method: str | Policy = "auto",
@@ -86,5 +84,5 @@ def report_on(
 ) -> Report:
     """The report on a plan that `method` has made. Without a comparison, one is run."""
     trained = method if isinstance(method, Policy) else None
-    briefing = brief(model, problem, made, trained=trained, comparison=comparison)
+    briefing = brief(model, made, trained=trained, comparison=comparison)
     return Report(render(briefing), made, briefing.comparison)

@@ -43,6 +43,7 @@ class Plan(Displayed):
         bound: The most that any policy can expect to earn from here, and the budget's price.
         budget, discount, spend, seed: As given to `plan`.
         notes: What the user should know about the model and the plan, one sentence each.
+        problem: What was solved, with its costs and rules, ready for `compare` or `simulate`.
     """
 
     table: pl.DataFrame
@@ -55,6 +56,7 @@ class Plan(Displayed):
     spend: Spend
     seed: int
     notes: tuple[str, ...]
+    problem: Problem
 
     @property
     def summary(self) -> str:
@@ -154,6 +156,7 @@ def plan(
         spend=spend,
         seed=seed,
         notes=(*model.notes, *notes),
+        problem=problem,
     )
 
 

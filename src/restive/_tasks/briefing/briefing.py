@@ -56,14 +56,13 @@ class Briefing:
 
 def brief(
     model: Model,
-    problem: Problem,
     plan: Plan,
     *,
     trained: Policy | None = None,
     comparison: Comparison | None = None,
 ) -> Briefing:
     """`trained` is the policy that made the plan, if it was an object."""
-    units, seed = trial.units_of(model), plan.seed
+    units, problem, seed = trial.units_of(model), plan.problem, plan.seed
     simulated, failure, reached = trial.stand_in(model, problem, plan.method, seed), None, None
     if comparison is None:
         own: list[str | Policy] = [simulated] if trained is None else [trained, simulated]
