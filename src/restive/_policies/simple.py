@@ -17,15 +17,21 @@ from restive._policies.selection import new_ranking
 from restive._solvers import indices
 
 
+def idling_fault(problem: Problem) -> str | None:
+    """Why never acting is only a baseline, or None if the problem allows it."""
+    if problem.spend == "exactly" and problem.budget:
+        return "does not spend the exact budget"
+    if problem.limits and problem.limits.longest_wait is not None:
+        return "breaks the longest wait"
+    return None
+
+
 class Idle(TablePolicy):
     """Never acts. As the baseline, it alone may ignore an exact budget or a longest wait."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        arms, notes = problem.arms, []
-        if problem.spend == "exactly" and problem.budget:
-            notes.append("Doing nothing does not spend the exact budget, so it is only a baseline.")
-        if problem.limits and problem.limits.longest_wait is not None:
-            notes.append("Doing nothing breaks the longest wait, so it is only a baseline.")
+        arms, fault = problem.arms, idling_fault(problem)
+        notes = [f"Doing nothing {fault}, so it is only a baseline."] if fault else []
         problem = problem.without_rules()
         nothing = np.zeros((arms.n_types, arms.n_actions, arms.n_states))
         super().__init__(problem, "idle", seed, nothing, notes)

@@ -13,7 +13,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._model.wording import listed
 from restive._policies.base import Policy
-from restive._policies.simple import Idle
+from restive._policies.simple import Idle, idling_fault
 from restive._solvers.optimum import joint_work
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.comparing.entrants import SETUP_SECONDS, Entrant, Entry, Policies
@@ -193,9 +193,7 @@ def _table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
 
 
 def _is_infeasible(problem: Problem, entrant: Entrant) -> bool:
-    must_act = problem.spend == "exactly" and problem.budget > 0
-    must_act |= problem.limits is not None and problem.limits.longest_wait is not None
-    return isinstance(entrant.actor, Idle) and must_act
+    return isinstance(entrant.actor, Idle) and idling_fault(problem) is not None
 
 
 def _policy_notes(

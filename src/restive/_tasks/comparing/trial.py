@@ -10,7 +10,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._model.arms import Arms
 from restive._model.problem import Problem
-from restive._policies.simple import Idle, Random
+from restive._policies.simple import Idle, Random, idling_fault
 from restive._simulation.simulate import simulate
 from restive._solvers.bound import bound_from, observed_form
 from restive._tasks.comparing import intervals
@@ -122,14 +122,11 @@ class Trial:
                 "draws of it, so the intervals include its uncertainty. The bound is for a policy "
                 "that knew which draw was true, so part of every gap is the cost of not knowing."
             )
-        if self.problem.spend == "exactly" and self.problem.budget:
+        if fault := idling_fault(self.problem):
+            notes.append(f"Idling {fault}, so it is the baseline but cannot be the best.")
+        if self.problem.limits and self.problem.limits.longest_wait is not None:
             notes.append(
-                "Idling does not spend the budget, so it is the baseline but cannot be the best."
-            )
-        elif self.problem.limits and self.problem.limits.longest_wait is not None:
-            notes.append(
-                "Idling breaks the longest wait, so it is the baseline but cannot be the best. "
-                "The bound leaves that rule out, so part of every gap is the rule's cost."
+                "The bound leaves the longest wait out, so part of every gap is that rule's cost."
             )
         if ceiling < self.idle - self._negligible:
             notes.append(
