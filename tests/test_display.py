@@ -85,6 +85,28 @@ def test_a_label_is_not_read_as_a_formula(results):
     )
 
 
+def test_long_labels_keep_their_ends_and_do_not_overlap():
+    long = " who has been enrolled for a good long while "
+    log = pl.read_csv(LOG).with_columns(
+        pl.col("state") + long + "now", unit=long + pl.col("unit"), region=pl.col("region") + long
+    )
+    worth = {state: rank for rank, state in enumerate(log["state"].drop_nulls().unique().sort())}
+    model = rs.fit(log.filter(pl.col("state").is_not_null()), rewards=worth, group="region")
+    plan = rs.plan(model, 2, method="whittle", spend="exactly")
+    first = plan.plot().axes[0].get_yticklabels()[0].get_text()
+    assert first.endswith(f"{plan.chosen[0][-4:]} ✓")
+    axes = model.plot().axes[1]
+    assert axes.get_title().endswith("Action (1)")
+    assert axes.get_xticklabels()[0].get_rotation() > 0
+
+
+def test_a_plot_says_what_it_leaves_off_and_counts_in_whole_numbers(results):
+    log = pl.read_csv(LOG).with_columns(last=pl.col("unit").str.slice(-1))
+    figure = rs.fit(log, rewards=dict.fromkeys(ODD, 0), group="last").plot()
+    assert figure.get_suptitle() == "These are the 4 largest of 10 groups."
+    assert not (results["runs"].plot().axes[0].get_xticks() % 1).any()
+
+
 def test_infinite_and_missing_indices_are_drawn():
     values = np.array([[np.inf, -1, 2], [np.nan] * 3])
     for wide in (values, np.tile(values, 4)):

@@ -30,11 +30,11 @@ def indices_view(values: Floats, indexable: Bools) -> View:
 
     def charts() -> list[Chart]:
         series = [Series(f"Type {kind}", row) for kind, row in enumerate(values[:_MOST_TYPES])]
-        title = f"First {_MOST_TYPES} of {types:,}" if types > _MOST_TYPES else ""
-        return by_state(title, "Index", [*map(str, range(states))], series)
+        return by_state("", "Index", [*map(str, range(states))], series)
 
     caption = f"Indices of {counted(types, 'type')} with up to {counted(states, 'state')}"
-    return View(caption, table, charts)
+    left_off = f"The first {_MOST_TYPES} of {types:,} types" if types > _MOST_TYPES else ""
+    return View(caption, table, charts, left_off=left_off)
 
 
 def runs_view(rewards: Floats, caption: str) -> View:

@@ -24,6 +24,8 @@ class View(NamedTuple):
     table: Callable[[], "pl.DataFrame"]
     charts: Callable[[], Sequence["Chart"]]
     notes: Sequence[str] = ()
+    left_off: str = ""
+    """What the charts do not show, if they cannot show everything."""
 
 
 class Displayed(ABC):
@@ -45,7 +47,8 @@ class Displayed(ABC):
         require("matplotlib", extra="plot", feature="Plotting")
         from restive._display.drawing import draw
 
-        return draw(self._view().charts())
+        view = self._view()
+        return draw(view.charts(), view.left_off)
 
     def _repr_html_(self) -> str:
         from restive._display.notebook import as_html

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from restive._display.charts import FEW_STATES, Bars, Chart, Lines, Moves
 from restive._display.figures import percent
 from restive._kernels.arrays import Floats
 from restive._model.wording import printable
 
-_LONGEST_LABEL = 40
+_LONGEST_LABEL, _LONGEST_TITLE = 24, 48
+# About so many characters fit side by side under a chart.
+_ROOM = 44
 
 
 class _Shown(Figure):
@@ -24,14 +27,16 @@ class _Shown(Figure):
         return image.getvalue()
 
 
-def draw(charts: Sequence[Chart]) -> Figure:
+def draw(charts: Sequence[Chart], heading: str) -> Figure:
     """A figure of its own, so that no window opens and pyplot's state is left alone."""
     columns = min(len(charts), 2)
     rows = math.ceil(len(charts) / columns)
     figure = _Shown(figsize=(1.5 + 5 * columns, 0.8 + 3.4 * rows), layout="constrained")
+    if heading:
+        figure.suptitle(heading)
     for place, chart in enumerate(charts, start=1):
         axes = figure.add_subplot(rows, columns, place)
-        axes.set_title(_plain(chart.title))
+        axes.set_title(_plain(chart.title, _LONGEST_TITLE))
         if isinstance(chart, Bars):
             _bars(axes, chart)
         elif isinstance(chart, Lines):
@@ -66,9 +71,11 @@ def _lines(axes: Axes, chart: Lines) -> None:
         drawn.append(line)
     if len(drawn) > 1:
         axes.legend(drawn, [_plain(series.name) for series in chart.series])
-    if chart.labels is not None:
+    if chart.labels is None:  # budgets, ranks and periods are whole
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    else:
         places, names = zip(*chart.marks(FEW_STATES), strict=True)
-        axes.set_xticks(places, [*map(_plain, names)])
+        _name_across(axes, places, [*map(_plain, names)])
     axes.set(xlabel=chart.along, ylabel=chart.measure)
 
 
@@ -77,7 +84,7 @@ def _moves(axes: Axes, chart: Moves) -> None:
     image = axes.imshow(chart.chances, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     places = range(0, size, math.ceil(size / FEW_STATES))
     names = [_plain(chart.labels[place]) for place in places]
-    axes.set_xticks(places, names)
+    _name_across(axes, places, names)
     axes.set_yticks(places, names)
     axes.set(xlabel="State next period", ylabel="State now")
     if size > FEW_STATES:
@@ -92,7 +99,15 @@ def _finite(values: Floats) -> Floats:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _plain(text: str) -> str:
+def _name_across(axes: Axes, places: Sequence[float], names: Sequence[str]) -> None:
+    if len(names) * max(map(len, names)) <= _ROOM:
+        axes.set_xticks(places, names)
+    else:
+        axes.set_xticks(places, names, rotation=30, ha="right", rotation_mode="anchor")
+
+
+def _plain(text: str, longest: int = _LONGEST_LABEL) -> str:
     """Matplotlib would read what lies between two dollar signs as a formula."""
-    short = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
-    return printable(short).replace("$", r"\$")
+    if len(text) > longest:  # ids and titles often differ only at their ends
+        text = f"{text[: longest // 2 - 1]}…{text[-longest // 2 :]}"
+    return printable(text).replace("$", r"\$")

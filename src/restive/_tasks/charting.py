@@ -22,6 +22,11 @@ def main_types(model: Model, most: int) -> tuple[Ints, int]:
     return np.sort(present[np.argsort(-sizes, kind="stable")[:most]]), len(present)
 
 
+def left_off(model: Model, shown: int, types: int) -> str:
+    kind = "groups" if model.cluster_of_type is None else "clusters"
+    return f"These are the {shown} largest of {types:,} {kind}." if shown < types else ""
+
+
 def type_names(model: Model, types: Ints) -> list[str]:
     """Each type's group and cluster, or nothing where the model has neither."""
     columns = group_columns(model, types)

@@ -50,9 +50,11 @@ def model_view(model: Model) -> View:
         counted(arms.n_actions, "action"),
         counted(0 if model.units is None else len(model.units.ids), "unit"),
     ]
+    shown, types = charting.main_types(model, _MOST_TYPES)
     return View(
         f"A model with {', '.join(sizes)}.",
         lambda: moves_table(model),
-        lambda: charting.moves_charts(model, charting.main_types(model, _MOST_TYPES)[0]),
+        lambda: charting.moves_charts(model, shown),
         model.notes,
+        charting.left_off(model, len(shown), types),
     )
