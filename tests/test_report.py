@@ -138,13 +138,14 @@ def test_rules_are_named_as_causes(calls):
     assert ["Not eligible", "7"] in page.rows["left-out"]
     resting = str((table["rule"] == "cooldown").sum())
     assert ["Resting after a recent action", resting] in page.rows["left-out"]
-    assert f"7 of {len(table)} got no action" in page.text["left-out"]
+    assert "every eligible unit got an action" in page.text["left-out"]
     assert "rests for 2 periods" in page.text["list"]
 
 
 def test_a_due_unit_and_budgets_that_the_rules_forbid(tmp_path):
     report = rs.report(typed(tmp_path), 2, rules=rs.Rules(longest_wait=1, waited=[0, 1, 0]))
     assert "Due" in Page(report.html).reasons()["b"]
+    assert "1 unit chosen for the longest wait" in Page(report.html).text[""]
     assert report.comparison.sweep["budget"].to_list() == [2, 3, 4]
 
 
@@ -159,16 +160,93 @@ def test_a_failed_simulation_leaves_the_list(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("action", "words"),
-    [(pl.col("action").shuffle(0), "cannot be told from zero"), (0, "never seen with")],
-    ids=["noise", "unseen"],
+    ("action", "options", "words"),
+    [
+        (pl.col("action").shuffle(0), {}, "no detectable effect of action “1”"),
+        (0, {}, "never shows what follows action “1”"),
+        (0, {"hidden_states": 2, "restarts": 1}, "never shows what follows action “1”"),
+    ],
+    ids=["noise", "unseen", "unseen and hidden"],
 )
-def test_a_doubtful_effect_heads_the_page(action, words):
-    model = rs.fit(pl.read_csv(LOG).with_columns(action=action), rewards=WORTH)
-    [note] = [each for each in model.notes if words in each]
-    top = page_of(model, 5, method="whittle").text[""]
-    assert f"caution. {note}" in top
+def test_a_doubtful_effect_heads_the_page_whatever_the_notes_say(action, options, words):
+    model = rs.fit(pl.read_csv(LOG).with_columns(action=action), rewards=WORTH, **options)
+    top = page_of(replace(model, notes=()), 5, method="whittle").text[""]
+    assert "caution" in top
+    assert words in top
     assert "forecasts a gain" not in top
+
+
+def test_doubt_about_an_action_that_the_list_does_not_use_leaves_the_forecast():
+    log = pl.read_csv(LOG).with_row_index()
+    is_sham = (pl.col("action") == 0) & (pl.col("index") % 7 == 0)
+    log = log.with_columns(action=pl.when(is_sham).then(2).otherwise("action"))
+    top = page_of(rs.fit(log, rewards=WORTH), 5, method="lagrangian").text[""]
+    assert "no detectable effect of action “2”" in top
+    assert "The model forecasts a gain." in top
+
+
+def test_an_action_with_a_reward_of_its_own_need_not_move_anyone():
+    log = pl.read_csv(LOG).with_columns(pl.col("action").shuffle(0))
+    top = page_of(rs.fit(log, rewards=WORTH, action_cost=-1), 5, method="whittle").text[""]
+    assert "caution" not in top
+    assert "The model forecasts a gain." in top
+
+
+def test_a_forecast_that_takes_the_fit_as_true_says_so():
+    model = rs.fit(LOG, rewards=WORTH, hidden_states=2, restarts=1)
+    assert "if its fit is right" in page_of(model, 10, method="whittle").text[""]
+
+
+def test_a_budget_that_must_be_spent_at_a_loss_is_not_called_good(tmp_path):
+    page = page_of(typed(tmp_path, action_cost=50), 2, spend="exactly", method="whittle")
+    assert "not expected to pay, but the whole budget must be spent" in page.text[""]
+    assert "with all 2 spent in every period" in page.text[""]
+    assert "from 2 to 3 is forecast to lower the gain by" in page.text[""]
+    assert "no way of choosing that spends the whole budget" in page.text["policies"]
+
+
+def test_one_more_unit_of_budget_is_valued_for_a_single_period(tmp_path):
+    still = [[1, 0], [0, 1]]
+    model = typed(tmp_path, transitions={"wait": still, "call": still}, action_cost=-2)
+    page = page_of(model, 2, method="whittle")
+    assert [row[-1] for row in page.rows["budget"][1:]] == ["", "2.00", "2.00", "0"]
+    assert "each period counts 0.95 times as much" in page.text[""]
+    assert "forecast to change nothing" in page_of(model, 3, method="whittle").text[""]
+
+
+def test_a_reason_is_not_a_rise_in_a_bad_state(tmp_path):
+    rows = {"wait": [[0.1, 0.8, 0.1]] * 3, "call": [[0.5, 0.1, 0.4]] * 3}
+    worth = {"ill": 0, "fair": 1, "well": 9}
+    model = typed(tmp_path, states=list(worth), rewards=worth, transitions=rows)
+    assert "“well” next period from 10% to 40%" in page_of(model, 3).reasons()["a"]
+
+
+def test_budgets_for_groups_are_named_in_ties_and_in_the_value_of_more(calls):
+    page = page_of(calls, 10, method="whittle", rules=rs.Rules(group_budgets={"north": 2}))
+    assert next(iter(page.reasons().values())).endswith("Drawn by lot among equals.")
+    assert "if the groups' budgets stay as they are" in page.text[""]
+
+
+def test_a_turn_for_everyone_is_promised_only_as_the_budget_allows(calls):
+    assert "at least 60 periods" in page_of(calls, 2, method="whittle").text["left-out"]
+    assert "longest wait" not in page_of(calls, 0, method="whittle").text["left-out"]
+
+
+def compared(folder, *options):
+    run("compare", MACHINES, "--budget=2", *options, "--report", folder / "page.html")
+    return Page((folder / "page.html").read_text("utf-8"))
+
+
+def test_a_baseline_does_not_speak_for_the_list(tmp_path):
+    page = compared(tmp_path, "--policies=random,idle", "--runs=4")
+    assert "There is no forecast" in page.text[""]
+    assert "this list" not in page.text["policies"]
+
+
+def test_a_comparisons_other_budgets_take_only_the_runs_that_a_report_can_afford(tmp_path):
+    page = compared(tmp_path, "--policy=whittle", "--runs=50")
+    assert "simulated 50 times" in page.text["policies"]
+    assert "simulated 10 times, with whittle" in page.text["budget"]
 
 
 def test_runs_that_end_before_actions_pay_are_not_called_a_loss(tmp_path):
@@ -273,5 +351,5 @@ def test_a_bad_path_is_refused_before_any_work(tmp_path, monkeypatch, options, m
 def test_rounding_never_claims_none_or_all():
     shares = (0, 1e-4, 0.004, 0.5, 0.999, 1, -0.2)
     assert [*map(percent, shares)] == ["0%", "<0.1%", "0.4%", "50%", ">99%", "100%", "-20%"]
-    values = (-0.0, -0.012345, 1234567.8, -np.inf, None)
-    assert [*map(amount, values)] == ["0", "-0.0123", "1,234,568", "-∞", ""]
+    values = (-0.0, -0.012345, 1234567.8, -2.34567e10, -np.inf, None)
+    assert [*map(amount, values)] == ["0", "-0.0123", "1,234,568", "-23.46 billion", "-∞", ""]

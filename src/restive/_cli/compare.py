@@ -1,6 +1,5 @@
 """The command `compare`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -108,20 +107,13 @@ def compare(
     output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
-    from restive._tasks.briefing.trial import with_nearby_budgets
     from restive._tasks.compare import compare as make_comparison
     from restive._tasks.problems import problem_for
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
-
-    def run(swept: list[int]) -> "Comparison":
-        return make_comparison(
-            problem, model, named, horizon, runs, seed, budgets=swept, draws=draws
-        )
-
-    made = run(budgets) if budgets or report is None else with_nearby_budgets(problem, run)
+    made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)
     if report is not None:  # before the table, whose reader may close the pipe
         from restive._report.report import report_on
         from restive._tasks.plan import plan
@@ -130,8 +122,6 @@ def compare(
             model, budget, discount=discount, spend=spend, costs=costs, rules=rules, seed=seed
         )
         output.save(report_on(model, listed, comparison=made))
-    if not budgets:  # any sweep was for the page alone
-        made = replace(made, sweep=None)
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)
     say(f"{made.summary}.")

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from restive._display.charts import FEW_STATES
 from restive._display.figures import amount, percent
 from restive._model.wording import counted, printable
-from restive._report import geometry, sentences
+from restive._report import answers, geometry, sentences
 from restive._tasks import charting
 from restive._tasks.briefing.briefing import Briefing
 from restive._tasks.briefing.dynamics import THIN
@@ -33,6 +33,7 @@ def _templates() -> Environment:
     )
     templates.filters.update(amount=amount, percent=percent, counted=counted, whole="{:,}".format)
     templates.globals.update(
+        answers=answers,
         charting=charting,
         geometry=geometry,
         say=sentences,

@@ -1,21 +1,17 @@
-"""The report's findings in plain words."""
+"""The report's units, policies and rules in plain words."""
 
-import re
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 from restive._display.figures import amount, percent, with_range
 from restive._model.wording import counted
 from restive._tasks.briefing.briefing import Briefing
+from restive._tasks.briefing.listing import VISIBLE_CHANGE
+from restive._tasks.briefing.trial import method_of, weighted_periods
+from restive._tasks.comparing.comparison import Comparison
 
 Row = Mapping[str, Any]
 
-# The notes that put the whole list in doubt.
-_GRAVE = re.compile(r"\b(told|tell\b.*) from zero|its effect is unknown")
-_VISIBLE_CHANGE = 0.005
-# Runs are too short if the periods after them hold more than this share of the weight.
-_CUT_OFF = 0.2
 
 CAUSES = {
     "budget": "Would gain from an action, but the budget goes to others",
@@ -42,10 +38,6 @@ _POLICIES = {
 }
 
 
-def warnings(briefing: Briefing) -> list[str]:
-    return [note for note in briefing.plan.notes if _GRAVE.search(note)]
-
-
 def reason(row: Row, is_hidden: bool) -> str:
     """Why a unit is on the list, or just off it."""
     if not row["chosen"]:
@@ -66,7 +58,7 @@ def reason(row: Row, is_hidden: bool) -> str:
 
 def _changes(row: Row) -> list[str]:
     changes = [f"earns {amount(row['earns'])} more this period"] if row["earns"] > 0 else []
-    if row["if_acted"] - row["if_idle"] >= _VISIBLE_CHANGE:
+    if row["if_acted"] - row["if_idle"] >= VISIBLE_CHANGE:
         before, after = percent(row["if_idle"]), percent(row["if_acted"])
         chance = f"the chance of state “{row['toward']}” next period"
         changes.append(f"lifts {chance} from {before} to {after}")
@@ -85,29 +77,12 @@ def _whereabouts(row: Row, is_hidden: bool) -> str:
 
 
 def policy(label: str) -> str:
-    return _POLICIES.get(_method(label), label)
+    return _POLICIES.get(method_of(label), label)
 
 
-def _method(label: str) -> str:
-    return label.removeprefix("auto (").removesuffix(")") if label.startswith("auto (") else label
-
-
-def row_of(briefing: Briefing, *methods: str) -> Row | None:
-    """The comparison's row for the first of `methods` that it has."""
-    if briefing.comparison is None:
-        return None
-    rows = {_method(row["policy"]): row for row in briefing.comparison.table.to_dicts()}
-    return next((rows[method] for method in methods if method in rows), None)
-
-
-def own_row(briefing: Briefing) -> Row | None:
-    """The row that speaks for the list: its method's, its stand-in's, or else the best."""
-    best = [] if briefing.comparison is None else [_method(briefing.comparison.best)]
-    return row_of(briefing, briefing.plan.method, briefing.simulated, *best)
-
-
-def stands_in(briefing: Briefing) -> bool:
-    return row_of(briefing, briefing.plan.method) is None
+def row_of(briefing: Briefing, method: str | None) -> Row | None:
+    rows = [] if briefing.comparison is None else briefing.comparison.table.to_dicts()
+    return next((row for row in rows if method_of(row["policy"]) == method), None)
 
 
 def estimate(row: Row, name: str) -> str:
@@ -119,54 +94,26 @@ def share(row: Row) -> str:
     return "" if row["share"] is None or row["share"] < 0 else percent(min(row["share"], 1))
 
 
-def commonest_state(briefing: Briefing) -> str:
-    state, listed = briefing.states.select("state", "listed").row(0)
-    if state is None or (count := len(briefing.plan.chosen)) == 1:
+def worth_of_one_more(row: Row, swept: Comparison) -> str:
+    """For a single period, so that it can be set against the cost of an action."""
+    if row["per_unit"] is None:
         return ""
-    part = f"All {count:,}" if listed == count else f"{listed:,} of the {count:,}"
-    now, then = ("is", "was") if listed == 1 else ("are", "were")
-    verb = f"{now} most likely" if briefing.model.arms.is_hidden else f"{then} last seen"
-    return f"{part} {verb} in state “{state}”."
+    if row["per_unit_low"] < 0 < row["per_unit_high"]:
+        return "unclear"
+    return amount(row["per_unit"] / weighted_periods(swept))
 
 
-def verdict(briefing: Briefing) -> tuple[str, str]:
-    """The answer to "is it working?", and the figures behind it."""
-    own, comparison = own_row(briefing), briefing.comparison
-    if own is None or comparison is None:
-        return "There is no forecast.", f"The simulation could not go on. {briefing.failure}"
-    span = f"Over the next {counted(comparison.horizon, 'period')}"
-    if own["gain_low"] == own["gain_high"] == 0:
-        return "No gain is forecast.", f"{span}, this does just as well as doing nothing."
-    figures = f"{span}, the forecast gain over doing nothing is {estimate(own, 'gain')}."
-    if own["gain_low"] <= 0 and comparison.discount**comparison.horizon > _CUT_OFF:
-        caveat = "The runs count what actions cost, but may end before those pay off."
-        return "No clear gain shows within these runs.", f"{figures} {caveat}"
-    if own["gain_high"] < 0:
-        return "It is forecast to do worse than doing nothing.", figures
-    if own["gain_low"] <= 0:
-        return "No clear gain is forecast.", f"{figures} That range includes zero."
-    if warnings(briefing):
-        return "The data do not show that it is.", f"{figures} See the warning above."
-    if own["share"] is not None:
-        figures += f" That is {share(own)} of the upper bound on any method's gain."
-    if (random := row_of(briefing, "random")) is not None:
-        figures += f" Choosing at random would bring {amount(random['gain'])}."
-    return "The model forecasts a gain.", figures
-
-
-def more_budget(briefing: Briefing) -> str | None:
-    """What the next budget up would buy."""
-    if briefing.comparison is None or (sweep := briefing.comparison.sweep) is None:
-        return None
-    for below, row in pairwise(sweep.to_dicts()):
-        if below["budget"] >= briefing.plan.budget:
-            step = f"Raising the budget from {below['budget']:,} to {row['budget']:,}"
-            if row["extra_low"] <= 0:
-                return f"{step} is forecast to bring no clear gain."
-            if row["extra_high"] < _VISIBLE_CHANGE * abs(below["gain"]):
-                return f"{step} is forecast to add next to nothing."
-            return f"{step} is forecast to add {estimate(row, 'extra')}."
-    return None
+def turns(briefing: Briefing) -> str:
+    """What it would take to reach everyone, where no rule sees to that."""
+    problem, coverage = briefing.problem, briefing.coverage
+    has_rule = problem.limits is not None and problem.limits.longest_wait is not None
+    if has_rule or not coverage.unreached or not (most := problem.budget // min(problem.costs[1:])):
+        return ""
+    periods = counted(-(-coverage.eligible // most), "period")
+    return (
+        "The list seeks the most gain in all, not equal turns. A rule on the longest wait would "
+        f"give each a turn, which takes at least {periods} at this budget."
+    )
 
 
 def rules(briefing: Briefing) -> list[str]:

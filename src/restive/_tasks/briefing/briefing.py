@@ -31,7 +31,8 @@ class Briefing:
         listed, runners_up: The head of the list and the first units off it, with their outlooks.
         states: The states that the list draws on.
         comparison: None if the runs failed, and `failure` then says why.
-        simulated: The method that stands for the plan's in the runs.
+        swept: The runs at other budgets, which may be `comparison` itself.
+        speaker: The method that stands for the plan's in `comparison`, if any can.
         types, types_indexed, types_mapped: How many groups or clusters there are, and how many
             of them `worth` and `moves` show.
     """
@@ -44,11 +45,13 @@ class Briefing:
     states: pl.DataFrame
     comparison: Comparison | None
     failure: str | None
-    simulated: str
+    swept: Comparison | None
+    speaker: str | None
     coverage: Coverage
     worth: dynamics.Worth
     moves: list[Moves]
     evidence: list[dynamics.Evidence]
+    doubts: list[dynamics.Doubt]
     types: int
     types_indexed: int
     types_mapped: int
@@ -63,14 +66,19 @@ def brief(
 ) -> Briefing:
     """`trained` is the policy that made the plan, if it was an object."""
     units, problem, seed = trial.units_of(model), plan.problem, plan.seed
-    simulated, failure, reached = trial.stand_in(model, problem, plan.method, seed), None, None
+    simulated = trial.stand_in(model, problem, plan.method, seed)
+    swept, failure, speaker, reached = comparison, None, None, None
     if comparison is None:
         own: list[str | Policy] = [simulated] if trained is None else [trained, simulated]
         try:
-            comparison = trial.against_baselines(model, problem, own, seed)
+            comparison = swept = trial.against_baselines(model, problem, own, seed)
         except InputError as error:  # this period's list holds, even if a later one cannot
             failure = str(error)
+    elif comparison.sweep is None:
+        method = trial.speaker(comparison, plan.method, simulated) or simulated
+        swept = trial.at_other_budgets(model, problem, method, comparison)
     if comparison is not None:
+        speaker = trial.speaker(comparison, plan.method, simulated)
         with contextlib.suppress(InputError):
             reached = trial.reached(model, problem, simulated, seed)
 
@@ -90,11 +98,13 @@ def brief(
         states=listing.by_state(standing),
         comparison=comparison,
         failure=failure,
-        simulated=simulated,
+        swept=swept,
+        speaker=speaker,
         coverage=coverage(standing, reached),
         worth=dynamics.worth(model, units, problem, indexed),
         moves=moves_charts(model, mapped),
         evidence=dynamics.evidence(model),
+        doubts=dynamics.doubts(model),
         types=types,
         types_indexed=len(indexed),
         types_mapped=len(mapped),

@@ -8,8 +8,10 @@ from restive._kernels.arrays import Bools
 
 
 class Coverage(NamedTuple):
+    grounds: dict[str, int]
+    """How many units are on the list for each cause, the commonest first."""
     causes: dict[str, int]
-    """How many units are off the list for each cause, the commonest first."""
+    """Likewise for those off it."""
     groups: pl.DataFrame
     """group, units, listed, and the shares now, never_acted and unreached; least served first."""
     waiting: pl.DataFrame
@@ -17,14 +19,18 @@ class Coverage(NamedTuple):
     never_acted: int | None
     """The units with no action in the log, if there was a log."""
     unreached: int | None
-    """The units with no action in a simulated run, if there was one."""
+    """The eligible units with no action in a simulated run, if there was one."""
+    eligible: int
 
 
 def coverage(standing: pl.DataFrame, reached: Bools | None) -> Coverage:
     missed = None if reached is None else pl.Series(~reached[standing["arm"].to_numpy()])
-    standing = standing.with_columns(unreached=pl.lit(missed, pl.Boolean))
+    is_eligible = pl.col("cause") != "ineligible"
+    standing = standing.with_columns(
+        unreached=pl.when(is_eligible).then(pl.lit(missed, pl.Boolean))
+    )
+    eligible = standing.filter(is_eligible)
     off = standing.filter(~pl.col("chosen"))
-    causes = off.group_by("cause", maintain_order=True).len()
     groups = pl.DataFrame()
     if "group" in standing.columns:
         groups = (
@@ -37,13 +43,21 @@ def coverage(standing: pl.DataFrame, reached: Bools | None) -> Coverage:
             )
             .sort("now", "units", "group", descending=[False, True, False])
         )
-    waiting = off.filter(pl.col("waited") > 0, pl.col("cause") != "ineligible")
+    waiting = off.filter(pl.col("waited") > 0, is_eligible)
     return Coverage(
-        dict(causes.sort("len", descending=True, maintain_order=True).iter_rows()),
+        _causes(standing.filter("chosen")),
+        _causes(off),
         groups,
         waiting.sort("waited", descending=True, maintain_order=True),
-        *(_count(standing[name]) for name in ("never_acted", "unreached")),
+        _count(standing["never_acted"]),
+        _count(eligible["unreached"]) if len(eligible) else None,
+        len(eligible),
     )
+
+
+def _causes(units: pl.DataFrame) -> dict[str, int]:
+    counts = units.group_by("cause", maintain_order=True).len()
+    return dict(counts.sort("len", descending=True, maintain_order=True).iter_rows())
 
 
 def _count(flags: pl.Series) -> int | None:

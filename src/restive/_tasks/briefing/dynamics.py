@@ -17,6 +17,7 @@ from restive._tasks.expectation import expected_counts
 from restive._tasks.indexing import index_table
 from restive._tasks.model import Model, Units
 from restive._tasks.tables import without_unit_types
+from restive._tasks.uncertainty.evidence import why_certain
 
 THIN = 10
 
@@ -37,6 +38,14 @@ class Evidence(NamedTuple):
     steps: int
     from_gaps: int
     thin: int
+
+
+class Doubt(NamedTuple):
+    """An action that the log does not vouch for."""
+
+    action: str
+    effect: tuple[float, float, float] | None
+    """The estimate and the ends of its interval. None if the action was never seen."""
 
 
 def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
@@ -86,12 +95,35 @@ def _gains(model: Model, units: Units, problem: Problem) -> Floats:
 
 
 def evidence(model: Model) -> list[Evidence]:
-    if model.counts is None:
+    if (steps := _steps(model)) is None:
         return []
+    return [
+        Evidence(action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < THIN).sum()))
+        for a, (n, m) in enumerate(zip(*steps, strict=True))
+    ]
+
+
+def doubts(model: Model) -> list[Doubt]:
+    if (steps := _steps(model)) is None:
+        return []
+    arms, found = model.arms, []
+    effects = [] if why_certain(model) else model.effects().to_dicts()
+    undetected = {row["action"]: row for row in effects if not row["detected"]}
+    for action, label in enumerate(arms.action_labels):
+        if not steps[:, action].any():
+            found.append(Doubt(label, None))
+        # An action with a reward of its own need not move anyone to be worth taking.
+        elif label in undetected and (arms.rewards[:, action] <= arms.rewards[:, 0]).all():
+            row = undetected[label]
+            found.append(Doubt(label, (row["effect"], row["effect_low"], row["effect_high"])))
+    return found
+
+
+def _steps(model: Model) -> Floats | None:
+    """[2,A,S], the steps seen and those inferred from gaps."""
+    if model.counts is None:
+        return None
     groups = len(model.group_labels)  # their counts include those of their units and clusters
     seen = model.counts[:groups].sum(axis=(0, 3))
     gaps = 0 * seen if model.gap_counts is None else model.gap_counts[:groups].sum(axis=(0, 3))
-    return [
-        Evidence(action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < THIN).sum()))
-        for a, (n, m) in enumerate(zip(seen, gaps, strict=True))
-    ]
+    return np.stack([seen, gaps])

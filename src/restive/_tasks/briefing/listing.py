@@ -9,6 +9,8 @@ from restive._tasks.model import Model, Units
 from restive._tasks.plan import Plan
 from restive._tasks.tables import labelled
 
+VISIBLE_CHANGE = 0.005
+
 
 def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     """The plan's table, with each unit's `arm`, its wait, and the `cause` that settled it.
@@ -37,6 +39,9 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     state = table["state"]
     if units.beliefs is not None:
         state = labelled(model.arms.state_labels, units.beliefs.argmax(axis=1)[arm])
+    drawn, drawn_in_group = (score == edge) & (pl.col("cause") == "tied").any(), pl.lit(False)
+    if "group" in table.columns:
+        drawn_in_group = (pl.col("cause") == "group budget").any().over("group", "score")
     is_new = None if units.acted_before is None else pl.Series(~units.acted_before[arm])
     return table.with_columns(
         arm=arm,
@@ -46,13 +51,14 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
         stale=units.periods_since_seen[arm] > 0,
         waited=pl.lit(None, pl.Int64) if units.waited is None else units.waited[arm],
         never_acted=pl.lit(is_new, pl.Boolean),
-    ).with_columns(by_lot=chosen & (score == edge) & (pl.col("cause") == "tied").any())
+    ).with_columns(by_lot=chosen & (drawn | drawn_in_group))
 
 
 def with_outlooks(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFrame:
     """`rows` of `standings`, with what acting changes for each.
 
-    `toward` is the state whose chance next period rises most, from `if_idle` to `if_acted`.
+    `toward` is the state whose chance next period rises most, from `if_idle` to `if_acted`. A
+    state that is worth less than idling leads to is no reason to act, so it is the last resort.
     `earns` is the change in this period's reward, and `sure` the chance of the likeliest state.
     """
     arms, arm = model.arms, rows["arm"].to_numpy()
@@ -65,7 +71,9 @@ def with_outlooks(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFram
         idle[row], acted[row] = (
             belief[held] @ arms.transitions[kind, a, held] for a in (0, action)
         )
-    toward, each = (acted - idle).argmax(axis=1), np.arange(len(rows))
+    rise, worth = acted - idle, arms.rewards[types, 0]
+    is_welcome = (worth >= (idle * worth).sum(axis=1, keepdims=True)) & (rise >= VISIBLE_CHANGE)
+    toward, each = (rise + is_welcome).argmax(axis=1), np.arange(len(rows))
     return rows.with_columns(
         toward=labelled(arms.state_labels, toward),
         if_idle=idle[each, toward],

@@ -17,6 +17,7 @@ from restive._tasks.compare import compare
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.comparing.entrants import Entry
 from restive._tasks.comparing.starts import starts_of
+from restive._tasks.deciding import METHODS
 from restive._tasks.model import Model, Units
 
 _log = logging.getLogger("restive")
@@ -66,6 +67,17 @@ def stand_in(model: Model, problem: Problem, method: str, seed: int) -> str:
     return registry.policy("auto", problem, seed, start=start, seconds=seconds).name
 
 
+def method_of(label: str) -> str:
+    return label.removeprefix("auto (").removesuffix(")") if label.startswith("auto (") else label
+
+
+def speaker(comparison: Comparison, *preferred: str) -> str | None:
+    """The compared method that speaks for the list: one of `preferred`, or the best planner."""
+    ranked = [*map(method_of, comparison.table["policy"])]
+    planners = [method for method in ranked if method in METHODS and method not in _BASELINES]
+    return next((method for method in (*preferred, *planners) if method in ranked), None)
+
+
 def against_baselines(
     model: Model, problem: Problem, own: Sequence[str | Policy], seed: int
 ) -> Comparison:
@@ -73,12 +85,31 @@ def against_baselines(
     others = [registry.policy(name, problem, seed) for name in _BASELINES if name not in own]
     policies: list[str | Policy] = [*own, *others, "idle"]
     size = trial_size(problem)
-    return with_nearby_budgets(
+    return _with_nearby_budgets(
         problem, lambda budgets: compare(problem, model, policies, *size, seed, budgets=budgets)
     )
 
 
-def with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison]) -> Comparison:
+def at_other_budgets(model: Model, problem: Problem, method: str, made: Comparison) -> Comparison:
+    """The sweep that a user's comparison lacks, in no more runs than a report can afford."""
+    method = stand_in(model, problem, method, made.seed)
+    horizon, runs = trial_size(problem)
+    size = made.horizon, min(max(runs * horizon // made.horizon, _RUNS_OF_MANY_BELIEFS), made.runs)
+
+    def run(budgets: list[int]) -> Comparison:
+        if not budgets:
+            return made
+        return compare(problem, model, method, *size, made.seed, budgets=budgets, draws=made.draws)
+
+    return _with_nearby_budgets(problem, run)
+
+
+def weighted_periods(comparison: Comparison) -> float:
+    """What 1 in every period of a run adds up to."""
+    return float(np.sum(comparison.discount ** np.arange(comparison.horizon)))
+
+
+def _with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison]) -> Comparison:
     """Call `run` with budgets around the problem's, or with none if those cannot be simulated."""
     budget = problem.budget
     is_costly = problem.arms.n_types * _SHORTEST > _BOUND_WORK or _has_many_beliefs(problem)
