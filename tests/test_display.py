@@ -42,6 +42,12 @@ def test_frames_agree_without_pyarrow_and_notebooks_show_their_head(results, nam
     assert "script" not in page.tags
 
 
+def test_a_model_prints_as_its_sizes_and_notes(results):
+    caption, *notes = repr(results["model"]).splitlines()
+    assert caption == "A model with 2 groups, 3 states, 2 actions, 120 units."
+    assert notes == [f"Note: {note}" for note in results["model"].notes]
+
+
 def test_arrays_become_long_tables(results):
     rewards = results["runs"].to_pandas().pivot(index="run", columns="period", values="reward")
     assert np.array_equal(rewards, results["runs"].rewards)

@@ -50,6 +50,10 @@ class Displayed(ABC):
         view = self._view()
         return draw(view.charts(), view.left_off)
 
+    def __repr__(self) -> str:
+        view = self._view()
+        return "\n".join((view.caption, *(f"Note: {note}" for note in view.notes)))
+
     def _repr_html_(self) -> str:
         from restive._display.notebook import as_html
 

@@ -58,7 +58,7 @@ class Units:
         return arms.type_of if self.group is None else self.group
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model(Displayed):
     """Arms with their units, as `fit` and `load` return them.
 
