@@ -269,6 +269,29 @@ def test_the_models_uncertainty_reaches_the_page(calls):
     assert indices.count('class="range"') == 6
 
 
+def test_equals_tie_even_if_a_dearer_action_would_score_more(tmp_path):
+    rows = {
+        "wait": [[0.9, 0.1], [0.2, 0.8]],
+        "call": [[0.4, 0.6], [0.2, 0.8]],
+        "visit": [[0.3, 0.7], [0.2, 0.8]],
+    }
+    model = typed(
+        tmp_path, actions=list(rows), transitions=rows, units=dict.fromkeys("abcd", "ill")
+    )
+    report = rs.report(model, 3, costs={"visit": 3}, method="lagrangian")
+    first, *_, last = Page(report.html).reasons().values()
+    assert "Drawn by lot" in first
+    assert "lost the draw" in last
+    indices = report.html.partition('id="indices"')[2].partition("</section>")[0]
+    assert indices.count('width="100.0%"') == 1  # the two actions share a scale
+    beyond = page_of(model, 1, costs={"visit": 3}, method="lagrangian")
+    assert beyond.rows["indices"][-1] == ["None can be given."]
+
+
+def test_a_typed_model_has_no_log_to_cite():
+    assert "log" not in page_of(rs.load(MACHINES), 2, method="whittle").text["left-out"]
+
+
 def test_several_actions(tmp_path):
     rows = {
         "wait": [[0.9, 0.1], [0.2, 0.8]],

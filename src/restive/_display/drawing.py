@@ -14,7 +14,7 @@ from restive._display.figures import percent
 from restive._kernels.arrays import Floats
 from restive._model.wording import printable
 
-_LONGEST_LABEL, _LONGEST_TITLE = 24, 48
+_LONGEST_LABEL, _LONGEST_TITLE = 24, 36
 # About so many characters fit side by side under a chart.
 _ROOM = 44
 
@@ -36,7 +36,7 @@ def draw(charts: Sequence[Chart], heading: str) -> Figure:
         figure.suptitle(heading)
     for place, chart in enumerate(charts, start=1):
         axes = figure.add_subplot(rows, columns, place)
-        axes.set_title(_plain(chart.title, _LONGEST_TITLE))
+        axes.set_title(_plain(chart.title, _LONGEST_TITLE), fontsize="medium")
         if isinstance(chart, Bars):
             _bars(axes, chart)
         elif isinstance(chart, Lines):

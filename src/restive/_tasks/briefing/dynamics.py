@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._display import charts
-from restive._display.charts import Chart, Series
+from restive._display.charts import Bars, Chart, Series
 from restive._kernels.arrays import Floats, Ints
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._policies.lagrangian import Counts, lagrangian
-from restive._solvers.relaxation import own_states
 from restive._tasks.charting import action_name, type_names
 from restive._tasks.expectation import expected_counts
 from restive._tasks.indexing import index_table
@@ -69,6 +68,9 @@ def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
         title = action_name(model, action) if arms.n_actions > 2 else ""
         measure = "Index" if is_index else "Gain from acting"
         drawn += charts.by_state(title, measure, arms.state_labels, series)
+    if bars := [chart for chart in drawn if isinstance(chart, Bars)]:
+        span = charts.extent([chart.series for chart in bars])  # one scale for all the actions
+        drawn = [replace(chart, span=span) for chart in bars]
     return Worth(is_index, len(values) > 1, drawn, notes)
 
 
@@ -91,7 +93,10 @@ def _gains(model: Model, units: Units, problem: Problem) -> Floats:
         counts = np.zeros((arms.n_types, arms.n_states))
         np.add.at(counts, arms.type_of, units.beliefs)
     gains = lagrangian(replace(problem, arms=arms, rules=None), 0, start=Counts(counts)).advantages
-    return np.where(own_states(arms)[:, np.newaxis], gains[:, 1:], np.nan)
+    # The policy gives an action that can never be afforded the gains of one that can.
+    is_valued = np.array(problem.costs[1:]) <= max(problem.budget, min(problem.costs[1:]))
+    is_shown = arms.has_state[:, np.newaxis] & is_valued[:, np.newaxis]
+    return np.where(is_shown, gains[:, 1:], np.nan)
 
 
 def evidence(model: Model) -> list[Evidence]:

@@ -30,7 +30,7 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
         .then(pl.when(score > 0).then(pl.lit("pays")).otherwise(pl.lit("filler")))
         .when(score.is_null())
         .then(pl.lit("unknown"))
-        .when(score == edge)
+        .when((score == edge) | (chosen & rule.is_null()).any().over("twins"))
         .then(pl.lit("tied"))
         .when(score > 0)
         .then(pl.lit("budget"))
@@ -39,10 +39,13 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     state = table["state"]
     if units.beliefs is not None:
         state = labelled(model.arms.state_labels, units.beliefs.argmax(axis=1)[arm])
-    drawn, drawn_in_group = (score == edge) & (pl.col("cause") == "tied").any(), pl.lit(False)
+    lost = pl.col("cause") == "tied"
+    drawn = ((score == edge) & lost.any()) | lost.any().over("twins")
     if "group" in table.columns:
-        drawn_in_group = (pl.col("cause") == "group budget").any().over("group", "score")
-    is_new = None if units.acted_before is None else pl.Series(~units.acted_before[arm])
+        drawn |= (pl.col("cause") == "group budget").any().over("group", "score")
+    acted = None if model.counts is None else units.acted_before  # a typed model has no log
+    is_new = None if acted is None else pl.Series(~acted[arm])
+    table = table.with_columns(twins=_twins(model, units)[arm])
     return table.with_columns(
         arm=arm,
         chosen=chosen,
@@ -51,7 +54,20 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
         stale=units.periods_since_seen[arm] > 0,
         waited=pl.lit(None, pl.Int64) if units.waited is None else units.waited[arm],
         never_acted=pl.lit(is_new, pl.Boolean),
-    ).with_columns(by_lot=chosen & (drawn | drawn_in_group))
+    ).with_columns(by_lot=chosen & drawn)
+
+
+def _twins(model: Model, units: Units) -> Ints:
+    """[N], a number shared by units that the model cannot tell apart.
+
+    Their scores need not match: one off the list is scored by its best action, whatever it costs.
+    """
+    alone = np.arange(model.arms.n_arms)
+    if units.beliefs is not None:
+        return alone
+    apart = np.where(np.isin(alone, units.actions_since_seen[:, 0]), alone, -1)
+    facts = model.arms.type_of, units.last_state, units.periods_since_seen, apart
+    return np.unique(np.column_stack(facts), axis=0, return_inverse=True)[1].ravel()
 
 
 def with_outlooks(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFrame:
