@@ -42,11 +42,11 @@ def report_gaps(path: Path) -> None:
 def report_pooling() -> None:
     print("\n| Units | Number | Default | One model | Raw counts | True models |")
     print("|---|--:|--:|--:|--:|--:|")
-    for name in ("alike", "slight", "scattered", "kinds", "levels"):
+    for world in unit_worlds.WORLDS:
         for units in (100, 1000):
-            each = [unit_worlds.earnings(getattr(unit_worlds, name), units, s) for s in range(20)]
+            each = [unit_worlds.earnings(world, units, seed) for seed in range(1000, 1040)]
             means = " | ".join(f"{mean:.1f}" for mean in np.mean(each, axis=0))
-            print(f"| `{name}` | {units:,} | {means} |")
+            print(f"| `{world.__name__}` | {units:,} | {means} |")
 
 
 def report_speed(rows: int, groups: int, path: Path) -> None:

@@ -10,21 +10,23 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import doubt_worlds as doubts
 import unit_worlds
 
-WORLDS = ("alike", "slight", "scattered", "kinds", "levels")
-CASES = [(name, units, {}) for units in (1000, 100) for name in WORLDS]
-CASES.append(("kinds", 1000, {"clusters": 3}))
+# These seeds played no part in choosing the fit's priors.
+FIRST_SEED = 1000
+CASES = [(world, units, {}) for units in (100, 1000, 10_000) for world in unit_worlds.WORLDS]
+CASES.append((unit_worlds.kinds, 1000, {"clusters": 3}))
 
 
-def report(measure, alter, programmes: int, *headings: str) -> None:
-    table("Units", "Number", *headings, "Gain", "Gain, model taken as true")
-    for name, units, options in CASES:
-        world = alter(getattr(unit_worlds, name))
-        found = [measure(world, units, seed, **options) for seed in range(programmes)]
-        label = ", ".join([f"`{name}`", *(f"`{key}={value}`" for key, value in options.items())])
-        row(label, f"{units:,}", *(f"{share:.0%}" for share in np.mean(found, axis=0)))
+def report(programmes: int) -> None:
+    headings = "Effect", "Indices", "Gain", "No effect: said so", "No effect: gain holds zero"
+    table("Units", "Number", *headings)
+    for world, units, options in CASES:
+        seeds = range(FIRST_SEED, FIRST_SEED + programmes // (5 if units > 1000 else 1))
+        inert = doubts.without_effect(world)
+        held = [doubts.coverage(world, units, seed, **options)[:3] for seed in seeds]
+        said = [doubts.sees_nothing(inert, units, seed, **options)[:2] for seed in seeds]
+        label = ", ".join([f"`{world.__name__}`", *(f"`{k}={v}`" for k, v in options.items())])
+        row(label, f"{units:,}", *(f"{share:.0%}" for share in np.hstack([held, said]).mean(0)))
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 100
-    report(doubts.coverage, lambda world: world, count, "Effect", "Units' indices")
-    report(doubts.sees_nothing, doubts.without_effect, count, "No detectable effect")
+    report(int(sys.argv[1]) if len(sys.argv) > 1 else 100)

@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+from fit_worlds import smoothed
 from scipy import stats
 from unit_worlds import REWARDS, programme
 
@@ -49,12 +50,19 @@ def gain_intervals(model, seed):
     return policy, intervals
 
 
+def typical(model, truth):
+    """Each unit with the mean true rows of its type, which is what a cluster's interval is for."""
+    sums = np.zeros(model.arms.transitions.shape)
+    np.add.at(sums, model.arms.type_of, truth.transitions)
+    return rs.Arms(smoothed(sums[model.arms.type_of], 0), truth.rewards)
+
+
 def coverage(world, units, seed, **options):
     """For the effect, the units' indices, and the gain with and without uncertainty."""
     model, truth, effect = fitted(world, units, seed, **options)
     _, _, _, low, high, _ = model.effects().row(0)
     lows, highs = (end[model.arms.type_of] for end in model.index_intervals(draws=59, seed=seed))
-    indices = rs.whittle(truth).values
+    indices = rs.whittle(typical(model, truth) if "clusters" in options else truth).values
     held = ((lows <= indices) & (indices <= highs))[~np.isnan(indices)].mean()
     policy, intervals = gain_intervals(model, seed)
     real = rs.Problem(truth, policy.problem.budget)

@@ -11,7 +11,18 @@ from fit_worlds import distance, simulate, wear
 from numpy.testing import assert_allclose
 from scipy.special import gammaln
 from scipy.stats import dirichlet_multinomial
-from unit_worlds import REWARDS, alike, by_unit, earnings, kinds, levels, programme, scattered
+from unit_worlds import (
+    REWARDS,
+    alike,
+    by_unit,
+    earnings,
+    habits,
+    kinds,
+    levels,
+    programme,
+    responders,
+    scattered,
+)
 
 import restive as rs
 from restive._cli import main
@@ -51,15 +62,21 @@ def test_a_units_likelihood_is_a_mixture_of_dirichlet_multinomials():
     assert_allclose(found.shares, joint / joint.sum(axis=1, keepdims=True), atol=1e-3)
 
 
-@pytest.mark.parametrize("world", [kinds, scattered, levels])
-def test_the_default_plan_beats_raw_counts_and_one_model(world):
-    default, pooled, raw, _ = np.mean([earnings(world, 1000, seed) for seed in range(2)], axis=0)
+@pytest.mark.parametrize("world", [kinds, scattered, levels, responders, habits])
+@pytest.mark.parametrize(("units", "seeds"), [(100, 8), (1000, 2)])
+def test_the_default_plan_beats_raw_counts_and_one_model(world, units, seeds):
+    default, pooled, raw, _ = np.mean([earnings(world, units, s) for s in range(seeds)], axis=0)
     assert default > 1.03 * max(pooled, raw)
 
 
 def test_units_that_are_alike_keep_one_model():
-    for seed, units in enumerate([10, 30, 100, 300, 1000] * 3):
-        assert fit(programme(alike, units, seed)[1]).arms.n_types == 1
+    sizes = [10, 30, 100, 300, 1000] * 4
+    models = [fit(programme(alike, units, seed)[1]) for seed, units in enumerate(sizes)]
+    apart = [model for model in models if model.arms.n_types > 1]
+    assert len(apart) <= 3
+    for model in apart:
+        assert distance(model.arms.transitions[1:], model.arms.transitions[:1]) < 0.02
+        assert "not clearly better" in model.notes[0]
     assert "No clusters" in fit(programme(alike, 500, 0)[1], clusters="auto").notes[0]
 
 

@@ -43,6 +43,37 @@ def levels(rng, units):
     return lifted(CENTRE, rng.normal(0, 0.6, (units, 1)).repeat(2, axis=1))
 
 
+def responders(rng, units):
+    """Units fare differently, and apart from that each feels the action by its own amount."""
+    level = rng.normal(0, 0.4, units)
+    return lifted(CENTRE, np.stack([level, level + rng.normal(0, 0.5, units)], axis=1))
+
+
+def settled(rng, units):
+    """Some units seldom change, and the action adds its own chance of a step up to each."""
+    stays = rng.beta(1, 2, (units, 1, 1))
+    idle = stays * np.eye(3) + (1 - stays) * smoothed(
+        rng.gamma(15 * CENTRE[0], size=(units, 3, 3)), 1e-3
+    )
+    lift = rng.uniform(0, 0.4, (units, 1, 1))
+    return np.stack([idle, (1 - lift) * idle + lift * np.eye(3)[[1, 2, 2]]], axis=1)
+
+
+def habits(rng, units):
+    """Every idle row varies on its own, and the action tilts all alike."""
+    idle = scattered(rng, units, 8)[:, :1]
+    return smoothed(idle * CENTRE / CENTRE[0], 0)
+
+
+def rescued(rng, units):
+    """Units differ when idle, but all do equally well under the action."""
+    level = np.stack([rng.normal(0, 0.4, units), np.zeros(units)], axis=1)
+    return np.stack([lifted(scattered(rng, units, 15), level)[:, 0], alike(rng, units)[:, 1]], 1)
+
+
+WORLDS = (alike, slight, scattered, kinds, levels, responders, settled, habits, rescued)
+
+
 def programme(world, units, seed, chance=0.15):
     """The true models, and a log with 20 observations of each."""
     rng = np.random.default_rng(seed)

@@ -19,6 +19,8 @@ def check_consistent(model: Model) -> None:
                 f"model.{name} has shape {array.shape}, but the transitions have shape "
                 f"{arms.transitions.shape}. Give the {name} of these arms, or None."
             )
+    if model.population is not None and not model.population.suits(arms.transitions):
+        raise InputError("model.population is not that of these arms. Give their own, or None.")
     if units is None:
         return
     for name in (

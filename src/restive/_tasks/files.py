@@ -16,6 +16,7 @@ from restive._policies.base import Policy
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
 from restive._tasks.arms_files import arms_archive, restore_arms
 from restive._tasks.consistency import check_consistent
+from restive._tasks.estimation.population import Population
 from restive._tasks.model import MODEL_ARRAYS, Model, Units
 from restive._tasks.model_json import parse_model
 from restive._tasks.writing import write_whole
@@ -28,6 +29,7 @@ Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
 _UNIT_TEXTS = ("ids", "last_seen")
+_POPULATION = "population_"
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
 
@@ -110,6 +112,8 @@ def _model_archive(model: Model) -> Archive:
         archive.details["log_likelihood"] = model.log_likelihood
     fitted = {name: getattr(model, name) for name in MODEL_ARRAYS}
     archive.arrays |= {name: array for name, array in fitted.items() if array is not None}
+    if model.population is not None:
+        archive.arrays |= {_POPULATION + name: a for name, a in vars(model.population).items()}
     if (units := model.units) is not None:
         archive.arrays |= {name: getattr(units, name) for name in _UNIT_ARRAYS}
         optional = {name: getattr(units, name) for name in _OPTIONAL_UNIT_ARRAYS}
@@ -175,6 +179,12 @@ def _restore_model(archive: Archive) -> Model:
     notes = tuple(map(str, archive.details["notes"]))
     outcome: dict[str, Any] = {n: archive.details.get(n) for n in ("converged", "log_likelihood")}
     outcome |= {name: archive.arrays.get(name) for name in MODEL_ARRAYS}
+    parts = {
+        name.removeprefix(_POPULATION): array
+        for name, array in archive.arrays.items()
+        if name.startswith(_POPULATION)
+    }
+    outcome["population"] = Population(**parts) if parts else None
     model = Model(restore_arms(archive), units, notes=notes, **outcome)
     check_consistent(model)
     return model

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from restive._kernels.arrays import Bools, Floats
-from restive._model.arms import Arms
+from restive._kernels.arrays import Floats
 from restive._model.errors import InputError
 from restive._model.wording import counted
 from restive._tasks.estimation.rewards import estimate_rewards
@@ -38,15 +37,6 @@ def fit_history(
         rewards, notes = estimate_rewards(log, log.reward)
     model = fit_observed(certain, options, _for_histories(rewards, guessed), costs)
 
-    assert guessed.possible is not None
-    arms = Arms(
-        _confined(model.arms.transitions, guessed.possible),
-        model.arms.rewards,
-        type_of=model.arms.type_of,
-        state_labels=model.arms.state_labels,
-        action_labels=model.arms.action_labels,
-        type_labels=model.arms.type_labels,
-    )
     units, unit_notes = read_units(guessed)
     assert model.units is not None
     units = replace(units, group=model.units.group, group_labels=model.units.group_labels)
@@ -58,7 +48,7 @@ def fit_history(
             "state was taken to be like the one before it, or like the unit's first."
         )
     kept = [note for note in model.notes if note not in stale]
-    return replace(model, arms=arms, units=units, notes=(*kept, *notes, *unit_notes))
+    return replace(model, units=units, notes=(*kept, *notes, *unit_notes))
 
 
 def _for_histories(rewards: Floats, log: Log) -> Amounts:
@@ -76,13 +66,3 @@ def _for_histories(rewards: Floats, log: Log) -> Amounts:
     return Amounts(
         Table("rewards", pl.DataFrame(), {}, "row", range(len(values))), keys, values, "reward"
     )
-
-
-def _confined(transitions: Floats, possible: Bools) -> Floats:
-    """Each row, given that the move is possible. Borrowing ignores how histories overlap."""
-    rows = transitions * possible
-    # With nothing left of a row, the unit stays in its latest plain state.
-    every, plain = np.arange(len(possible)), int(possible[0].sum())
-    stay = possible & (every % plain == every[:, np.newaxis] % plain)
-    rows = np.where(rows.any(axis=-1, keepdims=True), rows, stay)
-    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))

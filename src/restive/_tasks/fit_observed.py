@@ -69,6 +69,8 @@ def fit_observed(
     counts = steps.counts if filled is None else steps.counts + filled
     step_notes = [*steps.notes, *gap_notes, *_evidence_notes(log, counts)]
     estimate = estimate_transitions(counts, log.scale)
+    if log.possible is not None:
+        estimate = estimate._replace(transitions=_confined(estimate.transitions, log.possible))
     step_notes += _dead_end_notes(log, estimate.closed)
     units, unit_notes = read_units(log)
     arms = Arms(
@@ -80,7 +82,7 @@ def fit_observed(
         type_labels=log.groups.names if log.groups else ["all"],
     )
     differences, pooling_notes = find_differences(
-        log, steps, estimate, arms.type_of, options.pooling, options.clusters
+        log, steps, estimate, arms.rewards, arms.type_of, (options.pooling, options.clusters)
     )
     notes = (*log.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
     weights = frozen(estimate.weights)
@@ -124,6 +126,7 @@ def _with_differences(model: Model, units: Units, found: Differences) -> Model:
         weights=joined(model.weights, found.weights),
         group_of_type=group_of_type,
         cluster_of_type=cluster_of_type,
+        population=found.population,
     )
 
 
@@ -179,3 +182,13 @@ def _dead_end_notes(log: Log, closed: Bools) -> list[str]:
         for action, states in zip(log.actions.names, map(np.flatnonzero, closed), strict=True)
         if len(states)
     ]
+
+
+def _confined(transitions: Floats, possible: Bools) -> Floats:
+    """Each row, given that the move is possible. Borrowing ignores how histories overlap."""
+    rows = transitions * possible
+    # With nothing left of a row, the unit stays in its latest plain state.
+    every, plain = np.arange(len(possible)), int(possible[0].sum())
+    stay = possible & (every % plain == every[:, np.newaxis] % plain)
+    rows = np.where(rows.any(axis=-1, keepdims=True), rows, stay)
+    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))

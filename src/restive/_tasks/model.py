@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
+
+if TYPE_CHECKING:
+    from restive._tasks.estimation.population import Population
 
 # A model's optional arrays, and how many leading axes of the transitions each has.
 MODEL_ARRAYS = {
@@ -76,6 +79,7 @@ class Model(Displayed):
             borrowed. A row's posterior is about Dirichlet(weight * row). None without a log.
         group_of_type: [K], each type's group. None if every type is a group.
         cluster_of_type: [K], from 1, and 0 for a whole group. None unless clusters were made.
+        population: How single units vary. None if every type is a group.
     """
 
     arms: Arms
@@ -88,6 +92,7 @@ class Model(Displayed):
     weights: Floats | None = None
     group_of_type: Ints | None = None
     cluster_of_type: Ints | None = None
+    population: "Population | None" = None
 
     @property
     def group_labels(self) -> tuple[str, ...]:

@@ -42,11 +42,26 @@ class Histories:
     def of(cls, units: Ints, cells: Ints, count: int, rows: Floats) -> "Histories":
         """From the unit and cell of each step, for `count` units whose groups have these `rows`."""
         keys, times = np.unique(units * rows.size + cells, return_counts=True)
+        return cls._of_facts(*np.divmod(keys, rows.size), times, count, rows.shape[-1])
+
+    @classmethod
+    def of_counts(cls, homes: Ints, counts: Floats) -> "Histories":
+        """From the group and the steps [N,A,S,S] of each unit."""
+        by_unit = counts.reshape(len(counts), -1)
+        units, cells = np.nonzero(by_unit)
+        times = by_unit[units, cells].astype(np.int64)
+        cells = homes[units] * by_unit.shape[1] + cells
+        return cls._of_facts(units, cells, times, len(counts), counts.shape[-1])
+
+    @classmethod
+    def _of_facts(
+        cls, units: Ints, cells: Ints, times: Ints, count: int, states: int
+    ) -> "Histories":
         span = int(times.max()) + 1
-        distinct, facts = np.unique(keys % rows.size * span + times, return_inverse=True)
-        edges = np.searchsorted(keys, np.arange(count + 1) * rows.size)
-        starts = np.flatnonzero(np.diff(keys // rows.shape[-1], prepend=-1))
-        by_row = keys[starts] // rows.size, np.add.reduceat(times, starts)
+        distinct, facts = np.unique(cells * span + times, return_inverse=True)
+        starts = np.flatnonzero(np.diff(units, prepend=-1) | np.diff(cells // states, prepend=-1))
+        by_row = units[starts], np.add.reduceat(times, starts)
+        edges = np.searchsorted(units, np.arange(count + 1))
         return cls(edges, facts, distinct // span, distinct % span, *by_row)
 
 
@@ -87,7 +102,8 @@ def weigh(
     weigh_members(members, histories.edges, histories.facts, np.ascontiguousarray(table), *found)
     if strength < np.inf:
         rising = np.append(0, np.log(strength + np.arange(histories.row_totals.max())).cumsum())
-        found.evidence[:] -= np.bincount(histories.row_units, rising[histories.row_totals])[members]
+        rows_by_unit = histories.row_units, rising[histories.row_totals], len(histories.edges)
+        found.evidence[:] -= np.bincount(*rows_by_unit)[members]
     return found
 
 

@@ -1,4 +1,4 @@
-"""Choosing how far units are pooled, by how well that predicts units that were held out."""
+"""Choosing the number of clusters, by how well they predict units that were held out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from restive._kernels.arrays import Floats
 from restive._tasks.estimation.mixture import Histories, fit_mixture, weigh
 
 CLUSTERS = (1, 2, 3, 4, 6, 8)
-STRENGTHS = (np.inf, 128.0, 64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 6.0, 4.0, 3.0, 2.0, 1.0)
+STRENGTHS = (np.inf, 64.0, 24.0, 10.0, 4.0, 1.5)
 # In log-likelihood: what one more cluster must gain.
 _WORTHWHILE = 2.0
 # Where units are alike, a held-out gain passes g with a chance below exp(-g). The standard errors
@@ -24,15 +24,12 @@ class Pooling(NamedTuple):
         strength: How many of a unit's own steps its cluster's row is worth.
         gain: In held-out log-likelihood, over the groups' models.
         is_clear: Whether that gain is beyond chance.
-        likely_strength: The strength with the mean variance of all that were tried, each weighed
-            by its likelihood. Few units cannot rule out a scatter that the best strength lacks.
     """
 
     clusters: int
     strength: float
     gain: float
     is_clear: bool
-    likely_strength: float
 
 
 def choose_pooling(
@@ -60,9 +57,6 @@ def choose_pooling(
         is_clear = len(everyone) >= _FEWEST_UNITS and gain > max(
             _CLEAR_GAIN, _STANDARD_ERRORS * error
         )
-        odds = np.exp(by_strength.sum(axis=1) - gain)
-        variance = float(np.average(1 / np.array(strengths), weights=odds))
-        likely = 1 / variance if variance else np.inf
-        best = Pooling(count, strengths[place], float(gain), bool(is_clear), likely)
+        best = Pooling(count, strengths[place], float(gain), bool(is_clear))
     assert best is not None
     return best

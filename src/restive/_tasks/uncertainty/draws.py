@@ -1,7 +1,7 @@
 """Models that the log could as well have come from.
 
-Each row is Dirichlet around its estimate. Alone, that would let errors cancel over rows that in
-fact borrowed from one source. So a row with a borrowed share b also follows sqrt(b) of its
+Each row of a group is Dirichlet around its estimate. Alone, that would let errors cancel over rows
+that in fact borrowed from one source. So a row with a borrowed share b also follows sqrt(b) of its
 source's error, which gives an average over many rows the variance that their own steps allow.
 
 A policy seeks out the states whose noise looks like an effect, and draws around that noise would
@@ -9,21 +9,21 @@ confirm it. So in some draws an action has no effect, as often as the log leaves
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from restive._kernels.arrays import Floats
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
+from restive._tasks.estimation.scatter import lasting_worth
 from restive._tasks.estimation.transitions import normalised
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.effects import effects
 from restive._tasks.uncertainty.evidence import evidence, moments
-from restive._tasks.uncertainty.responses import Responses
 
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
-_DISCOUNT = 0.9
 _TINY = 1e-300
 
 
@@ -45,58 +45,96 @@ def draw_arms(model: Model, count: int, seed: int, like: Arms | None = None) -> 
 
 
 class Posterior:
-    """Draws transitions from the top down: actions, the population, groups, then their units."""
+    """Draws transitions from the top down: actions, the population, groups, clusters and units."""
 
     def __init__(self, model: Model) -> None:
-        steps, self._weights = evidence(model)
-        self._rows, groups = model.arms.transitions, len(model.group_labels)
-        self._groups = groups
-        self._homes = None if model.group_of_type is None else model.group_of_type[groups:]
-        totals, rows = steps.sum(axis=-1), self._rows[:groups]
-        borrowed = np.maximum(self._weights - totals, 0)
-        self._follows = np.sqrt(borrowed / np.maximum(self._weights, _TINY))[..., None]
+        steps, weights = evidence(model)
+        groups, moves = len(model.group_labels), model.arms.transitions
+        self._rows, self._weights = rows, weights = moves[:groups], weights[:groups]
+        totals = steps[:groups].sum(axis=-1)
+        borrowed = np.maximum(weights - totals, 0)
+        self._follows = np.sqrt(borrowed / np.maximum(weights, _TINY))[..., None]
         # An action that was given no effect in a state must not gain one from the noise.
-        self._no_effect = (self._rows == self._rows[:, :1]).all(axis=-1, keepdims=True)
-
+        self._no_effect = (moves == moves[:, :1]).all(axis=-1, keepdims=True)
         self._chances_of_none = np.array([0, *(each.chance_of_none for each in effects(model))])
 
-        pooled = totals[:groups].sum(axis=0) + borrowed[:groups].mean(axis=0)
-        self._population = (rows.mean(axis=0), pooled)
+        self._population = (rows.mean(axis=0), totals.sum(axis=0) + borrowed.mean(axis=0))
         # The error that an action's rows share matters most along the states' long-run worth.
-        lasting = np.eye(rows.shape[-1]) - _DISCOUNT * rows[:, 0]
-        rewards = model.arms.rewards[:groups, 0]
-        worth = np.asarray(np.linalg.solve(lasting, (rewards - rewards[:, :1])[..., None])[..., 0])
-        worth /= np.abs(worth).max() or 1
+        worth = lasting_worth(rows, model.arms.rewards[:groups])
         means, variances = moments(rows, worth)
-        information = (totals[:groups] * variances).sum(axis=(0, 2)) + worth.var(axis=1).mean()
+        information = (totals * variances).sum(axis=(0, 2)) + worth.var(axis=1).mean()
         scale = np.sqrt(np.maximum(information, _TINY))[:, None, None]
         self._slopes = np.clip((worth[:, None, None] - means[..., None]) / scale, -1, 1)
 
-        self._responses = None
-        if self._homes is not None and model.cluster_of_type is None:
-            own = (self._rows[groups:], steps[groups:], self._weights[groups:])
-            self._responses = Responses(rows[self._homes], worth[self._homes], *own)
+        self._below: _Units | _Clusters | None = None
+        if model.group_of_type is not None:
+            self._below = (
+                _Units(model, worth) if model.cluster_of_type is None else _Clusters(model)
+            )
 
     def draw(self, seed: int, number: int) -> Floats:
         """[K,A,S,S], which depend only on the seed and the draw's number."""
-        rng, groups = np.random.default_rng([seed, 2, number]), self._groups
-        rows, weights, follows = self._rows, self._weights, self._follows
+        rng, rows, follows = np.random.default_rng([seed, 2, number]), self._rows, self._follows
         shared = rng.standard_normal((rows.shape[1], 1, 1))
-        centres = normalised(rows[:groups] * np.exp(shared * follows[:groups] * self._slopes))
-        if groups > 1:
+        centres = normalised(rows * np.exp(shared * follows * self._slopes))
+        if len(rows) > 1:
             population = _dirichlet(rng, *self._population)
-            centres = _following(centres, follows[:groups], population, self._population[0])
-        drawn = _dirichlet(rng, centres, weights[:groups])
+            centres = _following(centres, follows, population, self._population[0])
+        drawn = _dirichlet(rng, centres, self._weights)
         inert = rng.random(shared.shape) < self._chances_of_none[:, None, None]
-        drawn = np.where(inert, drawn[:, :1], drawn)
-        if self._homes is not None:
-            sources = drawn[self._homes], rows[self._homes]
-            centres = _following(rows[groups:], np.where(inert, 1, follows[groups:]), *sources)
-            own = _dirichlet(rng, centres, weights[groups:])
-            if self._responses is not None:
-                self._responses.temper(rng, own, centres, sources[0])
-            drawn = np.concatenate([drawn, own])
-        return np.where(self._no_effect, drawn[:, :1], drawn)
+        if self._below is not None:
+            drawn = np.concatenate([drawn, self._below.draw(rng, drawn)])
+        return np.where(self._no_effect | inert, drawn[:, :1], drawn)
+
+
+class _Units:
+    """Draws a population, then each unit's cluster and rows given its own steps."""
+
+    def __init__(self, model: Model, worth: Floats) -> None:
+        assert model.population is not None
+        assert model.group_of_type is not None
+        groups = len(worth)
+        self._population, self._worth = model.population, worth
+        self._homes, self._counts = model.group_of_type[groups:], evidence(model)[0][groups:]
+        shares = model.population.memberships(
+            model.arms.transitions[:groups], self._homes, self._counts
+        )
+        self._shares_below = shares.cumsum(axis=1)[:, :-1]
+
+    def draw(self, rng: np.random.Generator, groups: Floats) -> Floats:
+        population, homes = self._population, self._homes
+        tilts = population.tilts
+        if len(tilts) > 1:
+            tilts = tilts * _cluster_errors(rng, population.steps)
+            clusters = (self._shares_below < rng.random((len(homes), 1))).sum(axis=1)
+            homes = homes + clusters * len(groups)
+        variances = population.variances[rng.integers(len(population.variances))]
+        drawn = replace(population, tilts=tilts).with_variances(variances)
+        return drawn.scatter(groups, self._worth).draw(rng, homes, self._counts)
+
+
+class _Clusters:
+    """A cluster follows its group, and has one error of its own in all groups."""
+
+    def __init__(self, model: Model) -> None:
+        assert model.cluster_of_type is not None
+        assert model.group_of_type is not None
+        groups, moves = len(model.group_labels), model.arms.transitions
+        self._homes, self._clusters = model.group_of_type[groups:], model.cluster_of_type[groups:]
+        self._rows, self._sources = moves[groups:], moves[self._homes]
+        self._steps = np.zeros((self._clusters.max(), *moves.shape[1:]))
+        np.add.at(self._steps, self._clusters - 1, evidence(model)[0][groups:])
+
+    def draw(self, rng: np.random.Generator, groups: Floats) -> Floats:
+        rows = self._rows * _cluster_errors(rng, self._steps)[self._clusters - 1]
+        return _following(rows, np.ones(1), groups[self._homes], self._sources)
+
+
+def _cluster_errors(rng: np.random.Generator, steps: Floats) -> Floats:
+    """[C,A,S,S], a factor for each move, less the error that all share, which is their group's."""
+    weights = steps + 1
+    drawn = rng.standard_gamma(weights)
+    return np.asarray(drawn / weights * weights.sum(axis=0) / drawn.sum(axis=0))
 
 
 def _following(rows: Floats, share: Floats, drawn: Floats, estimate: Floats) -> Floats:

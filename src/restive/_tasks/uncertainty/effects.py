@@ -70,6 +70,8 @@ def effects(model: Model) -> list[Effect]:
         if variance:
             tests.append(Association((effect * count) ** 2 / variance, 1, count))
         log_odds = np.logaddexp.reduce([test.log_odds for test in tests])
+        if model.population is not None:  # effects can also cancel over units
+            log_odds += model.population.response_odds[0]
         none = math.exp(-np.logaddexp(0, log_odds + math.log(_PRIOR_ODDS / len(tests))))
         ends = effect - margin, effect + margin
         found.append(Effect(label, round(count), effect, *ends, detected, none))

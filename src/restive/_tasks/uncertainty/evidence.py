@@ -15,6 +15,9 @@ def why_certain(model: Model) -> str | None:
         return "its states are hidden"
     if model.weights is None or model.counts is None:
         return "it has no record of the steps behind it"
+    has_units = model.group_of_type is not None and model.cluster_of_type is None
+    if has_units and model.population is None:
+        return "it has no record of how its units differ"
     return None
 
 
