@@ -54,6 +54,9 @@ def next_clocks(rules, costs, clocks, actions):
 
 
 def assert_kept(problem, runs):
+    spent = np.take(problem.costs, runs.actions).sum(axis=-1)
+    assert problem.budget * (problem.spend == "exactly") <= spent.min()
+    assert spent.max() <= problem.budget
     for actions in runs.actions:
         clocks = first_clocks(problem.rules)
         for taken in actions:
@@ -61,17 +64,20 @@ def assert_kept(problem, runs):
             assert clocks is not None
 
 
-def can_hold(plain, rules, periods=12):
-    vectors = joint.feasible_actions(plain)
+def can_hold(plain, rules):
+    """Whether the clocks can be brought round to where they have been before."""
+    vectors, path = joint.feasible_actions(plain), set()
 
     @cache
-    def lasts(clocks, left):
-        return clocks is not None and (
-            not left
-            or any(lasts(next_clocks(rules, plain.costs, clocks, v), left - 1) for v in vectors)
-        )
+    def lasts(clocks):
+        path.add(clocks)
+        after = (next_clocks(rules, plain.costs, clocks, vector) for vector in vectors)
+        if any(each in path or lasts(each) for each in after if each):
+            return True
+        path.remove(clocks)
+        return False
 
-    return lasts(first_clocks(rules), periods)
+    return lasts(first_clocks(rules))
 
 
 def best_value(problem, horizon):
@@ -98,12 +104,32 @@ def feasible_problem(rng, arms, budget, **terms):
             continue
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_rules_are_refused_just_when_they_cannot_hold(seed):
-    rng, verdicts = np.random.default_rng(seed), set()
-    for _ in range(60):
-        plain = rs.Problem(sparse_arms(rng, 6, 2), int(rng.integers(1, 4)))
-        rules = random_rules(rng, 6)
+def one_state_arms(gains):
+    rewards = np.stack([np.zeros(len(gains)), gains], axis=1)[..., np.newaxis]
+    return rs.Arms(np.ones((len(gains), 2, 1, 1)), rewards)
+
+
+def tight_rules(rng, arms, dearest):
+    cooldown = int(rng.integers(3))
+    return rs.Rules(
+        eligible=rng.random(arms) < 0.95,
+        cooldown=cooldown,
+        longest_wait=cooldown + int(rng.integers(3)) if rng.random() < 0.7 else None,
+        groups=np.arange(arms) % 2,
+        group_budgets={g: int(rng.integers(dearest + 1)) + 1 for g in (0, 1) if rng.random() < 0.4},
+        waited=rng.integers(cooldown + 2, size=arms),
+        acted_before=rng.random(arms) < 0.6,
+    )
+
+
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+@pytest.mark.parametrize("costs", [(0, 1), (0, 1, 3), (0, 2, 3)], ids=str)
+def test_rules_are_refused_just_when_they_cannot_hold(costs, spend):
+    rng, verdicts, count = np.random.default_rng(0), set(), 8 - len(costs)
+    arms = sparse_arms(rng, count, 2, len(costs))
+    for _ in range(50):
+        plain = rs.Problem(arms, int(rng.integers(3)) + costs[1], spend=spend, costs=costs)
+        rules = tight_rules(rng, count, costs[-1])
         verdicts.add(possible := can_hold(plain, rules))
         try:
             problem = replace(plain, rules=rules)
@@ -112,8 +138,30 @@ def test_rules_are_refused_just_when_they_cannot_hold(seed):
         else:
             assert possible
             for name in ("myopic", "random"):
-                assert_kept(problem, rs.simulate(problem, name, [0] * 6, 14, 3, trajectories=True))
+                runs = rs.simulate(problem, name, [0] * count, 12, 3, trajectories=True)
+                assert_kept(problem, runs)
     assert verdicts == {True, False}
+
+
+def test_a_small_group_is_not_used_up_before_an_exact_budget_needs_it():
+    gains = np.array([1] * 12 + [9] * 3)
+    rules = rs.Rules(cooldown=2, groups=np.arange(15) // 12, group_budgets={0: 2})
+    problem = rs.Problem(one_state_arms(gains), 3, spend="exactly", rules=rules)
+    runs = rs.simulate(problem, "myopic", [0] * 15, 3, 1, trajectories=True)
+    assert_array_equal(runs.actions[0, :, 12:].sum(axis=1), [1, 1, 1])
+
+
+@pytest.mark.parametrize("costs", [(0, 1), (0, 1, 2)], ids=str)
+def test_the_runs_do_not_depend_on_the_threads(costs, monkeypatch):
+    rng, found = np.random.default_rng(5), []
+    rules = replace(random_rules(rng, 300), longest_wait=14, group_budgets={0: 9})
+    arms = sparse_arms(rng, 300, 3, len(costs))
+    problem = rs.Problem(arms, 30, costs=costs, rules=rules)
+    for threads in "13":
+        monkeypatch.setenv("RESTIVE_THREADS", threads)
+        found.append(rs.simulate(problem, "myopic", [0] * 300, 16, 240 // costs[-1] ** 3).rewards)
+    assert_array_equal(*found)
+    assert_kept(problem, rs.simulate(problem, "myopic", [0] * 300, 30, 1, trajectories=True))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -167,10 +215,7 @@ def test_the_bound_is_exact_where_only_the_rules_bind():
 
 
 def by_reward(gains, budget, **rules):
-    rewards = np.stack([np.zeros(len(gains)), gains], axis=1)[..., np.newaxis]
-    problem = rs.Problem(
-        rs.Arms(np.ones((len(gains), 2, 1, 1)), rewards), budget, rules=rs.Rules(**rules)
-    )
+    problem = rs.Problem(one_state_arms(gains), budget, rules=rs.Rules(**rules))
     return np.flatnonzero(rs.policy("myopic", problem).act([0] * len(gains))).tolist()
 
 
@@ -223,6 +268,16 @@ def test_a_policy_of_ones_own_is_held_to_the_rules():
         ({"cooldown": 5}, "exactly", "10 units are too few to take turns"),
         ({"cooldown": 1, "waited": 0}, "exactly", "only 0 units may be acted on now"),
         ({"group_budgets": {"0": 1}}, "exactly", "with the groups' budgets"),
+        (
+            {"cooldown": 3, "waited": [9] * 3 + [0] * 7},
+            "exactly",
+            "with the cooldown of 3: the 10 eligible units cannot",
+        ),
+        (
+            {"cooldown": 5, "longest_wait": 5, "waited": [0] * 3 + [1, 1, 2, 2, 3, 3, 4]},
+            "at-most",
+            "with the cooldown of 5 and the budget of 2: .* to 6 or more",
+        ),
         ({"group_budgets": {"north": 1}}, "at-most", 'no group "north"'),
         ({"eligible": [2] * 10}, "at-most", "not a list of arms"),
         ({"eligible": [1]}, "at-most", "one for each of 10 arms"),

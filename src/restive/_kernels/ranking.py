@@ -15,6 +15,7 @@ from restive._kernels.masks import Shorts, at_least, count_bits
 from restive._kernels.streams import Word, period_key, word_at
 
 _RANDOM_BITS = 30
+TOP_RANDOM_RANK = 2**_RANDOM_BITS
 _MOST_SHARED_RANK = 2**31 // WIDTH - 2  # leaves room for a tie rank in the same integer
 
 
@@ -55,7 +56,7 @@ def act_on_best(
         for run in range(runs):
             for arm in range(arms):
                 row[arm] = table[np.uint32(first_cells[arm] + states[run, arm])]
-            _mark_best(row, tie_ranks, top_rank, quota, actions[run])
+            mark_best(row, tie_ranks, top_rank, quota, actions[run])
     for run in range(runs if len(best_actions) else 0):
         for arm in range(arms):
             actions[run, arm] *= best_actions[np.uint32(first_cells[arm] + states[run, arm])]
@@ -68,27 +69,38 @@ def act_at_random(
     """Fill `actions [B,N]` with ones for the ranking's quota of arms, by random ranks instead."""
     row = ranks[0]
     for run in range(len(actions)):
-        own = period_key(key, first_run + run, period)
-        for arm in range(actions.shape[1]):
-            row[arm] = 1 + np.int64(word_at(own, arm) >> np.uint64(64 - _RANDOM_BITS))
-        _mark_best(row, ranking.tie_ranks, 2**_RANDOM_BITS, ranking.quota, actions[run])
+        _draw_ranks(period_key(key, first_run + run, period), row[: actions.shape[1]])
+        mark_best(row, ranking.tie_ranks, TOP_RANDOM_RANK, ranking.quota, actions[run])
+
+
+@kernel
+def rank_at_random(key: Word, period: int, ranks: Shorts) -> None:
+    """Fill `ranks [B,N]` with those that `act_at_random` goes by."""
+    for run in range(len(ranks)):
+        _draw_ranks(period_key(key, run, period), ranks[run])
 
 
 @step
-def _mark_best(ranks: Shorts, tie_ranks: Shorts, top_rank: int, quota: int, marks: Any) -> None:
-    edge, tied = _edge(ranks, top_rank, quota)
+def _draw_ranks(key: Word, ranks: Shorts) -> None:
+    for arm in range(len(ranks)):
+        ranks[arm] = 1 + np.int64(word_at(key, arm) >> np.uint64(64 - _RANDOM_BITS))
+
+
+@step
+def mark_best(ranks: Shorts, tie_ranks: Shorts, top_rank: int, quota: int, marks: Any) -> None:
+    edge, tied = edge_of(ranks, top_rank, quota)
     if tied:
         top, above, level = np.int32(len(marks) + 1), np.int32(edge), np.int32(edge - 1)
         for arm in range(len(marks)):
             rank, tie_rank = ranks[arm], tie_ranks[arm]
             ranks[arm] = top if rank >= above else tie_rank if rank == level else np.int32(0)
-        edge, _ = _edge(ranks, len(marks) + 1, quota)
+        edge, _ = edge_of(ranks, len(marks) + 1, quota)
     for arm in range(len(marks)):
         marks[arm] = ranks[arm] >= np.int32(edge)
 
 
 @step
-def _edge(ranks: Shorts, top_rank: int, quota: int) -> tuple[int, bool]:
+def edge_of(ranks: Shorts, top_rank: int, quota: int) -> tuple[int, bool]:
     """A rank that at most `quota` arms reach, and whether those just below tie for the rest."""
     low, high = 0, top_rank + 1
     while high - low > 1:

@@ -10,7 +10,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_choice, checked_count, checked_discount
-from restive._model.conflicts import check_compatible
+from restive._model.conflicts import compatible
 from restive._model.errors import InputError
 from restive._model.rules import Limits, Rules, checked_limits
 
@@ -55,9 +55,11 @@ class Problem:
             )
         if self.rules is not None:
             check_type("rules", self.rules, Rules, "Build them with restive.Rules(cooldown=2).")
-            object.__setattr__(self, "limits", checked_limits(self.rules, self.arms))
-        if self.limits is not None:
-            check_compatible(self.limits, self.budget, self.costs, exactly=self.spend == "exactly")
+            if limits := checked_limits(self.rules, self.arms):
+                limits = compatible(
+                    limits, self.budget, self.costs, exactly=self.spend == "exactly"
+                )
+            object.__setattr__(self, "limits", limits)
 
     def without_rules(self) -> "Problem":
         return self if self.rules is None else replace(self, rules=None)

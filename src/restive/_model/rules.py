@@ -1,13 +1,15 @@
 """A programme's rules on who may be acted on, and when."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Bools, Ints, frozen
+from restive._kernels.masks import Shorts
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
@@ -15,6 +17,8 @@ from restive._model.stacking import whole_numbers
 from restive._model.wording import listed, quoted, suggestion
 
 NO_LIMIT = 2**40
+LONGEST_CLOCK = 2**29
+"""Waits are held in 32 bits, with room to count on."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,10 +48,35 @@ class Rules:
 class Waits(NamedTuple):
     """What the rules need to know of the past, both [...,N]."""
 
-    waited: Ints
+    waited: Shorts
     """The periods in a row without an action."""
-    resting: Ints
+    resting: Shorts
     """The periods of cooldown that are left."""
+
+    def for_runs(self, runs: int) -> "Waits":
+        return Waits(*(np.tile(each, (runs, 1)) for each in self))
+
+
+class Timetable(NamedTuple):
+    """`turns [periods,G,prices]`: how many arms of a group get an action at each price.
+
+    The periods from `lead` on repeat. Unless it `spends` an exact budget, it is only there to serve
+    the first period's arms in time.
+    """
+
+    turns: Ints
+    prices: tuple[int, ...]
+    lead: int
+    spends: bool
+
+    def at(self, periods: Any) -> Ints:
+        repeated = self.lead + (periods - self.lead) % (len(self.turns) - self.lead)
+        return np.asarray(self.turns[np.minimum(periods, repeated)])
+
+    def after(self, period: int, span: int) -> Ints:
+        """[G,span], the turns in the next 0, 1, 2, ... periods."""
+        totals = self.at(period + np.arange(span)).sum(axis=-1).cumsum(axis=0)
+        return np.asarray((totals - totals[0]).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,34 +90,39 @@ class Limits:
     group_budgets: Ints
     group_labels: tuple[str, ...]
     first_waits: Waits
+    timetable: Timetable | None = None
 
     def allowed(self, waits: Waits) -> Bools:
         return np.asarray(self.eligible & (waits.resting == 0))
 
-    def after(self, waits: Waits, actions: Any) -> Waits:
-        acted = actions > 0
-        resting = np.where(acted, self.cooldown, np.maximum(waits.resting - 1, 0))
-        return Waits(np.where(acted, 0, waits.waited + 1), resting)
+    @cached_property
+    def eligible_group(self) -> Shorts:
+        """[N], each arm's group, or G if it is not eligible."""
+        return np.where(self.eligible, self.group_of, len(self.group_budgets)).astype(np.int32)
 
-    def with_longest_wait(self, periods: int) -> "Limits":
-        return replace(self, longest_wait=periods)
+    @cached_property
+    def group_sizes(self) -> Ints:
+        """[G], counting eligible arms."""
+        return np.bincount(self.group_of[self.eligible], minlength=len(self.group_budgets))
 
 
 def checked_limits(rules: Rules, arms: Arms) -> Limits | None:
     """None if the rules forbid nothing."""
     count = arms.n_arms
     eligible = _flags("eligible", rules.eligible, count, default=True)
-    cooldown = min(checked_count("cooldown", rules.cooldown), NO_LIMIT)
-    longest = rules.longest_wait
-    longest = None if longest is None else min(checked_count("longest_wait", longest), NO_LIMIT)
+    cooldown, longest = min(checked_count("cooldown", rules.cooldown), LONGEST_CLOCK), None
+    if rules.longest_wait is not None:
+        longest = min(checked_count("longest_wait", rules.longest_wait), LONGEST_CLOCK)
     waited = _each("waited", 0 if rules.waited is None else rules.waited, count)
     if waited.min() < 0:
         raise InputError(f"waited[{waited.argmin()}] is negative. Count periods, from 0.")
     acted = _flags("acted_before", rules.acted_before, count, default=rules.waited is not None)
-    waits = Waits(frozen(waited), frozen(np.maximum(cooldown - waited, 0) * acted))
+    clocks = (np.minimum(waited, LONGEST_CLOCK), np.maximum(cooldown - waited, 0) * acted)
+    waits = Waits(*(frozen(each.astype(np.int32)) for each in clocks))
     group_of, budgets, labels = _groups(rules, arms)
     if eligible.all() and not cooldown and longest is None and not labels:
         return None
+    longest = longest if eligible.any() else None
     return Limits(frozen(eligible), cooldown, longest, frozen(group_of), budgets, labels, waits)
 
 

@@ -1,19 +1,22 @@
 """What every policy has in common."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.arrays import Floats, Ints, frozen
+from restive._kernels.masks import Shorts
+from restive._kernels.refereeing import Wishes
 from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._model.rules import Waits
 from restive._policies.selection import choose, new_tie_keys
-from restive._policies.within_rules import choose_within, preferring
+from restive._policies.within_rules import choose_within, preferring, wishes_from
 
 if TYPE_CHECKING:
     from restive._policies.lagrangian import Start
@@ -71,6 +74,10 @@ class Policy:
         `known` has valid states [B,N], or beliefs [B,N,S].
         """
         return preferring(self._unruled(known), self.problem.arms.n_actions)
+
+    def wishes(self, states: Shorts, waits: Waits) -> Wishes | None:
+        """The order of `preferences` as ranks, if there is a quicker way to it than sorting."""
+        return None
 
     def fresh(self) -> Self:
         """This policy as it was before it first acted. One that remembers returns a copy."""
@@ -139,6 +146,13 @@ class TablePolicy(Policy):
 
     def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
         return np.asarray(self.cells.take(self.first_cells + known, axis=0))
+
+    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
+        return self._wishes._replace(cells=states)
+
+    @cached_property
+    def _wishes(self) -> Wishes:
+        return wishes_from(self.cells, self.first_cells)
 
     def _decide(self, states: Ints) -> Ints:
         return self._choose(self.preferences(states))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.knapsack import Knapsack, new_space, pack
+from restive._kernels.masks import Shorts
 from restive._kernels.ranking import Ranking
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
@@ -50,8 +51,8 @@ def choose(problem: Problem | Purse, advantages: Floats, tie_keys: Keys) -> Ints
             together = max(MOST_ARMS_AT_ONCE // arms, 1)  # so that temporaries stay in cache
             for first in range(start, stop, together):
                 part = slice(first, min(first + together, stop))
-                scores, best = _best_actions(advantages[part])
-                np.multiply(among_best(problem, scores, tie_keys), best, out=actions[part])
+                scores, best = best_actions(advantages[part])
+                np.multiply(_among_best(problem, scores, tie_keys), best, out=actions[part])
 
         map_ranges(fill, runs, work_each=5 * arms)
         return actions
@@ -79,15 +80,13 @@ def has_one_cost(problem: Problem | Purse) -> bool:
 
 def new_ranking(problem: Problem, table: Floats, tie_keys: Keys) -> Ranking:
     """Rank the rows of `table [cells,A]`, so that the compiled loop acts as `choose` would."""
-    scores, best = _best_actions(table)
+    scores, best = best_actions(table)
     wanted = _worth_acting(problem, scores)
     distinct, ranks = np.unique(scores[wanted], return_inverse=True)
     all_ranks = np.zeros(len(scores), np.int32)
     all_ranks[wanted] = ranks + 1
-    tie_ranks = np.empty(len(tie_keys), np.int32)
-    tie_ranks[_tie_order(tie_keys)] = np.arange(len(tie_keys), 0, -1)
     actions = np.array([] if isinstance(best, int) else best, np.int32)
-    return Ranking(all_ranks, actions, len(distinct), tie_ranks, quota(problem))
+    return Ranking(all_ranks, actions, len(distinct), tie_ranks_of(tie_keys), quota(problem))
 
 
 def new_knapsack(problem: Problem | Purse, tie_keys: Keys) -> Knapsack:
@@ -118,6 +117,13 @@ def quota(problem: Problem) -> int:
     return min(problem.budget // problem.costs[1], problem.arms.n_arms)
 
 
+def tie_ranks_of(tie_keys: Keys) -> Shorts:
+    """From 1 to N, and highest for the lowest key."""
+    tie_ranks = np.empty(len(tie_keys), np.int32)
+    tie_ranks[_tie_order(tie_keys)] = np.arange(len(tie_keys), 0, -1)
+    return tie_ranks
+
+
 def _tie_order(tie_keys: Keys) -> Ints:
     return np.argsort(tie_keys, kind="stable")
 
@@ -126,7 +132,7 @@ def _worth_acting(problem: Problem | Purse, scores: Floats) -> NDArray[np.bool_]
     return np.ones(scores.shape, bool) if problem.spend == "exactly" else scores > 0
 
 
-def _best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
+def best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
     """The best advantage among actions other than idle, and the first action that has it."""
     scores: Floats = np.ascontiguousarray(advantages[..., 1])
     best: Ints | int = 1
@@ -136,7 +142,7 @@ def _best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
     return scores, best
 
 
-def among_best(problem: Problem | Purse, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
+def _among_best(problem: Problem | Purse, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
     """Which arms to act on, in each row of `scores [B,N]`."""
     most = min(problem.budget // problem.costs[1], scores.shape[1])
     if most == 0:

@@ -5,7 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._kernels.ranking import act_at_random, new_ranks
+from restive._kernels.masks import Shorts
+from restive._kernels.ranking import TOP_RANDOM_RANK, act_at_random, new_ranks, rank_at_random
+from restive._kernels.refereeing import Wishes
 from restive._kernels.streams import Purpose, fill_uniform, stream
 from restive._kernels.threads import map_ranges
 from restive._model.errors import InputError
@@ -14,6 +16,7 @@ from restive._model.rules import Waits
 from restive._model.wording import counted
 from restive._policies.base import Policy, TablePolicy
 from restive._policies.selection import new_ranking
+from restive._policies.within_rules import wishes_as_ranked
 from restive._solvers import indices
 
 
@@ -73,6 +76,14 @@ class Random(Policy):
         self._period += 1
         return drawn
 
+    def wishes(self, states: Shorts, waits: Waits) -> Wishes | None:
+        if self._ranking is None:
+            return None
+        ranks = np.empty_like(states)
+        rank_at_random(self._key, self._period, ranks)
+        self._period += 1
+        return wishes_as_ranked(ranks, TOP_RANDOM_RANK)
+
     def _drawn(self, first_run: int, last_run: int) -> Floats:
         arms = self.problem.arms
         draws = np.empty((last_run - first_run, arms.n_arms * (arms.n_actions - 1)))
@@ -101,9 +112,11 @@ class RoundRobin(Policy):
         return actions.repeat(runs, axis=0)
 
     def preferences(self, known: Any, waits: Waits) -> Floats:
-        arms = self.problem.arms.n_arms
-        turns = np.broadcast_to(waits.waited + np.arange(arms - 1, -1, -1) / arms, known.shape[:2])
+        turns = np.broadcast_to(waits.waited, known.shape[:2])
         return _spending_all(self.problem, turns[..., np.newaxis] / (turns.max() + 1))
+
+    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
+        return wishes_as_ranked(waits.waited + 1, int(waits.waited.max()) + 1)
 
 
 def myopic(problem: Problem, seed: int) -> TablePolicy:

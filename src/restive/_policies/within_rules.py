@@ -4,72 +4,34 @@ import numpy as np
 
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.masks import Shorts
+from restive._kernels.ranking import new_ranks
+from restive._kernels.refereeing import Quotas, Rulebook, Wishes, act_within
 from restive._kernels.threads import map_ranges
-from restive._model.conflicts import places_of
-from restive._model.deadlines import deadlines, due_by, forced_counts
+from restive._model import deadlines
 from restive._model.errors import InputError
 from restive._model.problem import Problem
-from restive._model.rules import Limits, Waits
+from restive._model.rules import LONGEST_CLOCK, Waits
 from restive._policies.selection import (
     MOST_ARMS_AT_ONCE,
     Keys,
     Purse,
-    among_best,
+    best_actions,
     choose,
     has_one_cost,
+    tie_ranks_of,
 )
 
+_NOTHING: Shorts = np.empty(0, np.int32)
 
-def choose_within(
-    problem: Problem, advantages: Floats, tie_keys: Keys, waits: Waits | None = None
-) -> tuple[Ints, Bools]:
-    """Like `choose`, but keeping to the rules; and [B,N], the arms that a longest wait forced.
 
-    `waits` are by default those at the start. Arms that are due come first, then the best of the
-    rest that are allowed, as far as their groups' budgets go.
-    """
-    if (limits := problem.limits) is None:
-        return choose(problem, advantages, tie_keys), np.zeros(advantages.shape[:2], bool)
+def choose_within(problem: Problem, advantages: Floats, tie_keys: Keys) -> tuple[Ints, Bools]:
+    """Like `choose`, under the first period's rules; and [B,N], the arms that a wait forced."""
     shape = advantages.shape[:2]
-    actions, forced = np.empty(shape, np.int64), np.empty(shape, bool)
-    waited, resting = (np.broadcast_to(each, shape) for each in waits or limits.first_waits)
-    together = max(MOST_ARMS_AT_ONCE // shape[1], 1)
-
-    def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, together):
-            part = slice(first, min(first + together, stop))
-            own = Waits(waited[part], resting[part])
-            actions[part], forced[part] = _chosen(problem, limits, advantages[part], tie_keys, own)
-
-    map_ranges(fill, shape[0], work_each=40 * shape[1])
-    return actions, forced
-
-
-def _chosen(
-    problem: Problem, limits: Limits, advantages: Floats, tie_keys: Keys, waits: Waits
-) -> tuple[Ints, Bools]:
-    allowed, left, worth = limits.allowed(waits), deadlines(limits, waits), _within_one(advantages)
-    forced = np.zeros(allowed.shape, bool)
-    if limits.longest_wait is not None:
-        urgency = np.where(allowed, worth[..., 1:].max(axis=-1) / 4 - left, -np.inf)
-        forced = allowed & _forced(problem, limits, left, urgency, tie_keys)
-    # More than other arms could gain from one unit of the budget, however they were rearranged.
-    most = 8.0 * max(problem.costs)
-    worth[..., 1:] += np.where(allowed, forced * most**2, -np.inf)[..., np.newaxis]
-    _keep_to_group_budgets(problem, limits, worth, tie_keys, most)
-    actions = choose(problem, worth, tie_keys)
-    runs, arms = np.nonzero(actions)
-    if np.isneginf(worth[runs, arms, actions[runs, arms]]).any():
-        raise InputError(
-            f"Spending exactly {problem.budget:,} conflicts with the rules: too few units are free "
-            'of their cooldown within the groups\' budgets. Lower the budget, or spend "at-most".'
-        )
-    if ((left == 0) & (actions == 0)).any():
-        raise InputError(
-            f"The longest wait of {limits.longest_wait:,} conflicts with the cooldown and the "
-            "budgets: a unit that is due cannot be served. Lengthen the wait."
-        )
-    return actions, forced
+    if problem.limits is None:
+        return choose(problem, advantages, tie_keys), np.zeros(shape, bool)
+    forced, waits = np.zeros(shape, np.int32), problem.limits.first_waits.for_runs(shape[0])
+    actions = Referee(problem, tie_keys).choose(advantages, waits, 0, forced)
+    return actions.astype(np.int64), forced > 0
 
 
 def preferring(actions: Ints | Shorts, width: int) -> Floats:
@@ -79,45 +41,180 @@ def preferring(actions: Ints | Shorts, width: int) -> Floats:
     return advantages
 
 
+def wishes_from(table: Floats, first_cells: Shorts) -> Wishes:
+    """Rank the rows of `table [cells,A]`. The result's `cells` are left to be filled in."""
+    if np.isnan(table).any():
+        raise InputError("An advantage is NaN, so the arms cannot be ranked. Give numbers.")
+    scores, best = best_actions(table)
+    distinct, ranks = np.unique(scores, return_inverse=True)
+    actions = _NOTHING if isinstance(best, int) else best.astype(np.int32)
+    worthless = int(distinct.searchsorted(0, "right"))
+    ranked = ranks.astype(np.int32) + 1
+    return Wishes(ranked, actions, first_cells.copy(), _NOTHING, len(distinct), worthless)
+
+
+def wishes_as_ranked(ranks: Shorts, top_rank: int, worthless: int = 0) -> Wishes:
+    """For `ranks [B,N]` of the first action."""
+    return Wishes(_NOTHING, _NOTHING, _NOTHING, ranks, top_rank, worthless)
+
+
+class Referee:
+    """Arms that are due come first, then the best of the rest that the rules allow."""
+
+    def __init__(self, problem: Problem, tie_keys: Keys) -> None:
+        assert problem.limits is not None
+        self._problem, self._tie_keys = problem, tie_keys
+        self._limits = limits = problem.limits
+        self._places, self._group_places = deadlines.places_of(
+            limits, problem.budget, problem.costs
+        )
+        members = np.argsort(limits.group_of, kind="stable")
+        starts = limits.group_of[members].searchsorted(np.arange(len(limits.group_budgets) + 1))
+        self._groups = np.split(members, starts[1:-1])
+        longest = 2 * LONGEST_CLOCK if limits.longest_wait is None else limits.longest_wait
+        self._book = Rulebook(
+            longest_waits=np.where(limits.eligible, longest, -1).astype(np.int32),
+            longest_wait=longest,
+            members=members.astype(np.int32),
+            group_starts=starts,
+            member_ties=np.concatenate([tie_ranks_of(tie_keys[each]) for each in self._groups]),
+            tie_ranks=tie_ranks_of(tie_keys),
+            exactly=problem.spend == "exactly",
+        )
+
+    def choose(
+        self, wanted: Floats | Wishes, waits: Waits, period: int, forced: Shorts | None = None
+    ) -> Shorts:
+        """The actions [B,N], from advantages [B,N,A] or, where actions cost the same, from ranks.
+
+        `forced [B,N]`, if it is given, gets ones for the arms that the longest wait settled.
+        """
+        runs, arms = waits.waited.shape
+        actions, together = np.empty((runs, arms), np.int32), max(MOST_ARMS_AT_ONCE // arms, 1)
+        marks = np.empty((0, arms), np.int32) if forced is None else forced
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, together):
+                part = slice(first, min(first + together, stop))
+                own = Waits(waits.waited[part], waits.resting[part])
+                quotas = self._quotas(own, period)
+                if isinstance(wanted, Wishes):
+                    wishes = wanted._replace(cells=wanted.cells[part])
+                elif has_one_cost(self._problem):
+                    wishes = _ranked(wanted[part])
+                else:
+                    actions[part] = self._packed(wanted[part], quotas, own, period, marks[part])
+                    continue
+                fewest = self._act(wishes, quotas, own, actions[part], marks[part])
+                if self._book.exactly and fewest < self._places:
+                    raise self._unspendable()
+
+        map_ranges(fill, runs, work_each=(3 if isinstance(wanted, Wishes) else 40) * arms)
+        return actions
+
+    def _act(
+        self, wishes: Wishes, quotas: Quotas, waits: Waits, actions: Shorts, forced: Shorts
+    ) -> int:
+        space = new_ranks(1, actions.shape[1]).repeat(2, axis=0)
+        return act_within(self._book, wishes, quotas, *waits, space, actions, forced)
+
+    def _quotas(self, waits: Waits, period: int) -> Quotas:
+        limits, timetable = self._limits, self._limits.timetable
+        most = np.tile(self._group_places, (len(waits.waited), 1))
+        early = np.zeros_like(most)
+        if timetable and timetable.spends and limits.cooldown:
+            free = deadlines.free_within(limits, waits, limits.cooldown + 1)
+            most = np.minimum(most, (free - timetable.after(period, free.shape[-1])).min(axis=-1))
+        if limits.longest_wait is None:
+            return Quotas(early, most, self._places)
+        # Once the first period's arms have all been served, each can wait for its own deadline.
+        span = limits.longest_wait + 1 - (0 if timetable and timetable.spends else period)
+        if timetable and span > 1:
+            due = deadlines.due_within(limits, waits, span)
+            early = (due - timetable.after(period, span)).max(axis=-1) - due[..., 0]
+        elif span > 0:
+            span = min(span, deadlines.pressing_span(limits, self._places, self._group_places))
+            due = deadlines.due_within(limits, waits, span)
+            if (due[..., 0] > most).any() or due[..., 0].sum(axis=1).max() > self._places:
+                raise InputError(
+                    f"The longest wait of {limits.longest_wait:,} conflicts with the cooldown and "
+                    "the budgets: a unit that is due cannot be served. Lengthen the wait."
+                )
+            early = deadlines.least_to_serve(due, self._places, self._group_places) - due[..., 0]
+        return Quotas(early, most, self._places)
+
+    def _packed(
+        self, advantages: Floats, quotas: Quotas, waits: Waits, period: int, marks: Shorts
+    ) -> Ints:
+        """Where actions differ in cost."""
+        problem, limits, shape = self._problem, self._limits, waits.waited.shape
+        forced = marks if len(marks) else np.zeros(shape, np.int32)
+        if limits.longest_wait is not None:
+            self._act(_ranked(advantages), quotas, waits, np.empty(shape, np.int32), forced)
+        # More than other arms could gain from one unit of the budget, however they were rearranged.
+        most, worth = 8.0 * max(problem.costs), _within_one(advantages)
+        allowed = limits.allowed(waits)
+        worth[..., 1:] += np.where(allowed, forced * most**2, -np.inf)[..., np.newaxis]
+        self._keep_to_group_budgets(worth, most)
+        actions = choose(problem, worth, self._tie_keys)
+        if not self._book.exactly:
+            return actions
+        taken = np.take_along_axis(worth, actions[..., np.newaxis], axis=-1)[..., 0]
+        served = np.stack([np.count_nonzero(actions[:, each], axis=1) for each in self._groups], 1)
+        fails = (np.isneginf(taken) | (forced > actions)).any(axis=1)
+        for run in np.flatnonzero(fails | (served > quotas.most).any(axis=1)):
+            actions[run] = self._by_timetable(advantages[run], allowed[run], forced[run], period)
+        return actions
+
+    def _keep_to_group_budgets(self, worth: Floats, most: float) -> None:
+        """Let each group choose within its own budget, and rule out whatever would cost more."""
+        problem, costs = self._problem, np.array(self._problem.costs)
+        for members, budget in zip(self._groups, self._limits.group_budgets.tolist(), strict=True):
+            if budget >= problem.budget or not len(members):
+                continue
+            own, purse = worth.take(members, axis=1), Purse(budget, "at-most", problem.costs)
+            nudge = costs * most * self._book.exactly  # to spend as much of it as can be
+            chosen = choose(purse, own + nudge, self._tie_keys[members])
+            for action in range(1, len(costs)):
+                worth[:, members, action] = np.where(
+                    costs[chosen] < costs[action], -np.inf, own[..., action]
+                )
+
+    def _by_timetable(self, advantages: Floats, free: Bools, forced: Shorts, period: int) -> Ints:
+        """One run's actions [N] in the numbers that the timetable gives, which always work."""
+        if (timetable := self._limits.timetable) is None or not timetable.spends:
+            raise self._unspendable()
+        costs, actions = np.array(self._problem.costs), np.zeros(len(free), np.int64)
+        for members, turns in zip(self._groups, timetable.at(period), strict=True):
+            waiting, left = members[free[members]], int(turns.sum())
+            for price, count in zip(timetable.prices[::-1], turns[::-1].tolist(), strict=True):
+                offered = np.flatnonzero(costs == price)
+                gains, is_due = advantages[waiting][:, offered], forced[waiting] > 0
+                order = np.lexsort((self._tie_keys[waiting], -gains.max(axis=1)))
+                # Enough turns must be left for the arms that are due.
+                fits = is_due[order] | ((~is_due[order]).cumsum() <= left - is_due.sum())
+                served = order[fits][:count]
+                actions[waiting[served]] = offered[gains[served].argmax(axis=1)]
+                waiting, left = np.delete(waiting, served), left - count
+        return actions
+
+    def _unspendable(self) -> InputError:
+        return InputError(
+            f"Spending exactly {self._problem.budget:,} conflicts with the rules: too few units "
+            "are free of their cooldown within the groups' budgets. Lower the budget, or spend "
+            '"at-most".'
+        )
+
+
+def _ranked(advantages: Floats) -> Wishes:
+    runs, arms, width = advantages.shape
+    wishes = wishes_from(advantages.reshape(-1, width), np.zeros(arms, np.int32))
+    return wishes._replace(cells=np.arange(runs * arms, dtype=np.int32).reshape(runs, arms))
+
+
 def _within_one(advantages: Floats) -> Floats:
-    """A copy in the same order, within ±1. Scaling by a power of two keeps every tie."""
-    largest = abs(advantages).max(initial=0, where=np.isfinite(advantages))
+    """A copy in the same order, within ±1. Scaling each run by a power of two keeps every tie."""
+    sizes = np.where(np.isfinite(advantages), abs(advantages), 0)
+    largest = sizes.reshape(len(sizes), -1).max(axis=1).reshape(-1, 1, 1)
     scaled: Floats = np.ldexp(advantages, -1 - np.frexp(largest)[1])
     return scaled.clip(-1, 1, out=scaled)
-
-
-def _forced(problem: Problem, limits: Limits, left: Ints, urgency: Floats, tie_keys: Keys) -> Bools:
-    """In each group, as many as must be served: the earliest deadlines, then the best scores."""
-    forced = np.zeros(left.shape, bool)
-    places, group_places = places_of(limits, problem.budget, problem.costs)
-    counts = forced_counts(due_by(limits, left, places, group_places), places, group_places)
-    for group in np.flatnonzero(counts.any(axis=0)):
-        members = np.flatnonzero(limits.group_of == group)
-        for count in np.unique(counts[:, group]).tolist():
-            place = np.ix_(counts[:, group] == count, members)
-            purse = Purse(count, "exactly", (0, 1))
-            forced[place] = among_best(purse, urgency[place], tie_keys[members])
-    return forced
-
-
-def _keep_to_group_budgets(
-    problem: Problem, limits: Limits, worth: Floats, tie_keys: Keys, most: float
-) -> None:
-    """Let each group choose within its own budget, and rule out whatever would cost more."""
-    costs = np.array(problem.costs)
-    for group in np.flatnonzero(limits.group_budgets < problem.budget):
-        if not len(members := np.flatnonzero(limits.group_of == group)):
-            continue
-        own, keys, budget = (
-            worth.take(members, axis=1),
-            tie_keys[members],
-            int(limits.group_budgets[group]),
-        )
-        if problem.spend == "exactly" and not has_one_cost(problem):  # as near to it as can be
-            chosen = choose(Purse(budget, "at-most", problem.costs), own + costs * most, keys)
-        else:
-            chosen = choose(Purse(budget, problem.spend, problem.costs), own, keys)
-        for action in range(1, len(costs)):
-            worth[:, members, action] = np.where(
-                costs[chosen] < costs[action], -np.inf, own[..., action]
-            )

@@ -4,9 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._kernels.masks import Shorts
+from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.stacking import whole_numbers
+
+
+def have_same_states(one: Arms, other: Arms) -> bool:
+    """Whether a policy that was made for one can look up any state of the other unchecked."""
+    return np.array_equal(one.sizes[one.type_of], other.sizes[other.type_of])
 
 
 def checked_actions(problem: Problem, given: ArrayLike | None, runs: int, period: int) -> Shorts:

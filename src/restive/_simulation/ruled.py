@@ -3,49 +3,70 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from restive._kernels.arrays import Floats
+from restive._kernels.refereeing import Wishes, tick
 from restive._model.beliefs import checked_start
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.rules import Limits, Waits
 from restive._policies.base import Actor, Policy
-from restive._policies.selection import new_tie_keys
-from restive._policies.within_rules import choose_within, preferring
-from restive._simulation.checking import checked_actions
+from restive._policies.selection import has_one_cost, new_tie_keys
+from restive._policies.within_rules import Referee, preferring, wishes_as_ranked
+from restive._simulation.checking import checked_actions, have_same_states
 from restive._simulation.simulator import Simulator
+
+_Ranker = Callable[[Waits, int], Floats | Wishes]
 
 
 def follow_rules(problem: Problem, actor: Actor, simulator: Simulator, seed: int) -> None:
     """The policy ranks the arms, and the rules choose among them."""
     assert problem.limits is not None
     limits, (runs, horizon) = problem.limits, simulator.rewards.shape
-    waits = Waits(*(np.tile(each, (runs, 1)) for each in limits.first_waits))
+    waits = limits.first_waits.for_runs(runs)
     tie_keys = new_tie_keys(problem, actor.seed if isinstance(actor, Policy) else seed)
-    rank = _ranker(problem, limits, actor)
+    referee = Referee(problem, tie_keys)
+    rank = _own_ranks(problem, actor, simulator) or _by_actions(problem, limits, actor, simulator)
     for period in range(horizon):
-        preferences = rank(simulator.known(), waits, period)
+        wanted = rank(waits, period)
         try:
-            actions, _ = choose_within(problem, preferences, tie_keys, waits)
+            actions = referee.choose(wanted, waits, period)
         except InputError as error:
             raise InputError(f"Period {period}: {error}") from None
-        simulator.step(period, checked_actions(problem, actions, runs, period))
-        waits = limits.after(waits, actions)
+        simulator.step(period, actions)
+        tick(actions, limits.cooldown, *waits)
 
 
-def _ranker(problem: Problem, limits: Limits, actor: Actor) -> Callable[[Any, Waits, int], Floats]:
-    if isinstance(actor, Policy) and getattr(actor.act, "__func__", None) is Policy.act:
-        own = actor.problem.arms
-        if (own.n_actions, own.is_hidden) == (problem.arms.n_actions, problem.arms.is_hidden):
-            return lambda known, waits, period: actor.preferences(checked_start(own, known), waits)
+def _own_ranks(problem: Problem, actor: Actor, simulator: Simulator) -> _Ranker | None:
+    """None unless the policy can rank every arm, and not only act."""
+    if not isinstance(actor, Policy) or getattr(actor.act, "__func__", None) is not Policy.act:
+        return None
+    own, arms = actor.problem.arms, problem.arms
+    if (own.n_actions, own.is_hidden) != (arms.n_actions, arms.is_hidden):
+        return None
+    if arms.is_hidden or not have_same_states(own, arms):
+        return lambda waits, period: actor.preferences(checked_start(own, simulator.known()), waits)
+
+    def rank(waits: Waits, period: int) -> Floats | Wishes:
+        wishes = actor.wishes(simulator.states, waits) if has_one_cost(problem) else None
+        return wishes or actor.preferences(simulator.known(), waits)
+
+    return rank
+
+
+def _by_actions(problem: Problem, limits: Limits, actor: Actor, simulator: Simulator) -> _Ranker:
     asks = "allowed" in inspect.signature(actor.act).parameters
+    within, width = replace(problem, spend="at-most", rules=None), problem.arms.n_actions
 
-    def rank(known: Any, waits: Waits, period: int) -> Floats:
-        wished = actor.act(known, **({"allowed": limits.allowed(waits)} if asks else {}))
-        within = replace(problem, spend="at-most", rules=None)
-        return preferring(checked_actions(within, wished, len(known), period), len(problem.costs))
+    def rank(waits: Waits, period: int) -> Floats | Wishes:
+        wished = actor.act(
+            simulator.known(), **({"allowed": limits.allowed(waits)} if asks else {})
+        )
+        actions = checked_actions(within, wished, len(waits.waited), period)
+        if width > 2:
+            return preferring(actions, width)
+        return wishes_as_ranked(np.ascontiguousarray(actions + 1), top_rank=2, worthless=1)
 
     return rank

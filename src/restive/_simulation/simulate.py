@@ -16,7 +16,7 @@ from restive._model.wording import counted
 from restive._policies import registry
 from restive._policies.base import Actor, Policy, TablePolicy
 from restive._policies.simple import Idle
-from restive._simulation.checking import checked_actions
+from restive._simulation.checking import checked_actions, have_same_states
 from restive._simulation.ruled import follow_rules
 from restive._simulation.simulator import Simulator, compiled_rule
 
@@ -133,7 +133,5 @@ def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:
         and getattr(policy.act, "__func__", None) is Policy.act
         and type(policy)._decide in (TablePolicy._decide, Idle._decide)
         and (own.budget, own.spend, own.costs) == (problem.budget, problem.spend, problem.costs)
-        and np.array_equal(
-            own.arms.sizes[own.arms.type_of], problem.arms.sizes[problem.arms.type_of]
-        )
+        and have_same_states(own.arms, problem.arms)
     )
