@@ -12,6 +12,7 @@ from restive._policies.lagrangian import Counts, Start, lagrangian
 from restive._policies.lp_update import SHORTEST_LOOKAHEAD, LpUpdate, decision_seconds
 from restive._policies.optimal import Optimal
 from restive._solvers.optimum import joint_work
+from restive._solvers.staging import affordable_clock
 
 _MOST_OPTIMUM_SECONDS = 1
 
@@ -19,10 +20,13 @@ _MOST_OPTIMUM_SECONDS = 1
 def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0.02) -> Policy:
     """The first method that applies, of gittins, optimal, lp-update, whittle and lagrangian.
 
+    Under a cooldown or a longest wait it is lagrangian, where that can allow for them.
     `seconds` is the time allowed for one decision. Times are estimated from sizes, so the choice
     is the same on every machine.
     """
     arms, seconds = problem.arms, checked_seconds(seconds)
+    if problem.limits and affordable_clock(arms, problem.limits).stages > 1:
+        return lagrangian(problem, seed, start=start)
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
         return simple.gittins(problem, seed)  # optimal, by Gittins's theorem

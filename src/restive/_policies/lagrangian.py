@@ -1,17 +1,23 @@
 """Ranking arms by their advantage at the price that balances the budget."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats
+from restive._kernels.arrays import Floats, frozen
+from restive._kernels.masks import Shorts
+from restive._kernels.refereeing import Wishes
 from restive._model.arms import Arms
 from restive._model.merging import affordable_part
 from restive._model.problem import Problem
+from restive._model.rules import Waits
 from restive._policies.base import TablePolicy
+from restive._policies.within_rules import wishes_from
 from restive._solvers.bound import state_counts
 from restive._solvers.relaxation import Relaxation, Scaled, own_states
+from restive._solvers.staging import Whereabouts, affordable_clock, staged
 
 # Closer to 1, the values of multichain arms would grow until they drown the rewards.
 MOST_RELAXED_DISCOUNT = 1 - 1e-6
@@ -26,12 +32,69 @@ class Counts(NamedTuple):
 Start = ArrayLike | Counts | None
 
 
+class WaitingTable(TablePolicy):
+    """Ranks by an arm's wait as well as its state. `advantages` are those at a wait of 0.
+
+    Attributes:
+        by_wait: [K,A,S,longest wait + 1].
+    """
+
+    def __init__(self, problem: Problem, seed: int, by_wait: Floats) -> None:
+        super().__init__(problem, "lagrangian", seed, by_wait[..., 0])
+        self.by_wait = frozen(by_wait)
+        self._cells = np.moveaxis(by_wait, 1, -1).reshape(-1, problem.arms.n_actions)
+        self._ranked = wishes_from(self._cells, self.first_cells * by_wait.shape[-1])
+
+    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+        if waits is None:
+            return super().preferences(known)
+        cells = self._ranked.first_cells + self._own_cells(known, waits)
+        return np.asarray(self._cells.take(cells, axis=0))
+
+    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
+        return self._ranked._replace(cells=self._own_cells(states, waits))
+
+    def _own_cells(self, states: Any, waits: Waits) -> Any:
+        stages = self.by_wait.shape[-1]
+        return states * stages + np.minimum(waits.waited, stages - 1)
+
+
 def lagrangian(problem: Problem, seed: int, *, start: Start = None) -> TablePolicy:
-    """The price is set for arms that begin in `start [N]`, by default spread over their states."""
+    """The price is set for arms that begin in `start [N]`, by default spread over their states.
+
+    Arms that are not eligible do not count, and an action's worth allows for the cooldown that it
+    starts and the longest wait that it puts off, as far as those are affordable.
+    """
+    arms, limits, counts = problem.arms, problem.limits, start_counts(problem.arms, start)
+    if limits is None:
+        return TablePolicy(problem, "lagrangian", seed, _advantages(problem, counts))
+    sizes, clock = np.bincount(arms.type_of, minlength=arms.n_types), affordable_clock(arms, limits)
+    each = counts / np.maximum(sizes, 1)[:, np.newaxis]
+    if clock.stages == 1:
+        counts = each * np.bincount(arms.type_of, limits.eligible, arms.n_types)[:, np.newaxis]
+        return TablePolicy(problem, "lagrangian", seed, _advantages(problem, counts))
+
+    who, state = np.nonzero((each > 0)[arms.type_of] & limits.eligible[:, np.newaxis])
+    eligible, everyone = (
+        Whereabouts(who, state, each[arms.type_of[who], state]),
+        np.ones(arms.n_arms, bool),
+    )
+    found = _advantages(
+        *staged(problem, replace(limits, eligible=everyone), clock, eligible, everyone)
+    )
+    found = found.reshape(*found.shape[:2], -1, clock.stages)
+    by_wait = np.zeros((*arms.rewards.shape, clock.free_stages))
+    by_wait[sizes > 0, :, : found.shape[2]] = found[..., : clock.free_stages]
+    if clock.longest_wait is None:
+        return TablePolicy(problem, "lagrangian", seed, by_wait[..., 0])
+    by_wait[sizes > 0, 1:, :, -1] -= clock.fine(arms)
+    return WaitingTable(problem, seed, by_wait)
+
+
+def _advantages(problem: Problem, counts: Floats) -> Floats:
     part, places = affordable_part(problem)
     scaled, discount = Scaled.of(part), min(problem.discount, MOST_RELAXED_DISCOUNT)
-    values = Relaxation(scaled, start_counts(problem.arms, start), discount).values()
-    return TablePolicy(problem, "lagrangian", seed, scaled.advantages(values, discount)[:, places])
+    return scaled.advantages(Relaxation(scaled, counts, discount).values(), discount)[:, places]
 
 
 def start_counts(arms: Arms, start: Start) -> Floats:

@@ -25,7 +25,7 @@ class Optimal(Policy):
 
     def preferences(self, known: Any, waits: Waits) -> Floats:
         """Its own choices, and then the others that are worth acting on, to take their places."""
-        others = self._runners_up.preferences(known)
+        others = self._runners_up.preferences(known, waits)
         is_chosen = super().preferences(known, waits) > 0
         return others + is_chosen * (4 * abs(others).max() or 1)
 

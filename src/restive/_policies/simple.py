@@ -138,7 +138,7 @@ def whittle(problem: Problem, seed: int) -> TablePolicy:
     if len(unranked := np.unique(arms.type_of[~found.indexable[arms.type_of]])):
         from restive._policies.lagrangian import lagrangian
 
-        scores[unranked] = lagrangian(problem, seed).advantages[unranked, 1]
+        scores[unranked] = lagrangian(problem.without_rules(), seed).advantages[unranked, 1]
         others = f" and {counted(len(unranked) - 1, 'other')}" * (len(unranked) > 1)
         notes.append(
             f"There is no Whittle index for {arms.describe(int(unranked[0]))}{others} (not "

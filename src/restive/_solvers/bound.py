@@ -13,7 +13,8 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._solvers.fluid import Fluid, pass_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
-from restive._solvers.ruled_bound import Whereabouts, loosened
+from restive._solvers.ruled_bound import loosened
+from restive._solvers.staging import Whereabouts
 
 _MOST_STAGED_PERIODS = 400
 _MOST_DESCENT_SECONDS = 20
@@ -83,7 +84,7 @@ def bound_from(
         return bound_from_counts(problem, start.counts(problem.arms), horizon, seconds)
     whole, *by_groups = (
         [bound_from_counts(*part, horizon, seconds) for part in way]
-        for way in loosened(problem, start)
+        for way in loosened(problem, start, seconds)
     )
     for bounds in by_groups:
         if (total := sum(each.value for each in bounds)) < whole[0].value:

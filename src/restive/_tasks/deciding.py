@@ -13,12 +13,12 @@ from restive._model.problem import Problem
 from restive._model.wording import quoted
 from restive._policies import registry
 from restive._policies.base import BeliefPolicy, Policy, TablePolicy
-from restive._policies.lagrangian import Counts, Start, lagrangian
+from restive._policies.lagrangian import Counts, Start, WaitingTable, lagrangian
 from restive._policies.lp_update import LpUpdate
 from restive._policies.on_beliefs import OnChain
 from restive._policies.selection import Keys
 from restive._policies.within_rules import choose_within, preferring
-from restive._tasks.expectation import expected_scores, whereabouts
+from restive._tasks.expectation import expected_scores, scores_by_wait, whereabouts
 from restive._tasks.model import Units
 
 if TYPE_CHECKING:
@@ -53,6 +53,16 @@ def decide(
             policy, tie_keys, *_by_network(cast("Attention", policy), units, counts, tie_keys)
         )
     expected = partial(expected_scores, problem.arms, units)
+    if isinstance(policy, WaitingTable) and problem.limits:
+        waited, gains = (
+            problem.limits.first_waits.waited,
+            np.zeros((len(tie_keys), len(problem.costs))),
+        )
+        for action in range(1, len(problem.costs)):
+            gains[:, action] = scores_by_wait(
+                problem.arms, units, counts, policy.by_wait[:, action], waited
+            )
+        return _decision(policy, tie_keys, _unknown_last(gains), gains)
     return _decision(policy, tie_keys, *_by_table(policy, expected, counts, states, tie_keys))
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._kernels.masks import Shorts
 from restive._model.arms import Arms
 from restive._solvers.relaxation import own_states
-from restive._solvers.ruled_bound import Whereabouts
+from restive._solvers.staging import Whereabouts
 from restive._tasks.carrying import carried_beliefs
 from restive._tasks.model import Units
 
@@ -29,6 +30,19 @@ def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
         means = _means(group[peers], scores[peers], np.ones(len(peers)), arms.n_types)
         scores[~seen] = means[group[~seen]]
     return scores
+
+
+def scores_by_wait(
+    arms: Arms, units: Units, counts: Floats, values: Floats, waited: Shorts
+) -> Floats:
+    """Like `expected_scores`, for `values [K,S,waits]`. The last wait stands for any longer one."""
+    who, state, chance = whereabouts(arms, units, counts)
+    wait = np.minimum(waited[who], values.shape[-1] - 1)
+    scores, group = (
+        _means(who, values[arms.type_of[who], state, wait], chance, arms.n_arms),
+        units.groups_in(arms),
+    )
+    return np.where(np.isin(group, group[units.last_state >= 0]), scores, np.nan)
 
 
 def _means(group: Ints, values: Floats, weights: Floats, groups: int) -> Floats:

@@ -23,7 +23,7 @@ from restive._policies.base import Policy
 from restive._policies.lagrangian import Start
 from restive._policies.selection import Keys, choose, quota
 from restive._solvers.relaxation import own_states
-from restive._solvers.ruled_bound import Whereabouts
+from restive._solvers.staging import Whereabouts
 
 
 @dataclass(frozen=True, eq=False)
