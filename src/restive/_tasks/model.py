@@ -1,6 +1,6 @@
 """A model: arms, and what is known of the units that they stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,8 @@ import polars as pl
 from restive._display.displayed import Displayed, View
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
+from restive._model.problem import Problem, Spend
+from restive._model.rules import Rules
 
 if TYPE_CHECKING:
     from restive._tasks.estimation.population import Population
@@ -127,6 +129,20 @@ class Model(Displayed):
         from restive._tasks.views import model_view
 
         return model_view(self)
+
+    def problem(
+        self,
+        budget: int,
+        *,
+        discount: float = 0.95,
+        spend: Spend = "at-most",
+        costs: Mapping[str, int] | Sequence[int] | None = None,
+        rules: Rules | None = None,
+    ) -> Problem:
+        """The problem that `plan` solves, with the units' eligibility and waits in its rules."""
+        from restive._tasks.problems import problem_for
+
+        return problem_for(self, budget, discount=discount, spend=spend, costs=costs, rules=rules)
 
     def with_roster(
         self,
