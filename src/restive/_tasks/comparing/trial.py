@@ -126,12 +126,15 @@ class Trial:
             notes.append(f"Idling {fault}, so it is the baseline but cannot be the best.")
         if self.problem.limits and self.problem.limits.longest_wait is not None:
             notes.append(
-                "The bound leaves the longest wait out, so part of every gap is that rule's cost."
+                "The bound may leave the longest wait out, and then every gap includes its cost."
             )
         if ceiling < self.idle - self._negligible:
+            is_exact = self.problem.spend == "exactly"
+            duty = "spend the whole budget" if is_exact else "keep to the longest wait"
+            cure = 'spending "at-most"' if is_exact else "a longer one"
             notes.append(
-                "Every way to spend the whole budget earns less than idling, so there is no gain "
-                'to take a share of: consider spending "at-most".'
+                f"Every way to {duty} earns less than idling, so there is no gain to take a share "
+                f"of: consider {cure}."
             )
         elif ceiling <= self.idle + self._negligible:
             notes.append("No policy can beat idling, so there is no gain to take a share of.")
