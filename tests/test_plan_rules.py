@@ -174,3 +174,49 @@ def test_a_roster_in_a_legacy_encoding(tmp_path):
     model = rs.load(EXAMPLES / "adherence.json")
     units = model.with_roster(tmp_path / "roster.csv", encoding="cp1251").units
     assert units.ids.to_list() == ["A1", name]
+
+
+def test_a_groups_budget_covers_its_units_own_types():
+    model = rs.fit(LOG, rewards=WORTH, group="region", clusters=2)
+    assert model.arms.n_types > 2
+    problem = rs.Problem(model.arms, 30, rules=rs.Rules(group_budgets={"north": 1}))
+    chosen = rs.policy("random", problem).act(np.zeros(model.arms.n_arms, int)) > 0
+    assert np.bincount(model.units.group[chosen]).tolist() == [1, 29]
+
+
+def test_acted_before_may_be_given_alone(model):
+    plan = rs.plan(model, 10, rules=rs.Rules(cooldown=3, acted_before=False))
+    assert plan.table["rule"].is_null().all()
+
+
+def test_a_due_unit_that_seems_to_have_left_is_noted():
+    log = LOG.filter((pl.col("unit") != "P001") | (pl.col("period") < WEEKS[2]))
+    plan = rs.plan(rs.fit(log, rewards=WORTH), 20, rules=rs.Rules(longest_wait=14))
+    assert "P001" in plan.chosen
+    assert any("1 went unseen for more than 14 periods" in note for note in plan.notes)
+
+
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+def test_a_programme_keeps_its_rules_week_after_week(spend):
+    rng, rows, last_call = np.random.default_rng(0), [], {}
+    rules = rs.Rules(cooldown=3, longest_wait=5, group_budgets={"odd": 3})
+    joined, good = dict.fromkeys(range(20), 0), np.arange(50) % 3 == 0
+    for week in range(17):
+        del joined[rng.choice(list(joined))]
+        joined[20 + week] = week
+        now = [
+            {"unit": unit, "period": week, "group": ["even", "odd"][unit % 2]}
+            | {"state": int(good[unit]) if rng.random() < 0.8 else None, "action": None}
+            for unit in joined
+        ]
+        called = set(list(joined)[5 * week :][:5])
+        if week >= 4:
+            log = pl.DataFrame(rows + now, infer_schema_length=None)
+            model = rs.fit(log, rewards={0: 0, 1: 1}, group="group").with_roster(list(joined))
+            called = set(map(int, rs.plan(model, 5, spend=spend, rules=rules).chosen))
+            assert all(week - last_call.get(unit, -9) > 3 for unit in called)
+            assert all(week - last_call.get(u, joined[u] - 1) < 6 for u in set(joined) - called)
+            assert sum(unit % 2 for unit in called) <= 3
+        last_call |= dict.fromkeys(called, week)
+        rows += [row | {"action": int(row["unit"] in called)} for row in now]
+        good = rng.random(50) < 0.1 + 0.5 * good + 0.3 * np.isin(np.arange(50), list(called))

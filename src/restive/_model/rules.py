@@ -1,5 +1,6 @@
 """A programme's rules on who may be acted on, and when."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,7 @@ from restive._model.wording import listed, quoted, suggestion
 NO_LIMIT = 2**40
 LONGEST_CLOCK = 2**29
 """Waits are held in 32 bits, with room to count on."""
+_WITHIN_A_GROUP = re.compile(r"(.*?): (?:unit|cluster) ")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,7 +32,7 @@ class Rules:
         cooldown: No action on an arm that had one in this many previous periods.
         longest_wait: No eligible arm goes more than this many periods in a row without an action.
         group_budgets: The most that a group may use of the budget in one period, by its label.
-        groups: [N] labels. By default an arm's group is its type.
+        groups: [N] labels. By default an arm's group is its type, or its fitted group.
         waited: [N], the periods in a row without an action before the first. By default 0.
         acted_before: [N], whether that wait began with an action, and not with enrolment. By
             default true if `waited` is given.
@@ -131,8 +133,9 @@ def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:
         raise InputError('group_budgets must map labels to budgets, as in {"north": 20}.')
     if not rules.group_budgets:
         return np.zeros(arms.n_arms, np.int64), frozen(np.array([NO_LIMIT])), ()
-    names, places = list(arms.type_labels), arms.type_of
-    if rules.groups is not None:
+    if rules.groups is None:
+        names, places = _groups_of_types(arms)
+    else:
         if np.shape(rules.groups) != (arms.n_arms,):
             raise InputError(f"groups must have a label for each of the {arms.n_arms:,} arms.")
         distinct, places = np.unique(np.asarray(rules.groups).astype(str), return_inverse=True)
@@ -154,6 +157,17 @@ def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:
     renumbered[capped] = range(len(capped))
     amounts = frozen(np.array([*map(budgets.get, capped), NO_LIMIT]))
     return renumbered[places], amounts, tuple(names[place] for place in capped)
+
+
+def _groups_of_types(arms: Arms) -> tuple[list[str], Ints]:
+    """Each type is a group, except those that a fit made for a unit or a cluster within one."""
+    labels, numbers = set(arms.type_labels), dict[str, int]()
+    places = []
+    for label in arms.type_labels:
+        within = _WITHIN_A_GROUP.match(label)
+        group = within[1] if within and within[1] in labels else label
+        places.append(numbers.setdefault(group, len(numbers)))
+    return list(numbers), np.array(places)[arms.type_of]
 
 
 def _flags(name: str, given: ArrayLike | None, count: int, *, default: bool) -> Bools:

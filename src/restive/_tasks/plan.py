@@ -143,6 +143,7 @@ def plan(
         *doubts,
         *(remarks.unit_notes(units, decision.scores) if units.beliefs is None else ()),
         *remarks.rule_notes(ruled),
+        *remarks.absence_notes(problem, units, ruled),
         *remarks.budget_notes(problem, scores[order], decision.actions[order], ruled[order]),
     ]
     return Plan(

@@ -42,7 +42,8 @@ def rules_for(units: Units | None, rules: Rules | None) -> Rules | None:
     if rules.eligible is None:
         rules = replace(rules, eligible=units.eligible)
     if rules.waited is None:
-        rules = replace(rules, waited=units.waited, acted_before=units.acted_before)
+        acted = units.acted_before if rules.acted_before is None else rules.acted_before
+        rules = replace(rules, waited=units.waited, acted_before=acted)
     if rules.groups is None and rules.group_budgets and units.group is not None:
         rules = _by_group(rules, units.group, units.group_labels or ())
     return rules

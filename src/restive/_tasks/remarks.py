@@ -43,6 +43,17 @@ def rule_notes(rules: Ints) -> list[str]:
     return [f"{_units(count)} {texts[rule]}." for rule, count in counts.items() if count]
 
 
+def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
+    """Without a roster, a longest wait spends the budget on those who have left, for ever."""
+    if problem.limits is None or (longest := problem.limits.longest_wait) is None:
+        return []
+    absent = int(np.count_nonzero((rules == DUE) & (units.periods_since_seen > max(longest, 1))))
+    return [
+        f"Of those that are due, {absent:,} went unseen for more than "
+        f"{counted(longest, 'period')}. If they have left, give a roster to leave them out."
+    ] * bool(absent)
+
+
 def unit_notes(units: Units, scores: Floats) -> list[str]:
     unscored = np.isnan(scores)
     kinds = {
