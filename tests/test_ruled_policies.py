@@ -64,3 +64,26 @@ def test_compare_blames_the_longest_wait_for_a_loss():
     problem = rs.Problem(one_state_arms([-1, -2]), 1, rules=rs.Rules(longest_wait=3))
     notes = rs.compare(problem, [0, 0], ["auto"], horizon=8, runs=2).notes
     assert any("keep to the longest wait earns less than idling" in note for note in notes)
+
+
+@pytest.mark.parametrize("name", ["lagrangian", "lp-update"])
+@pytest.mark.parametrize("costs", [(0, 1), (0, 1, 2)], ids=str)
+def test_arms_that_are_not_eligible_might_as_well_be_absent(name, costs):
+    rng = np.random.default_rng(0)
+    arms = sparse_arms(rng, 2, 4, len(costs), type_of=np.arange(120) % 2)
+    among = np.arange(120) >= 90
+    ruled = rs.Problem(arms, 9, costs=costs, rules=rs.Rules(eligible=among))
+    alone = rs.Problem(arms.with_types(arms.type_of[among]), 9, costs=costs)
+    states = rng.integers(4, size=(12, 120))
+    actions = (
+        rs.policy(name, ruled).act(states)[:, among],
+        rs.policy(name, alone).act(states[:, among]),
+    )
+    cells = (arms.type_of * 4 + states)[:, among] * len(costs)
+    assert np.array_equal(*(np.sort(cells + each) for each in actions))
+
+
+@pytest.mark.parametrize("rules", [{"eligible": [1, 1, 0]}, {"cooldown": 1, "waited": [1, 1, 0]}])
+def test_the_bound_does_not_spend_an_exact_budget_on_forbidden_actions(rules):
+    problem = rs.Problem(one_state_arms([-1] * 3), 1, spend="exactly", rules=rs.Rules(**rules))
+    assert rs.bound(problem, [0, 0, 0]).value == pytest.approx(-20)

@@ -24,14 +24,21 @@ def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0
     `seconds` is the time allowed for one decision. Times are estimated from sizes, so the choice
     is the same on every machine.
     """
-    arms, seconds = problem.arms, checked_seconds(seconds)
-    if problem.limits and affordable_clock(arms, problem.limits).stages > 1:
+    arms, limits, seconds = problem.arms, problem.limits, checked_seconds(seconds)
+    if limits and affordable_clock(arms, limits).stages > 1:
         return lagrangian(problem, seed, start=start)
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
         return simple.gittins(problem, seed)  # optimal, by Gittins's theorem
-    can_plan = problem.limits is None  # these two plan for a freedom that rules take away
-    if can_plan and not isinstance(start, Counts) and joint_work(problem) <= _MOST_OPTIMUM_SECONDS:
+    # These two would plan for a freedom that rules take away.
+    can_plan = not limits or not (
+        limits.cooldown or limits.group_labels or limits.longest_wait is not None
+    )
+    if (
+        not limits
+        and not isinstance(start, Counts)
+        and joint_work(problem) <= _MOST_OPTIMUM_SECONDS
+    ):
         with contextlib.suppress(InputError):  # a long-run average that does not settle
             return Optimal(problem, seed)
     if can_plan and decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds:

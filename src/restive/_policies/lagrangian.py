@@ -12,12 +12,12 @@ from restive._kernels.refereeing import Wishes
 from restive._model.arms import Arms
 from restive._model.merging import affordable_part
 from restive._model.problem import Problem
-from restive._model.rules import Waits
+from restive._model.rules import Limits, Waits
 from restive._policies.base import TablePolicy
 from restive._policies.within_rules import wishes_from
 from restive._solvers.bound import state_counts
 from restive._solvers.relaxation import Relaxation, Scaled, own_states
-from restive._solvers.staging import Whereabouts, affordable_clock, staged
+from restive._solvers.staging import Clock, Whereabouts, affordable_clock, staged
 
 # Closer to 1, the values of multichain arms would grow until they drown the rewards.
 MOST_RELAXED_DISCOUNT = 1 - 1e-6
@@ -66,29 +66,30 @@ def lagrangian(problem: Problem, seed: int, *, start: Start = None) -> TablePoli
     starts and the longest wait that it puts off, as far as those are affordable.
     """
     arms, limits, counts = problem.arms, problem.limits, start_counts(problem.arms, start)
-    if limits is None:
-        return TablePolicy(problem, "lagrangian", seed, _advantages(problem, counts))
-    sizes, clock = np.bincount(arms.type_of, minlength=arms.n_types), affordable_clock(arms, limits)
-    each = counts / np.maximum(sizes, 1)[:, np.newaxis]
-    if clock.stages == 1:
-        counts = each * np.bincount(arms.type_of, limits.eligible, arms.n_types)[:, np.newaxis]
-        return TablePolicy(problem, "lagrangian", seed, _advantages(problem, counts))
-
-    who, state = np.nonzero((each > 0)[arms.type_of] & limits.eligible[:, np.newaxis])
-    eligible, everyone = (
-        Whereabouts(who, state, each[arms.type_of[who], state]),
-        np.ones(arms.n_arms, bool),
-    )
-    found = _advantages(
-        *staged(problem, replace(limits, eligible=everyone), clock, eligible, everyone)
-    )
-    found = found.reshape(*found.shape[:2], -1, clock.stages)
-    by_wait = np.zeros((*arms.rewards.shape, clock.free_stages))
-    by_wait[sizes > 0, :, : found.shape[2]] = found[..., : clock.free_stages]
+    if limits is None or (clock := affordable_clock(arms, limits)).stages == 1:
+        found = _advantages(problem, eligible_counts(problem, counts))
+        return TablePolicy(problem, "lagrangian", seed, found)
+    by_wait = _advantages_by_wait(problem, limits, clock, counts)
     if clock.longest_wait is None:
         return TablePolicy(problem, "lagrangian", seed, by_wait[..., 0])
-    by_wait[sizes > 0, 1:, :, -1] -= clock.fine(arms)
     return WaitingTable(problem, seed, by_wait)
+
+
+def _advantages_by_wait(problem: Problem, limits: Limits, clock: Clock, counts: Floats) -> Floats:
+    """[K,A,S,free stages]. Arms that are not eligible are scored too, but left out of the price."""
+    arms, everyone = problem.arms, np.ones(problem.arms.n_arms, bool)
+    sizes = np.bincount(arms.type_of, minlength=arms.n_types)
+    who, state = np.nonzero((counts > 0)[arms.type_of] & limits.eligible[:, np.newaxis])
+    start = Whereabouts(who, state, counts[arms.type_of[who], state] / sizes[arms.type_of[who]])
+    found = _advantages(
+        *staged(problem, replace(limits, eligible=everyone), clock, start, everyone)
+    )
+    found = found.reshape(*found.shape[:2], -1, clock.stages)[..., : clock.free_stages]
+    if clock.longest_wait is not None:
+        found[:, 1:, :, -1] -= clock.fine(arms)
+    by_wait = np.zeros((*arms.rewards.shape, clock.free_stages))
+    by_wait[sizes > 0, :, : found.shape[2]] = found
+    return by_wait
 
 
 def _advantages(problem: Problem, counts: Floats) -> Floats:
@@ -106,3 +107,15 @@ def start_counts(arms: Arms, start: Start) -> Floats:
     each = np.bincount(arms.type_of, minlength=arms.n_types) / arms.sizes
     spread: Floats = own_states(arms) * each[:, np.newaxis]
     return spread
+
+
+def eligible_counts(problem: Problem, counts: Floats) -> Floats:
+    """`counts [K,S]`, less each type's share of arms that are not eligible."""
+    if problem.limits is None:
+        return counts
+    types, size = problem.arms.type_of, problem.arms.n_types
+    eligible, sizes = (
+        np.bincount(types, problem.limits.eligible, size),
+        np.bincount(types, None, size),
+    )
+    return np.asarray(counts * (eligible / np.maximum(sizes, 1))[:, np.newaxis])

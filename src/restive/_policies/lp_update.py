@@ -12,12 +12,12 @@ from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
 from restive._model.rules import Waits
 from restive._policies.base import Policy
-from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, start_counts
+from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
-from restive._solvers.bound import state_counts
 from restive._solvers.fluid import Fluid, Solution, pass_seconds
 from restive._solvers.fluid_program import program_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
+from restive._solvers.staging import Whereabouts
 
 SHORTEST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 96
 # A look-ahead is long enough once doubling it finds only this share more of the budget's harm.
@@ -28,6 +28,8 @@ _CHAINS = 4
 
 class LpUpdate(Policy):
     """The LP-update policy of Gast, Gaujal and Yan, with the relaxed values at the horizon.
+
+    It plans for the eligible arms, and leaves any other rules out of its plan.
 
     Args:
         lookahead: The periods to plan. By default it doubles until the plan's value settles.
@@ -48,7 +50,9 @@ class LpUpdate(Policy):
         merged, self._merged_as = merge_types(problem)
         part, self._places = affordable_part(merged)
         self._scaled = Scaled.of(part)
-        counts = self._merged_counts(start_counts(problem.arms, start))
+        everyone = np.ones(problem.arms.n_arms, bool)
+        self._eligible = problem.limits.eligible if problem.limits else everyone
+        counts = self._merged_counts(eligible_counts(problem, start_counts(problem.arms, start)))
         relaxed = Relaxation(self._scaled, counts, min(problem.discount, MOST_RELAXED_DISCOUNT))
         self._price, self._final_values = relaxed.price, relaxed.values()
         if lookahead is None:
@@ -67,7 +71,11 @@ class LpUpdate(Policy):
     ) -> tuple[Floats, Floats | None]:
         """For `counts [K,S]` arms, the advantages [K,A,S] and, given `states`, the scores [N,A]."""
         fluid = self._fluid(self.lookahead)
-        table, solution = self._solve(fluid, self._merged_counts(counts), states)
+        if states is None:
+            counts = self._merged_counts(eligible_counts(self.problem, counts))
+        table, solution = self._solve(
+            fluid, counts if states is None else self._counts(states), states
+        )
         scores = None
         if states is not None:
             scores = self._scores(table, solution, states, tie_keys)[:, self._places]
@@ -86,7 +94,7 @@ class LpUpdate(Policy):
                 self._chains[chain] = self._fluid(self.lookahead)
             solved = None
             for row in rows[chain]:
-                counts = state_counts(arms, states[row])
+                counts = self._counts(states[row])
                 if solved is None or not np.array_equal(counts, solved):
                     table, solution = self._solve(self._chains[chain], counts, states[row])
                     solved = counts
@@ -106,10 +114,12 @@ class LpUpdate(Policy):
         # knapsack. So the one with the greatest total advantage competes with the nearest.
         types, ways = problem.arms.type_of, np.zeros((2, *table.shape))
         scores = [self._scores(table, solution, states, self.tie_keys), table[types, :, states]]
-        for way, actions in zip(
-            ways, choose(problem, np.array(scores), self.tie_keys), strict=True
-        ):
-            np.add.at(way, (types, actions, states), 1)
+        among = np.flatnonzero(self._eligible)
+        chosen = (
+            choose(problem, np.array(scores)[:, among], self.tie_keys[among]) if len(among) else ()
+        )
+        for way, actions in zip(ways, chosen, strict=False):
+            np.add.at(way, (types[among], actions, states[among]), 1)
         best = 0 if np.array_equal(*ways) else fluid.program.best_of(ways)
         return table, solution._replace(shares=ways[best])
 
@@ -121,7 +131,7 @@ class LpUpdate(Policy):
             return advantages
         # The arms of a cell queue up by tie key, and the cell's actions are dealt along the queue.
         cells = arms.type_of * arms.n_states + states
-        order = np.lexsort((tie_keys, cells))
+        order = np.lexsort((tie_keys, ~self._eligible, cells))
         place = np.empty(len(cells))
         place[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
         dealt = np.clip(shares[arms.type_of, ::-1, states].cumsum(axis=1) - place[:, None], 0, 1)
@@ -134,6 +144,11 @@ class LpUpdate(Policy):
             tie_break[binds_only_later | (shares[arms.type_of, :, states] > 1e-6)] = 0
         scores: Floats = fractions * self._scaled.costs + tie_break
         return scores
+
+    def _counts(self, states: Ints) -> Floats:
+        """[K,S], the eligible arms of each merged type in `states [N]`."""
+        everyone = Whereabouts(np.arange(len(states)), states, self._eligible.astype(float))
+        return everyone.counts(self._scaled.problem.arms)
 
     def _merged_counts(self, counts: Floats) -> Floats:
         merged = np.zeros(self._scaled.rewards[:, 0].shape)

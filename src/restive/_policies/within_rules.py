@@ -129,7 +129,8 @@ class Referee:
             return Quotas(early, most, self._places)
         # Once the first period's arms have all been served, each can wait for its own deadline.
         span = limits.longest_wait + 1 - (0 if timetable and timetable.spends else period)
-        if timetable and span > 1:
+        # Counting is enough, and leaves more freedom, once the first period's cooldowns are over.
+        if timetable and span > 1 and (timetable.spends or period < limits.cooldown):
             due = deadlines.due_within(limits, waits, span)
             early = (due - timetable.after(period, span)).max(axis=-1) - due[..., 0]
         elif span > 0:

@@ -45,8 +45,8 @@ class Clock(NamedTuple):
         return self.free_stages + self.cooldown
 
     def fine(self, arms: Arms) -> float:
-        """For idling when due: more than a turn can be worth to another arm in the meantime."""
-        return 4 * self.stages * float(np.ptp(arms.rewards))
+        """For breaking a rule: far more than a turn is usually worth."""
+        return 4 * (self.stages + 5) * float(np.ptp(arms.rewards))
 
     def stage_of(self, waits: Waits) -> Shorts:
         last = self.free_stages - 1
@@ -80,7 +80,7 @@ def staged(
     """The problem of some of the arms, without rules, and their start [K,S].
 
     State s at stage c becomes state s * stages + c. A forbidden action does what idling does, and
-    idling when due is fined.
+    idling when due is fined. Any fine keeps a bound valid, since no lawful policy pays it.
     """
     arms, size, stages = problem.arms, problem.arms.n_states, clock.stages
     kinds, type_of = np.unique(_kinds(arms, limits)[members], return_inverse=True)
@@ -97,7 +97,10 @@ def staged(
         all_moves[:, idle, :, stage, :, following] = moves[:, :1]
         all_moves[:, active, :, stage, :, after_acting] = moves[:, active]
         earned[:, idle, :, stage], earned[:, active, :, stage] = gains[:, :1], gains[:, active]
-    if clock.longest_wait is not None:  # any fine keeps a bound valid, since it is never paid
+    if problem.spend == "exactly":  # or forbidden actions would be a harmless way to spend it
+        earned[:, 1:, :, clock.free_stages :] -= clock.fine(arms)
+        earned[is_eligible == 0, 1:, :, : clock.free_stages] -= clock.fine(arms)
+    if clock.longest_wait is not None:
         earned[is_eligible > 0, 0, :, clock.longest_wait] -= clock.fine(arms)
     all_moves = all_moves.reshape(len(kinds), arms.n_actions, size * stages, -1)
     earned, own = earned.reshape(all_moves.shape[:3]), stages * arms.sizes[types]
