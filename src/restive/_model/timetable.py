@@ -12,7 +12,7 @@ Policies need not follow it. They only have to leave it possible.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,8 +68,7 @@ def find_timetable(
 def _first_found(facts: _Facts, prices: tuple[int, ...]) -> tuple[Timetable | None, bool]:
     """The timetable if there is one, and whether the search could tell."""
     for shape in _shapes(facts, prices):
-        cells = (shape.lead + shape.cycle) * len(facts.group_budgets) * len(shape.prices)
-        if cells > (_MOST_CELLS if len(shape.prices) == 1 else _MOST_CELLS_WITH_PRICES):
+        if not _fits(facts, shape):
             return None, False
         found = _solve(facts, shape)
         if found.x is not None:
@@ -79,6 +78,11 @@ def _first_found(facts: _Facts, prices: tuple[int, ...]) -> tuple[Timetable | No
         if found.status != 2:  # 2 is "infeasible"
             return None, False
     return None, True
+
+
+def _fits(facts: _Facts, shape: _Shape) -> bool:
+    cells = (shape.lead + shape.cycle) * len(facts.group_budgets) * len(shape.prices)
+    return cells <= (_MOST_CELLS if len(shape.prices) == 1 else _MOST_CELLS_WITH_PRICES)
 
 
 def _shapes(facts: _Facts, prices: tuple[int, ...]) -> Iterator[_Shape]:
@@ -93,8 +97,10 @@ def _shapes(facts: _Facts, prices: tuple[int, ...]) -> Iterator[_Shape]:
         yield _Shape(0, wait or rest, prices)
     # Otherwise one turn for each arm will do, and that round can be repeated.
     if facts.exactly and wait:
-        for cycle in dict.fromkeys((wait, rest, *range(rest, wait)[:4], math.lcm(wait, rest))):
-            yield _Shape(wait, cycle, prices)
+        yield _Shape(wait, wait, prices)
+        cycles = sorted({*range(rest, wait)[:4], math.lcm(wait, rest)} - {wait})
+        # These seldom succeed where that failed, so one that is too large leaves no real doubt.
+        yield from filter(partial(_fits, facts), (_Shape(wait, each, prices) for each in cycles))
 
 
 def _solve(facts: _Facts, shape: _Shape) -> Any:
