@@ -92,8 +92,8 @@ def fit(
             A period's state is its "last" value before any action, or its "count" of events.
             "carry" is like "last", but a value holds through periods that have none.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
-        pooling: "auto" gives each unit its own model, shrunk toward its group's, if that clearly
-            predicts held-out units better. "groups" never does, and "units" always.
+        pooling: "auto" gives each unit its own model, shrunk toward its group's, unless
+            held-out steps show the units to be alike. "groups" never does, and "units" always.
         clusters: Sort the units into this many clusters with a model each, or "auto" for as many
             as the data show.
         hidden_states: Take the state column as noisy symbols of this many hidden states, from 2

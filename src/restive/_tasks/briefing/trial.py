@@ -25,7 +25,7 @@ _log = logging.getLogger("restive")
 _BASELINES = ("myopic", "round-robin", "random")
 _COSTLY = ("optimal", "lp-update", "attention")
 _SECONDS_FOR_DECISIONS = 2
-# Unit-periods simulated for each policy. Rules, beliefs and several actions cost more for each.
+# Unit-periods simulated for each policy. Beliefs and several actions cost more for each.
 _STEPS, _SLOW_STEPS = 50_000_000, 6_000_000
 _FEWEST_RUNS, _MOST_RUNS = 10, 200
 # Following so many beliefs is slow, and their luck evens out within a few runs.
@@ -45,7 +45,7 @@ def trial_size(problem: Problem) -> tuple[int, int]:
     """The horizon and the runs. A patient plan needs longer runs to show what it earns."""
     arms = problem.arms
     reach = round(_SHORTEST * 0.05 / max(1 - problem.discount, 1e-9))  # 52 at the usual 0.95
-    is_slow = arms.is_hidden or problem.limits is not None or arms.n_actions > 2
+    is_slow = arms.is_hidden or arms.n_actions > 2
     periods = (_SLOW_STEPS if is_slow else _STEPS) // arms.n_arms
     affordable = min(periods // (2 * _FEWEST_RUNS), _BOUND_WORK // arms.n_types, _LONGEST)
     horizon = max(min(reach, affordable), _SHORTEST)
