@@ -9,7 +9,7 @@ from restive._kernels.arrays import Floats
 from restive._model.errors import InputError
 from restive._model.wording import counted
 from restive._tasks.estimation.rewards import estimate_rewards
-from restive._tasks.fit_observed import Options, fit_observed
+from restive._tasks.fit_observed import Options, fit_observed, with_reward_noise
 from restive._tasks.logs.history import with_history
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.rewards import Amounts, reward_array
@@ -36,6 +36,8 @@ def fit_history(
         assert log.reward is not None
         rewards, notes = estimate_rewards(log, log.reward)
     model = fit_observed(certain, options, _for_histories(rewards, guessed), costs)
+    if not stated:
+        model = with_reward_noise(model, guessed)
 
     units, unit_notes = read_units(guessed)
     assert model.units is not None

@@ -13,7 +13,7 @@ from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.differences import Clusters, Differences, find_differences
 from restive._tasks.estimation.filling import fill_gaps
 from restive._tasks.estimation.memory import memory_notes
-from restive._tasks.estimation.rewards import estimate_rewards
+from restive._tasks.estimation.rewards import estimate_rewards, reward_precisions
 from restive._tasks.estimation.steps import Steps, read_steps
 from restive._tasks.estimation.transitions import estimate_transitions
 from restive._tasks.logs.log import Log
@@ -90,7 +90,8 @@ def fit_observed(
     if differences is not None:
         model = _with_differences(model, units, differences)
     remembered = memory_notes(steps, model.arms, has_history=log.possible is not None)
-    return replace(model, notes=(*notes, *remembered))
+    model = replace(model, notes=(*notes, *remembered))
+    return model if stated else with_reward_noise(model, log)
 
 
 def _with_differences(model: Model, units: Units, found: Differences) -> Model:
@@ -128,6 +129,15 @@ def _with_differences(model: Model, units: Units, found: Differences) -> Model:
         cluster_of_type=cluster_of_type,
         population=found.population,
     )
+
+
+def with_reward_noise(model: Model, log: Log) -> Model:
+    """Record how well the log's reward column is known. The log has the model's states."""
+    assert log.reward is not None
+    if (precisions := reward_precisions(log, log.reward)) is None:
+        return model
+    padding = ((0, model.arms.n_types - len(precisions)), (0, 0), (0, 0))
+    return replace(model, reward_precisions=frozen(np.pad(precisions, padding)))
 
 
 def _check_size(log: Log) -> None:

@@ -20,6 +20,7 @@ MODEL_ARRAYS = {
     "counts": 4,
     "gap_counts": 4,
     "weights": 3,
+    "reward_precisions": 3,
     "group_of_type": 1,
     "cluster_of_type": 1,
 }
@@ -79,6 +80,8 @@ class Model(Displayed):
         gap_counts: [K,A,S,S], the single steps that the gaps are worth. None if none was used.
         weights: [K,A,S], the steps behind each row of observed states: seen, inferred and
             borrowed. A row's posterior is about Dirichlet(weight * row). None without a log.
+        reward_precisions: [K,A,S], one over the variance of each group's mean of a reward column.
+            0 for the other types. None if the rewards were stated, or the column has no noise.
         group_of_type: [K], each type's group. None if every type is a group.
         cluster_of_type: [K], from 1, and 0 for a whole group. None unless clusters were made.
         population: How single units vary. None if every type is a group.
@@ -92,6 +95,7 @@ class Model(Displayed):
     log_likelihood: float | None = None
     gap_counts: Floats | None = None
     weights: Floats | None = None
+    reward_precisions: Floats | None = None
     group_of_type: Ints | None = None
     cluster_of_type: Ints | None = None
     population: "Population | None" = None

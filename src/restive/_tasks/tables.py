@@ -69,9 +69,11 @@ def without_unit_types(model: Model) -> Model:
         action_labels=arms.action_labels,
         type_labels=model.group_labels,
     )
-    fitted = (model.counts, model.gap_counts, model.weights)
-    seen, worth, weights = (None if n is None else n[:count] for n in fitted)
-    return Model(groups, counts=seen, gap_counts=worth, weights=weights)
+    fitted = (model.counts, model.gap_counts, model.weights, model.reward_precisions)
+    seen, worth, weights, precisions = (None if n is None else n[:count] for n in fitted)
+    return Model(
+        groups, counts=seen, gap_counts=worth, weights=weights, reward_precisions=precisions
+    )
 
 
 def group_columns(model: Model, types: Ints) -> dict[str, pl.Series]:

@@ -7,6 +7,8 @@ from restive._model.errors import InputError
 from restive._model.wording import counted, listed
 from restive._tasks.logs.log import Log
 
+_ROUNDING = 1e-9
+
 
 def estimate_rewards(log: Log, reward: Floats) -> tuple[Floats, list[str]]:
     """[K,A,S] mean rewards, with thin cells shrunk toward what the others suggest, and notes."""
@@ -21,14 +23,7 @@ def estimate_rewards(log: Log, reward: Floats) -> tuple[Floats, list[str]]:
         )
     state_means = np.bincount(log.state[recorded], reward[recorded]) / in_state
 
-    usable = recorded & (log.action >= 0)
-    cells, values, size = log.cells()[usable], reward[usable], int(np.prod(log.shape))
-    counts = np.bincount(cells, minlength=size).astype(np.float64)
-    means = np.bincount(cells, values, size) / np.maximum(counts, 1)
-    spare = max(len(values) - int(np.count_nonzero(counts)), 1)
-    noise = float(np.sum((values - means[cells]) ** 2)) / spare
-    counts, means = counts.reshape(log.shape), means.reshape(log.shape)
-
+    counts, means, noise = _by_cell(log, reward)
     pooled_counts = counts.sum(axis=0)
     pooled_means = (counts * means).sum(axis=0) / np.maximum(pooled_counts, 1)
     pooled = _by_action(pooled_means, pooled_counts, state_means, noise)
@@ -45,6 +40,23 @@ def estimate_rewards(log: Log, reward: Floats) -> tuple[Floats, list[str]]:
     excess = (counts * (means - pooled)).sum(axis=1, keepdims=True) / np.maximum(group_counts, 1)
     by_state = _shrunk(excess, group_counts, noise)
     return pooled + by_state + _shrunk(means - pooled - excess, counts, noise), notes
+
+
+def reward_precisions(log: Log, reward: Floats) -> Floats | None:
+    """[K,A,S], one over the variance of each cell's mean. None if the column has no noise."""
+    counts, means, noise = _by_cell(log, reward)
+    return counts / noise if noise > (_ROUNDING * np.abs(means).max()) ** 2 else None
+
+
+def _by_cell(log: Log, reward: Floats) -> tuple[Floats, Floats, float]:
+    """The counts and means [K,A,S], and the variance of a reward around its mean."""
+    usable = ~np.isnan(reward) & (log.action >= 0) & (log.state >= 0)
+    cells, values, size = log.cells()[usable], reward[usable], int(np.prod(log.shape))
+    counts = np.bincount(cells, minlength=size).astype(np.float64)
+    means = np.bincount(cells, values, size) / np.maximum(counts, 1)
+    spare = max(len(values) - int(np.count_nonzero(counts)), 1)
+    noise = float(np.sum((values - means[cells]) ** 2)) / spare
+    return counts.reshape(log.shape), means.reshape(log.shape), noise
 
 
 def _by_action(means: Floats, counts: Floats, state_means: Floats, noise: float) -> Floats:

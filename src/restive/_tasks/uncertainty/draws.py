@@ -21,6 +21,7 @@ from restive._tasks.estimation.transitions import normalised
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.effects import effects
 from restive._tasks.uncertainty.evidence import evidence, moments
+from restive._tasks.uncertainty.reward_errors import RewardErrors
 
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
@@ -28,13 +29,13 @@ _TINY = 1e-300
 
 
 def draw_arms(model: Model, count: int, seed: int, like: Arms | None = None) -> Iterator[Arms]:
-    """`count` draws, with the rewards, units and labels of `like` or else the model's own."""
+    """`count` draws. The units, labels and mean rewards are those of `like`, or the model's."""
     count, seed = checked_count("count", count), checked_count("seed", seed)
     posterior, arms = Posterior(model), model.arms if like is None else like
     return (
         Arms(
             posterior.draw(seed, number),
-            arms.rewards,
+            posterior.draw_rewards(seed, number, arms.rewards),
             type_of=arms.type_of,
             state_labels=arms.state_labels,
             action_labels=arms.action_labels,
@@ -66,6 +67,7 @@ class Posterior:
         scale = np.sqrt(np.maximum(information, _TINY))[:, None, None]
         self._slopes = np.clip((worth[:, None, None] - means[..., None]) / scale, -1, 1)
 
+        self._reward_errors = None if model.reward_precisions is None else RewardErrors(model)
         self._below: _Units | _Clusters | None = None
         if model.group_of_type is not None:
             self._below = (
@@ -85,6 +87,12 @@ class Posterior:
         if self._below is not None:
             drawn = np.concatenate([drawn, self._below.draw(rng, drawn)])
         return np.where(self._no_effect | inert, drawn[:, :1], drawn)
+
+    def draw_rewards(self, seed: int, number: int, rewards: Floats) -> Floats:
+        """`rewards` [K,A,S], with errors if the model's were averaged from a noisy column."""
+        if self._reward_errors is None:
+            return rewards
+        return rewards + self._reward_errors.draw(np.random.default_rng([seed, 5, number]))
 
 
 class _Units:

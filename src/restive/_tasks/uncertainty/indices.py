@@ -19,7 +19,8 @@ def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tup
     posterior, rewards = Posterior(model), model.arms.rewards
     values = np.empty((*rewards[:, 0].shape, draws))
     for number in range(draws):
-        values[..., number] = whittle(Arms(posterior.draw(seed, number), rewards), discount).values
+        arms = Arms(posterior.draw(seed, number), posterior.draw_rewards(seed, number, rewards))
+        values[..., number] = whittle(arms, discount).values
     values.sort(axis=-1)  # NaN goes last
     known = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
     # Order statistics, since an index can be infinite. The k-th of n has k/(n+1) below it.
