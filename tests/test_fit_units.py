@@ -19,6 +19,7 @@ from unit_worlds import (
     habits,
     kinds,
     levels,
+    lifted,
     programme,
     responders,
     scattered,
@@ -175,3 +176,17 @@ def test_past_the_limits_units_share_their_groups_model(log, monkeypatch):
 def test_faults(log, options, message):
     with pytest.raises(rs.InputError, match=message):
         fit(log, **options)
+
+
+@pytest.mark.parametrize("difference", [0, 2.4])
+def test_steps_in_a_former_group_count_for_a_unit_only_if_the_groups_are_alike(difference):
+    rng = np.random.default_rng(0)
+    own = scattered(rng, 1000)
+    before, after = (lifted(own, np.full((1000, 2), side * difference / 2)) for side in (-1, 1))
+    earlier = simulate(rng, before, 1000, 15).filter(pl.col("unit") < 500)
+    later = simulate(rng, after, 1000, 15).with_columns(pl.col("period") + 15)
+    log = pl.concat([earlier, later]).with_columns(group=pl.col("period") // 15)
+    model = fit(log, group="group")
+    assert abs((by_unit(model) - after)[:500, 0].mean(axis=0)).max() < 0.08
+    steps = model.counts[2:].sum() / model.counts[:2].sum()
+    assert steps < 0.7 if difference else steps > 0.85

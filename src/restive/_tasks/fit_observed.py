@@ -89,7 +89,8 @@ def fit_observed(
     model = Model(arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=weights)
     if differences is not None:
         model = _with_differences(model, units, differences)
-    remembered = memory_notes(steps, model.arms, has_history=log.possible is not None)
+    own_steps = steps.at_home(arms.type_of, estimate.transitions)
+    remembered = memory_notes(own_steps, model.arms, has_history=log.possible is not None)
     model = replace(model, notes=(*notes, *remembered))
     return model if stated else with_reward_noise(model, log)
 

@@ -71,7 +71,7 @@ def find_differences(
     if not by_unit and clusters in (None, 1):
         return None, []
     is_asked, groups = pooling == "units" or clusters is not None, estimate.transitions
-    made = UnitSteps(log, steps)
+    made = UnitSteps(log, steps.at_home(group_of, groups) if by_unit else steps)
     if obstacle := _obstacle(steps, len(made.units), by_unit=by_unit, is_asked=is_asked):
         is_news = is_asked or len(made.units) > 1
         return None, [f"Units share their group's model, since {obstacle}"] * is_news
@@ -91,7 +91,8 @@ def find_differences(
 
 def _obstacle(steps: Steps, units: int, *, by_unit: bool, is_asked: bool) -> str | None:
     if units < 2:
-        return "fewer than two of them were seen in two periods in a row."
+        where = " in their present group" * (len(steps.counts) > 1)
+        return f"fewer than two of them were seen in two periods in a row{where}."
     if by_unit and units * steps.counts[0].size > _MOST_PROBABILITIES:
         return f"a model for each would take more than {_MOST_PROBABILITIES:,} probabilities."
     gaps = steps.gaps.weights.sum() if steps.gaps else 0

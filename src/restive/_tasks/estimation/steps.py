@@ -1,6 +1,6 @@
 """What a log shows of how units move: single steps, and gaps between sightings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from restive._tasks.logs.periods import Step
 from restive._tasks.logs.table import Codes
 
 _ENOUGH_STEPS = 30
+# Rows are alike if no more than this share of their steps would go elsewhere.
+_ALIKE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,25 @@ class Steps:
     previous: Codes
     gaps: Gaps | None
     notes: list[str]
+
+    def at_home(self, group_of: Ints, groups: Floats) -> "Steps":
+        """Without the steps made in a former group whose row [K,A,S,S] is unlike the present one's.
+
+        They would pass for the unit's own peculiarity. The counts remain those of all steps.
+        """
+        if len(groups) == 1:
+            return self
+        rows, per_group = groups.reshape(-1, groups.shape[-1]), groups[0, ..., 0].size
+        made = self.cells // rows.shape[-1]
+        away = np.flatnonzero(made // per_group != group_of[self.units])
+        homes = group_of[self.units[away]] * per_group + made[away] % per_group
+        pairs, pair_of = np.unique(made[away] * len(rows) + homes, return_inverse=True)
+        distances = np.abs(rows[pairs // len(rows)] - rows[pairs % len(rows)]).sum(axis=1) / 2
+        kept = np.ones(len(made), dtype=bool)
+        kept[away] = distances[pair_of] <= _ALIKE
+        return replace(
+            self, units=self.units[kept], cells=self.cells[kept], previous=self.previous[kept]
+        )
 
 
 def read_steps(log: Log, *, use_gaps: bool) -> Steps:
