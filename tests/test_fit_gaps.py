@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from fit_worlds import distance, held_out_inspections, regions, simulate, wear
 from numpy.testing import assert_allclose
+from unit_worlds import REWARDS, alike, programme
 
 import restive as rs
 from restive._tasks.estimation.steps import read_steps
@@ -117,3 +118,14 @@ def test_bridges_are_predicted_better_with_their_gaps(shared_data, options):
     used, dropped = (held_out_inspections(path, 0, gaps=g, **options) for g in ("use", "drop"))
     gains = used - dropped
     assert gains.mean() > 3 * gains.std() / np.sqrt(len(gains))
+
+
+def test_blank_actions_give_no_effect_to_one_that_was_only_just_taken():
+    period = pl.col("period")
+    log = programme(alike, 200, 0, chance=0)[1].with_columns(
+        state=pl.when(period % 3 != 2).then("state"),
+        action=pl.when(period == 19).then(1).when(period % 5 != 2).then(0),
+    )
+    model = rs.fit(log, rewards=REWARDS)
+    assert (model.arms.transitions[:, 0] == model.arms.transitions[:, 1]).all()
+    assert any("never seen" in note for note in model.notes)

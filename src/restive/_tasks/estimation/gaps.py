@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.bridging import bridge
 from restive._tasks.logs.log import Log
+from restive._tasks.logs.standing import last_of_each
 
 # A long gap tells little, but would bury the steps that were seen under those that it implies.
 MOST_STEPS_PER_GAP = 32
@@ -104,8 +105,6 @@ def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
     run_of = np.concatenate(digits)
     order = np.argsort(run_of, kind="stable")
     legs = runs[run_of[order]]
-    recorded = np.bincount(log.action + 1, minlength=actions + 1)[1:].astype(np.float64)
-    recorded[0] += not recorded.any()
     each = Gaps(
         ends=np.stack([log.state[before], log.state[after]], axis=1, dtype=np.int64),
         weights=np.minimum(1, MOST_STEPS_PER_GAP / (log.period[after] - log.period[before])),
@@ -113,9 +112,26 @@ def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
         groups=groups[legs].astype(np.int64),
         actions=action[legs],
         levels=np.repeat(np.arange(len(digits)), list(map(len, digits)))[order],
-        rates=recorded / recorded.sum(),
+        rates=_rates(log),
     )
     return _tallied(each)
+
+
+def _rates(log: Log) -> Floats:
+    """[A], how often each action is recorded.
+
+    One that no sighting ever followed gets none, or blanks alone would give it an effect.
+    """
+    actions, rows = log.shape[1], np.arange(len(log.unit))
+    recorded = np.bincount(log.action + 1, minlength=actions + 1)[1:].astype(np.float64)
+    seen = np.flatnonzero(log.state >= 0)
+    seen = seen[last_of_each(log.unit[seen])]
+    last_sighting = np.zeros(len(log.ids), dtype=np.int64)
+    last_sighting[log.unit[seen]] = seen
+    followed = log.action[rows < last_sighting[log.unit]]
+    recorded[1:] *= np.bincount(followed + 1, minlength=actions + 1)[2:] > 0
+    recorded[0] += not recorded.any()
+    return np.asarray(recorded / recorded.sum())
 
 
 def _changes(values: NDArray[np.integer]) -> Bools:
