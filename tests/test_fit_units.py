@@ -190,3 +190,9 @@ def test_steps_in_a_former_group_count_for_a_unit_only_if_the_groups_are_alike(d
     assert abs((by_unit(model) - after)[:500, 0].mean(axis=0)).max() < 0.08
     steps = model.counts[2:].sum() / model.counts[:2].sum()
     assert steps < 0.7 if difference else steps > 0.85
+
+
+def test_certain_moves_keep_one_model():
+    cycle_or_reset = np.eye(3)[[[1, 2, 0], [0, 0, 0]]]
+    model = fit(simulate(np.random.default_rng(0), cycle_or_reset[None], 100, 10))
+    assert model.arms.n_types == 1

@@ -71,6 +71,9 @@ def find_differences(
     if not by_unit and clusters in (None, 1):
         return None, []
     is_asked, groups = pooling == "units" or clusters is not None, estimate.transitions
+    # Where no row has two outcomes, nothing can tell one unit from another.
+    if not is_asked and (np.count_nonzero(steps.counts, axis=-1) <= 1).all():
+        return None, []
     made = UnitSteps(log, steps.at_home(group_of, groups) if by_unit else steps)
     if obstacle := _obstacle(steps, len(made.units), by_unit=by_unit, is_asked=is_asked):
         is_news = is_asked or len(made.units) > 1
