@@ -6,6 +6,7 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 from restive._model.problem import Problem
+from restive._policies.registry import TAKE_START
 from restive._policies.selection import Keys
 from restive._tasks.deciding import decide
 from restive._tasks.expectation import expected_counts
@@ -25,8 +26,10 @@ def chances(
         method = "whittle" if problem.arms.n_actions == 2 and problem.discount < 1 else "lagrangian"
     chosen, by_key = np.zeros(len(tie_keys)), np.argsort(tie_keys)
     rng, keys = np.random.default_rng([seed, 3]), np.empty_like(tie_keys)
+    counts = expected_counts(model.arms, units)
     for arms in draw_arms(model, DRAWS, seed):
         keys[by_key] = rng.permutation(len(keys))  # so that equals share the places they tie for
-        counts = expected_counts(arms, units)
+        if method in TAKE_START:  # the others' tables do not depend on where the units are
+            counts = expected_counts(arms, units)
         chosen += decide(replace(problem, arms=arms), units, counts, method, seed, keys).actions > 0
     return chosen / DRAWS
