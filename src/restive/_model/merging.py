@@ -14,15 +14,17 @@ def merge_types(problem: Problem) -> tuple[Problem, Ints]:
     """The same problem with each distinct type once, and [K], what each type has become."""
     arms = problem.arms
     moves, gains = (part.reshape(arms.n_types, -1) for part in (arms.transitions, arms.rewards))
-    # Types can be equal only if a few of their numbers are, and that is far quicker to rule out.
-    sample = moves[:, :: 1 + moves.shape[1] // 4].sum(axis=1) + gains[:, -1]
-    if len(np.unique(sample)) == arms.n_types:
+    # Only types with the same blend of their numbers can be equal, and blends are quick to sort.
+    blends = sum(np.einsum("kn,n->k", x, np.cos(np.arange(x.shape[1]))) for x in (moves, gains))
+    if len(np.unique(blends)) == arms.n_types:
         return problem, np.arange(arms.n_types)
-    rows = np.column_stack([moves, gains, arms.sizes])
-    whole_rows = rows.view(f"V{rows.strides[0]}").ravel()
-    _, kept, merged_as = np.unique(whole_rows, return_index=True, return_inverse=True)
-    if len(kept) == arms.n_types:
-        return problem, np.arange(arms.n_types)
+    _, firsts, alike = np.unique(blends, return_index=True, return_inverse=True)
+    first = firsts[alike]
+    later = np.flatnonzero(first != np.arange(arms.n_types))
+    rows = moves, gains, arms.sizes[:, np.newaxis]
+    unlike = later[np.any([(x[later] != x[first[later]]).any(axis=1) for x in rows], axis=0)]
+    first[unlike] = unlike
+    kept, merged_as = np.unique(first, return_inverse=True)
     merged = _part(arms, kept, np.arange(arms.n_actions), merged_as[arms.type_of])
     return replace(problem, arms=merged, rules=None), merged_as
 
@@ -49,6 +51,9 @@ def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
 
 
 def _part(arms: Arms, types: Ints, actions: Ints, type_of: Ints) -> Arms:
+    if len(arms.types_by_size) == 1:
+        chosen = np.ix_(types, actions)
+        return Arms(arms.transitions[chosen], arms.rewards[chosen], type_of=type_of)
     sized = list(zip(types, arms.sizes[types], strict=True))
     return Arms(
         [arms.transitions[kind, actions, :size, :size] for kind, size in sized],

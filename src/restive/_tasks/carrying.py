@@ -22,48 +22,60 @@ def carried_beliefs(arms: Arms, units: Units) -> Iterator[tuple[Ints, Ints, Ints
     """
     if not units.periods_since_seen.any():
         return
-    for block in _histories(arms, units).iter_slices(_BLOCK_HISTORIES):
-        members = block["unit"].explode().to_numpy()
-        history = np.repeat(np.arange(len(block)), block["unit"].list.len().to_numpy())
-        yield members, history, block["type"].to_numpy(), _carry(arms, block)
-
-
-def _histories(arms: Arms, units: Units) -> pl.DataFrame:
-    """One row for each history, sorted so that rounding cannot depend on the units' order."""
     stale = np.flatnonzero((units.periods_since_seen > 0) & (units.last_state >= 0))
-    sightings = pl.DataFrame(
+    course_of, courses = _courses(units)
+    keys = pl.DataFrame(
         {
-            "unit": stale,
-            "type": arms.type_of[stale],
-            "state": units.last_state[stale],
+            "cell": arms.type_of[stale] * arms.n_states + units.last_state[stale],
             "gap": units.periods_since_seen[stale],
+            "course": course_of[stale],
         }
     )
+    # Sorted by history, so that rounding cannot depend on the units' order.
+    order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+    members, rows = stale[order], keys.to_numpy()[order]
+    is_new = np.diff(rows, axis=0, prepend=-1).any(axis=1)
+    history, edges = is_new.cumsum() - 1, np.append(np.flatnonzero(is_new), len(rows))
+    for first in range(0, len(edges) - 1, _BLOCK_HISTORIES):
+        starts = edges[first : first + _BLOCK_HISTORIES + 1]
+        cells, gaps, course = rows[starts[:-1]].T
+        types, states = np.divmod(cells, arms.n_states)
+        block, beliefs = (
+            slice(starts[0], starts[-1]),
+            _carry(arms, types, states, gaps, courses[course]),
+        )
+        yield members[block], history[block] - first, types, beliefs
+
+
+def _courses(units: Units) -> tuple[Ints, pl.DataFrame]:
+    """Each unit's row in a sorted table of the distinct lists of actions. The first is empty."""
     unit, before, action = units.actions_since_seen.reshape(-1, 3).astype(np.int64).T
-    actions = (
+    taken = (
         pl.DataFrame({"unit": unit, "before": before, "action": action})
         .filter((before > 0) & (before <= units.periods_since_seen[unit]))
         .sort("before", descending=True)
         .group_by("unit")
         .agg("before", "action")
+        .group_by("before", "action")
+        .agg("unit")
+        .sort("before", "action")
     )
-    keys = ("type", "state", "gap", "before", "action")
-    return sightings.join(actions, on="unit", how="left").group_by(keys).agg("unit").sort(keys)
+    course_of, takers = np.zeros(len(units.ids), dtype=np.int64), taken["unit"]
+    course = np.arange(1, len(taken) + 1).repeat(takers.list.len().to_numpy())
+    course_of[takers.explode().drop_nulls().to_numpy()] = course
+    courses = taken.drop("unit")
+    return course_of, pl.concat([courses.clear(1), courses])
 
 
-def _carry(arms: Arms, histories: pl.DataFrame) -> Floats:
+def _carry(arms: Arms, types: Ints, states: Ints, gaps: Ints, courses: pl.DataFrame) -> Floats:
     """Alternate runs of idle periods with recorded actions, oldest first."""
-    types = histories["type"].to_numpy()
-    remaining = histories["gap"].to_numpy().copy()
-    beliefs = np.zeros((len(histories), arms.n_states))
-    beliefs[np.arange(len(histories)), histories["state"].to_numpy()] = 1
+    remaining, beliefs = gaps.copy(), np.zeros((len(types), arms.n_states))
+    beliefs[np.arange(len(types)), states] = 1
     matrices = arms.transitions.reshape(-1, arms.n_states, arms.n_states)
-    action_counts = histories["before"].list.len().fill_null(0).to_numpy()
+    action_counts = courses["before"].list.len().fill_null(0).to_numpy()
     for turn in range(action_counts.max()):
         rows = np.flatnonzero(action_counts > turn)
-        before, action = (
-            histories[n][rows].list.get(turn).to_numpy() for n in ("before", "action")
-        )
+        before, action = (courses[n][rows].list.get(turn).to_numpy() for n in ("before", "action"))
         idled = _idle(arms, beliefs[rows], types[rows], remaining[rows] - before)
         beliefs[rows] = _step(idled, matrices, types[rows] * arms.n_actions + action)
         remaining[rows] = before - 1

@@ -243,7 +243,7 @@ def _by_cluster(
     group_of, cluster_of = np.divmod(distinct, len(rows))
     mixes = normalised(np.stack([np.bincount(type_of, share) for share in shares.T], axis=1))
     moves = np.einsum("kc,ckast->kast", mixes, rows[:, group_of])
-    steps = made.counts(type_of=type_of)
+    steps = made.counts_by(type_of)
     weights = steps.sum(axis=-1) + PRIOR_STEPS
     found = Differences(
         made.units, type_of, group_of, cluster_of + 1, moves, steps, weights, population

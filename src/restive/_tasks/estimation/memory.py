@@ -15,10 +15,14 @@ _WORTH_SAYING = 0.01
 def memory_notes(steps: Steps, arms: Arms, *, has_history: bool) -> list[str]:
     """Each step is set against its own unit's model, so known differences are not memory."""
     actions, states = arms.n_actions, arms.n_states
-    known = np.flatnonzero(steps.previous >= 0)
+    count, most = len(steps.cells), min(_MOST_STEPS, _MOST_CELLS // states)
+    # One step from each stretch, at a place that is in step with no pattern of the log.
+    stride = count // most + 1
+    known = np.arange(0, count - stride + 1, stride)
+    known += (np.arange(len(known)) * 0.6180339887498949 % 1 * stride).astype(np.int64)
+    known = known[steps.previous[known] >= 0]
     if not len(known):
         return []
-    known = known[:: len(known) // min(_MOST_STEPS, _MOST_CELLS // states) + 1]
     row, after = np.divmod(steps.cells[known] % (actions * states**2), states)
     contexts, context = np.unique(row * states + steps.previous[known], return_inverse=True)
     size = len(contexts) * states

@@ -3,6 +3,7 @@
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._kernels.pieces import in_pieces
 from restive._tasks.estimation.mixture import Histories
 from restive._tasks.estimation.steps import Steps
 from restive._tasks.estimation.variances import Cases
@@ -28,9 +29,13 @@ class UnitSteps:
         owners, places = _runs(self._firsts[:count], self._lengths[:count])
         return Histories.of(owners, self._cells[places], int(owners[-1]) + 1, self._groups)
 
-    def counts(self, count: int | None = None, type_of: Ints | None = None) -> Floats:
-        """[T,A,S,S], the steps of each unit or type, in whichever group they were made."""
-        return self._tally(self._firsts[:count], self._lengths[:count], type_of)
+    def counts(self, count: int | None = None) -> Floats:
+        """[N,A,S,S], the steps of the first `count` units, in whichever group they were made."""
+        return self._tally(self._firsts[:count], self._lengths[:count])
+
+    def counts_by(self, type_of: Ints) -> Floats:
+        """[T,A,S,S], the same for all the units of each type."""
+        return self._sums(self._firsts, self._lengths, type_of).astype(np.float64)
 
     def cases(self) -> Cases:
         """Idle and acting steps in equal numbers, where the log has more than are needed."""
@@ -45,13 +50,23 @@ class UnitSteps:
         homes, cells = np.divmod(self._cells[places], size)
         return Cases(homes, self._tally(places - earlier, earlier), cells)
 
-    def _tally(self, firsts: Ints, lengths: Ints, type_of: Ints | None = None) -> Floats:
-        shape, size = self._groups.shape[1:], self._groups[0].size
-        type_of = np.arange(len(firsts)) if type_of is None else type_of
-        owners, places = _runs(firsts, lengths)
-        cells = type_of[owners] * size + self._cells[places] % size
+    def _tally(self, firsts: Ints, lengths: Ints) -> Floats:
+        counts = np.empty((len(firsts), *self._groups.shape[1:]))
+
+        def tally(runs: slice) -> None:
+            each = np.arange(runs.stop - runs.start)
+            counts[runs] = self._sums(firsts[runs], lengths[runs], each)
+
+        work = int(lengths.mean()) + counts[0].size
+        in_pieces(tally, len(firsts), length=60_000 // work + 1, work_each=5 * work)
+        return counts
+
+    def _sums(self, firsts: Ints, lengths: Ints, type_of: Ints) -> Ints:
+        size, (owners, places) = self._groups[0].size, _runs(firsts, lengths)
+        cells = self._cells[places]
+        cells += (type_of[owners] - cells // size) * size
         counts = np.bincount(cells, minlength=(int(type_of.max()) + 1) * size)
-        return counts.astype(np.float64).reshape(-1, *shape)
+        return counts.reshape(-1, *self._groups.shape[1:])
 
 
 def _runs(firsts: Ints, lengths: Ints) -> tuple[Ints, Ints]:

@@ -19,7 +19,7 @@ import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.deviations import infer_deviations
-from restive._kernels.threads import map_ranges
+from restive._kernels.pieces import in_pieces
 from restive._tasks.estimation.transitions import normalised
 
 VARIANCES = 9
@@ -193,11 +193,5 @@ def _as_rows(given: Inference, deviations: Floats) -> Floats:
 
 
 def _in_blocks(task: Callable[[slice], None], counts: Floats) -> None:
-    """Blocks are small enough to stay in the cache."""
-    size = max(20_000 // counts[0].size, 1)
-
-    def run(start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            task(slice(first, min(first + size, stop)))
-
-    map_ranges(run, len(counts), work_each=_NANOSECONDS_A_CELL * counts[0].size, multiple=size)
+    size = counts[0].size
+    in_pieces(task, len(counts), length=20_000 // size + 1, work_each=_NANOSECONDS_A_CELL * size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from restive._kernels.arrays import Bools, Floats, Ints
+from restive._kernels.pieces import filled
 from restive._model.errors import InputError
 from restive._model.wording import counted
 from restive._tasks.estimation.gaps import Gaps, read_gaps
@@ -26,6 +27,7 @@ class Steps:
         units, cells: Each step's unit, and its flat position in `counts`.
         previous: The state one period before each step began, or -1.
         gaps: The longer stretches between two sightings, if there are any to use.
+        has_movers: Whether any unit changed its group.
     """
 
     counts: Floats
@@ -34,13 +36,14 @@ class Steps:
     previous: Codes
     gaps: Gaps | None
     notes: list[str]
+    has_movers: bool
 
     def at_home(self, group_of: Ints, groups: Floats) -> "Steps":
         """Without the steps made in a former group whose row [K,A,S,S] is unlike the present one's.
 
         They would pass for the unit's own peculiarity. The counts remain those of all steps.
         """
-        if len(groups) == 1:
+        if not self.has_movers:
             return self
         rows, per_group = groups.reshape(-1, groups.shape[-1]), groups[0, ..., 0].size
         made = self.cells // rows.shape[-1]
@@ -56,20 +59,23 @@ class Steps:
 
 
 def read_steps(log: Log, *, use_gaps: bool) -> Steps:
-    same_unit, spacing = log.unit[1:] == log.unit[:-1], np.diff(log.period)
-    with_states = same_unit & (spacing == 1) & (log.state[:-1] >= 0) & (log.state[1:] >= 0)
+    same_unit, earlier, later = log.unit[1:] == log.unit[:-1], log.period[:-1], log.period[1:]
+    is_next = same_unit & filled(lambda rows: later[rows] - earlier[rows] == 1, len(later), bool)
+    with_states = is_next & (log.state[:-1] >= 0) & (log.state[1:] >= 0)
     with_action = with_states & (log.action[:-1] >= 0)
     before, after = _gap_rows(log, same_unit & ~with_states)
     usable, crossed = _comparable(log, with_action, before, after)
     crossed &= use_gaps
-    pairs, complete, used = (int(mask.sum()) for mask in (same_unit, with_action, usable))
+    pairs, complete, used = (
+        int(np.count_nonzero(mask)) for mask in (same_unit, with_action, usable)
+    )
     causes = {
         "across a gap": int((~crossed).sum()) * (not use_gaps),
         "with an unknown action": int(with_states.sum()) - complete,
         "while not eligible": complete - used + int((~crossed).sum()) * use_gaps,
     }
     left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
-    advice = _step_advice(log, spacing[same_unit])
+    advice = _step_advice(log, same_unit, is_next)
     if not used and not crossed.any():
         lack = "no unit has a state on two rows" if pairs else "each unit has only one row"
         cause = f"left out {left_out}" if left_out else lack
@@ -78,7 +84,10 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
             + (advice or " Give each unit's state and action in consecutive periods.")
         )
     states = log.shape[2]
-    cells = (log.cells()[:-1] * states + log.state[1:])[usable]
+    cells = log.cells()[:-1]
+    cells *= states
+    cells += log.state[1:]
+    cells = cells[usable]
     counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
     before, after = before[crossed], after[crossed]
     gaps = read_gaps(log, before, after) if len(before) else None
@@ -91,7 +100,8 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
         notes += _gap_notes(log, before, after, gaps, used)
     previous = np.append(np.int32(-1), np.where(with_states, log.state[:-1], -1))[:-1][usable]
     counts = counts.reshape(*log.shape, states)
-    return Steps(counts, log.unit[:-1][usable], cells, previous, gaps, notes)
+    has_movers = bool((same_unit & (log.group[1:] != log.group[:-1])).any())
+    return Steps(counts, log.unit[:-1][usable], cells, previous, gaps, notes, has_movers)
 
 
 def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:
@@ -120,9 +130,10 @@ def _comparable(log: Log, steps: Bools, before: Ints, after: Ints) -> tuple[Bool
     return steps & ~(barred & enough[log.state[:-1]]), is_clear | ~enough[log.state[before]]
 
 
-def _step_advice(log: Log, spacing: Ints) -> str:
-    if np.count_nonzero(spacing == 1) >= len(spacing) / 4:
+def _step_advice(log: Log, same_unit: Bools, is_next: Bools) -> str:
+    if np.count_nonzero(is_next) >= np.count_nonzero(same_unit) / 4:
         return ""
+    spacing = np.diff(log.period)[same_unit]
     usual = Step(int(np.sort(spacing)[len(spacing) // 2]) * log.step.length, log.step.measure)
     return (
         f" One period is {log.step}, but a unit's rows are typically {usual} apart: "

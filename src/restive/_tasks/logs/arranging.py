@@ -8,10 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from restive._kernels.arrays import Bools, Ints
+from restive._kernels.pieces import filled, gathered, in_pieces
 from restive._model.wording import counted, quoted
 from restive._tasks.logs.dates import Moments
 from restive._tasks.logs.periods import Step, choose_step
 from restive._tasks.logs.table import Codes, Table
+
+_ENOUGH_PAIRS = 500_000
 
 # For each role, codes with -1 for a blank, or numbers with NaN.
 Facts = dict[str, NDArray[Any]]
@@ -35,13 +38,11 @@ def is_known(values: NDArray[Any]) -> Bools:
 
 def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
     rows = _sorted_rows(unit, moments.values)
-    unit, moments = unit.take(rows), replace(moments, values=moments.values.take(rows))
-    facts = {role: values.take(rows) for role, values in facts.items()}
+    unit, moments = gathered(unit, rows), replace(moments, values=gathered(moments.values, rows))
+    facts = {role: gathered(values, rows) for role, values in facts.items()}
     same_unit = unit[1:] == unit[:-1]
-    earlier, later = moments.values[:-1], moments.values[1:]
-    moved_on = same_unit & (earlier != later)
-    step = choose_step(moments, earlier[moved_on], later[moved_on], given)
-    period = step.periods(moments.values)
+    step = choose_step(moments, *_neighbours(same_unit, moments.values), given)
+    period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
 
     repeats = same_unit & (period[1:] == period[:-1])
     if repeats.any():
@@ -66,11 +67,37 @@ def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
 
 def _sorted_rows(unit: Codes, moment: Ints) -> Ints:
     """The order of rows by unit, then time, then place in the source."""
-    span = int(moment.max()) - int(moment.min()) + 1
-    if span * len(unit) >= 2**63:
-        return np.lexsort((moment, unit))
-    keys = pl.Series(unit.astype(np.int64) * span + (moment - moment.min()))
-    return keys.arg_sort().to_numpy().astype(np.int64)
+    first, bits = int(moment.min()), len(unit).bit_length()
+    span = int(moment.max()) - first + 1
+    if (int(unit.max()) + 1) * span << bits >= 2**63:
+        keys = pl.DataFrame({"unit": unit, "moment": moment}).with_row_index()
+        return keys.sort("unit", "moment", "index")["index"].to_numpy().astype(np.int64)
+
+    # Sorting numbers that hold their own place is several times as fast as an argsort.
+    def packed(piece: slice) -> Ints:
+        key = unit[piece].astype(np.int64) * span + (moment[piece] - first)
+        return np.asarray(key << bits | np.arange(piece.start, piece.stop))
+
+    rows = filled(packed, len(unit), np.int64)
+    rows.sort()
+    rows &= (1 << bits) - 1
+    return rows
+
+
+def _neighbours(same_unit: Bools, moments: Ints) -> tuple[Ints, Ints]:
+    """The distinct moments of a unit's neighbouring rows: some pairs, among them every distance."""
+    share = _ENOUGH_PAIRS / len(moments)
+
+    def pairs(piece: slice) -> Ints:
+        distances = moments[1:][piece] - moments[piece]
+        places = np.flatnonzero(same_unit[piece] & (distances != 0))
+        some, rest = np.split(places, [int(np.ceil(share * len(places)))])
+        rest = rest[~np.isin(distances[rest], distances[some])]
+        rest = rest[np.unique(distances[rest], return_index=True)[1]]
+        return np.asarray(piece.start + np.concatenate([some, rest]))
+
+    places = np.concatenate(in_pieces(pairs, len(same_unit)))
+    return moments[places], moments[places + 1]
 
 
 def _merged(

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
+from restive._kernels.pieces import gathered
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.table import Column, Table, trimmed
@@ -87,12 +88,12 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
         whole = numbers.cast(pl.Int64)
         style = "number" if measure == "number" else _compact_style(whole.to_numpy(), counts_weeks)
         if style == "number":
-            return Moments(whole.to_numpy().take(column.codes), style)
+            return Moments(gathered(whole.to_numpy(), column.codes), style)
         column = column.rewritten(whole.cast(pl.String).str.replace(r"^(\d{4})(\d\d?)$", "$1-$2"))
         values, _ = _read_dates(table, column, [_Reading(True, style)])
         return Moments(values, style, is_compact=style != "day")
 
-    if is_whole.to_numpy().take(column.codes).mean() > 0.5:
+    if is_whole.any() and is_whole.to_numpy().take(column.codes).mean() > 0.5:
         raise _unreadable(table, column, int(is_whole.not_().arg_true()[0]))
     column = column.rewritten(texts.str.replace(_AFTER_DATE, ""))
     if day_first is None:
@@ -194,7 +195,7 @@ def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple
                 "Write every period the same way.",
             )
     days = np.array([day.toordinal() - EPOCH for day, _ in dates])
-    return days.take(column.codes), dates[0][1]
+    return gathered(days, column.codes), dates[0][1]
 
 
 def _date(text: str, reading: _Reading) -> tuple[date, Style] | None:

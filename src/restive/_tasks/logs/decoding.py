@@ -1,12 +1,15 @@
 """From a text file's bytes to UTF-8."""
 
+import codecs
 import json
+from collections import deque
 
 import polars as pl
 
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 
+_PIECE = 1 << 16
 _CURE = (
     "Name its encoding with the encoding option, such as cp1251 (Cyrillic), cp932 (Japanese), "
     "gbk (Chinese) or cp1252 (Western), or save it as UTF-8."
@@ -26,8 +29,12 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, boo
     """
     try:
         unicode = json.detect_encoding(content)
-        text = content.decode(unicode)
-        return content if unicode == "utf-8" else text.encode(), False
+        if unicode not in ("utf-8", "utf-8-sig"):
+            return content.decode(unicode).encode(), False
+        # In pieces, since the text of a large file would be a large copy that nothing needs.
+        pieces = (content[at : at + _PIECE] for at in range(0, len(content), _PIECE))
+        deque(codecs.iterdecode(pieces, unicode), maxlen=0)
+        return content, False
     except UnicodeDecodeError:
         pass
     try:
@@ -50,7 +57,8 @@ def checked_encoding(encoding: object) -> str | None:
 
 def garbled(texts: pl.Series) -> str | None:
     """One of the texts that shows Windows-1252 to have been the wrong guess, if many do."""
-    accented = texts.filter(texts.str.contains(r"[^\x00-\x7f]")).unique(maintain_order=True)
+    texts = texts.unique(maintain_order=True).cast(pl.String)
+    accented = texts.filter(texts.str.contains(r"[^\x00-\x7f]"))
     odd = accented.filter(accented.str.contains(_GARBLED))
     return str(odd[0]) if 3 * len(odd) > len(accented) else None
 

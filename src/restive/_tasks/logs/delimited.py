@@ -13,7 +13,15 @@ from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.decoding import as_utf8, garbled, unknown_encoding
 from restive._tasks.logs.grid import Grid
-from restive._tasks.logs.header import HEADER_ROWS, Wanted, absent, likeliest_header, locate
+from restive._tasks.logs.header import (
+    HEADER_ROWS,
+    Wanted,
+    absent,
+    likeliest_header,
+    locate,
+    name_key,
+)
+from restive._tasks.logs.table import own_categories
 
 _SEPARATORS = ",;\t|"
 _HEADER_BYTES = 1 << 20
@@ -23,15 +31,17 @@ def read_delimited(
     content: bytes, name: str, wanted: Mapping[str, Wanted], encoding: str | None
 ) -> Grid:
     content, is_guessed = as_utf8(content, name, encoding)
-    if b"\r" in content:
+    if re.search(rb"\r[^\n]", content[:_HEADER_BYTES]):  # Polars knows the other line ends
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     line, above, header, separator = _find_header(name, content, wanted)
     place, lacking = f"{name}, line {line}", absent(header, wanted)
     if is_guessed and lacking and (text := garbled(pl.Series(header, dtype=pl.String))):
         raise InputError(f"{place}: {unknown_encoding(text)}")
+    keys = {name_key(name) for role in wanted.keys() - {"reward"} for name in wanted[role].names}
+    labels = [] if lacking else [at for at, name in enumerate(header) if name_key(name) in keys]
     lines: range | Ints
     try:
-        cells, lines = _parse_regular(content, separator, line, len(header))
+        cells, lines = _parse_regular(content, separator, line, len(header), labels)
     except pl.exceptions.PolarsError:
         # Without even the first column, the header is more likely at fault than a row.
         locate(place, header, dict([next(iter(wanted.items()))]))
@@ -56,7 +66,7 @@ def _find_header(
 ) -> tuple[int, list[str], list[str], str]:
     """The header's line number, the cells above it, its names and its separator."""
     lines = content[:_HEADER_BYTES].decode("utf-8-sig", "ignore").split("\n", HEADER_ROWS)
-    lines = lines[:HEADER_ROWS]
+    lines = [line.removesuffix("\r") for line in lines[:HEADER_ROWS]]
     if not any(line.strip() for line in lines):
         raise InputError(f"{name} is empty. Give a table with a header line and rows below it.")
     pieces = [re.split(f"([{_SEPARATORS}])", line) if line else [] for line in lines]
@@ -82,21 +92,26 @@ def _find_header(
 
 
 def _parse_regular(
-    content: bytes, separator: str, header_line: int, width: int
+    content: bytes, separator: str, header_line: int, width: int, labels: list[int]
 ) -> tuple[pl.DataFrame, "range | Ints"]:
-    """Parse the rows of standard CSV at full speed, and number them by line."""
+    """Parse the rows of standard CSV at full speed, and number them by line.
+
+    The columns of `labels` are encoded as they stream in, so their text is never all in memory.
+    """
     # Every column is read, since Polars otherwise overlooks rows with too many cells.
-    cells = pl.read_csv(
+    texts = pl.scan_csv(
         content,
         separator=separator,
         skip_lines=header_line - 1,
         has_header=False,
         schema={str(index): pl.String for index in range(width)},
-    ).slice(1)
+    )
+    encoded = texts.with_columns(pl.nth(at).cast(own_categories()) for at in labels)
+    cells = encoded.collect(engine="streaming").slice(1)
     lines = range(header_line + 1, header_line + 1 + cells.height)
     if b'"' not in content or content.count(b"\n", 0, -1) + 2 == lines.stop:
         return cells, lines
-    breaks = pl.all().str.count_matches("\n", literal=True)
+    breaks = pl.all().cast(pl.String).str.count_matches("\n", literal=True)
     extra = cells.select(pl.sum_horizontal(breaks)).to_series().to_numpy().astype(np.int64)
     return cells, np.arange(lines.start, lines.stop) + extra.cumsum() - extra
 

@@ -9,7 +9,7 @@ from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.header import Wanted, locate
-from restive._tasks.logs.table import Table
+from restive._tasks.logs.table import Table, is_encoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Grid:
     notes: tuple[str, ...] = ()
 
     def column(self, index: int) -> pl.Series:
-        """A column as text, numbers or dates."""
+        """A column as text, which may be encoded, or as numbers or dates."""
         cells = self.fetch(index)
         if isinstance(cells.dtype, pl.BaseExtension):  # pandas stores its periods as a count
             cells = cells.ext.storage()
@@ -45,7 +45,7 @@ class Grid:
                 f"{self.name}: column {quoted(self.header[index])} holds "
                 f"{cells.dtype.base_type()} values. Convert it to text, numbers or dates."
             )
-        is_plain = cells.dtype.is_numeric() or cells.dtype.is_temporal()
+        is_plain = cells.dtype.is_numeric() or cells.dtype.is_temporal() or is_encoded(cells)
         return cells if is_plain else cells.cast(pl.String)
 
     def table(self, wanted: Mapping[str, Wanted]) -> Table:

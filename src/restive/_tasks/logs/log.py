@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Bools, Floats, Ints
+from restive._kernels.pieces import filled
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.arranging import Facts, arranged, is_known
@@ -106,8 +107,12 @@ class Log:
     def cells(self) -> Ints:
         """Each row's flat position in an array of `shape`, where its state and action are known."""
         _, actions, states = self.shape
-        cells = (self.group.astype(np.int64) * actions + self.action) * states + self.state
-        return np.asarray(cells, dtype=np.int64)
+
+        def cells(rows: slice) -> Ints:
+            moves = self.group[rows].astype(np.int64) * actions + self.action[rows]
+            return np.asarray(moves * states + self.state[rows])
+
+        return filled(cells, len(self.unit), np.int64)
 
 
 def read_log(source: Any, layout: Layout) -> Log:
@@ -156,7 +161,7 @@ def read_log(source: Any, layout: Layout) -> Log:
         facts["action"] = np.maximum(facts["action"], -is_latest.astype(np.int32))
     if states is None:
         states, scale, facts["state"] = _from_numbers(table, facts["state"], layout, notes)
-    group = _filled(facts["group"], unit) if groups else np.zeros(len(unit), dtype=np.int32)
+    group = _carried_groups(facts["group"], unit) if groups else np.zeros(len(unit), dtype=np.int32)
     return Log(
         name=table.name,
         unit=unit,
@@ -229,10 +234,10 @@ def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:
     return groups, groups.encode(column)
 
 
-def _filled(group: Codes, unit: Codes) -> Codes:
+def _carried_groups(group: Codes, unit: Codes) -> Codes:
     """A blank group is the unit's group on its nearest earlier row, or else its first."""
     if group.min() >= 0:
         return group
     known = pl.col("group").replace(-1, None)
-    filled = known.forward_fill().backward_fill().over("unit")
-    return pl.DataFrame({"group": group, "unit": unit}).select(filled).to_series().to_numpy()
+    carried = known.forward_fill().backward_fill().over("unit")
+    return pl.DataFrame({"group": group, "unit": unit}).select(carried).to_series().to_numpy()

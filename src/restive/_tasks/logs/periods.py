@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from restive._kernels.arrays import Ints
+from restive._kernels.pieces import in_pieces
 from restive._model.errors import InputError
 from restive._model.wording import counted, quoted
 from restive._tasks.logs.dates import Measure, Moments
@@ -85,7 +86,9 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
         if not given and first >= _LONG_NUMBER:
             _refuse_coded_dates(first, later - earlier, length)
         return Step(length, "number", first)
-    days = first + np.flatnonzero(np.bincount(values - first))
+    is_seen = np.zeros(int(values.max()) - first + 1, dtype=bool)
+    in_pieces(lambda piece: is_seen.put(values[piece] - first, True), len(values))
+    days = first + np.flatnonzero(is_seen)
     if given:
         return _aligned(given.length, given.measure, days, earlier, later)
     is_one_day = moments.style == "day" and len(days) == 1

@@ -115,7 +115,7 @@ def with_labels_encoded(table: Table) -> Table:
 
 def _without_empty_rows(table: Table) -> Table:
     empty = None  # each column is looked at only in the rows that the ones before it left blank
-    for cells in table.cells:
+    for cells in reversed(table.cells.get_columns()):  # the ids come first, and are the dearest
         blank = blank_cells(cells if empty is None else cells.gather(empty))
         empty = np.flatnonzero(blank) if empty is None else empty[blank]
         if not len(empty):

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from restive._kernels.arrays import Bools, Ints
+from restive._kernels.pieces import gathered, in_pieces
 from restive._model.errors import InputError
 
 Codes = NDArray[np.int32]
 
+_NAMESPACE = "restive"
+_FEW_CELLS = 1000
 _SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
 # Quotes that a space hid from the parser, and the guards that exports put on text: ="007", '=1+1.
@@ -38,7 +41,7 @@ class Column:
         """Each row's new code, given one for each text. Blank rows stay -1."""
         lookup = np.append(np.asarray(new_codes, dtype=np.int32), np.int32(-1))
         is_unchanged = (lookup[:-1] == np.arange(len(lookup) - 1)).all()
-        return self.codes if is_unchanged else lookup[self.codes]
+        return self.codes if is_unchanged else gathered(lookup, self.codes)
 
     def rewritten(self, texts: pl.Series) -> Self:
         """The column with each text replaced. Equal ones merge, and null ones become blank."""
@@ -112,26 +115,36 @@ class Table:
             if not cells.dtype.is_temporal():
                 texts = texts.str.replace(r"\.0+$", "")
         else:
-            dtype = cells.dtype if isinstance(cells.dtype, pl.Categorical) else own_categories()
-            cells = cells.cast(dtype)  # the categories last only as long as this series
-            codes, texts = cells.to_physical(), dtype.categories.to_series()
-        column = Column(texts, codes.cast(pl.Int32).fill_null(-1).to_numpy())
+            # The categories last only as long as this series.
+            cells = cells if is_encoded(cells) else cells.cast(own_categories())
+            codes, texts = cells.to_physical(), _categories(cells)
+        column = Column(texts, codes.fill_null(2**32 - 1).to_numpy().view(np.int32))
         # Categories outlast their rows: the header's name is among them.
         is_unused = np.ones(len(texts) + 1, dtype=bool)
-        is_unused[column.codes] = False
+        in_pieces(lambda piece: is_unused.put(column.codes[piece], False), len(column.codes))
         texts = texts.set(pl.Series(is_unused[:-1]), None)
         return column.rewritten(trimmed(texts))
 
 
 def own_categories() -> pl.Categorical:
     """A type that encodes one column's texts, apart from every other's."""
-    return pl.Categorical(pl.Categories.random())
+    return pl.Categorical(pl.Categories.random(_NAMESPACE))
+
+
+def is_encoded(cells: pl.Series) -> bool:
+    dtype = cells.dtype
+    return isinstance(dtype, pl.Categorical) and dtype.categories.namespace() == _NAMESPACE
+
+
+def _categories(cells: pl.Series) -> pl.Series:
+    return cast(pl.Categorical, cells.dtype).categories.to_series()
 
 
 def blank_cells(cells: pl.Series) -> Bools:
     is_blank, dtype = cells.is_null(), cells.dtype
     if isinstance(dtype, pl.String | pl.Categorical):
-        texts = cells.unique() if isinstance(dtype, pl.String) else dtype.categories.to_series()
+        is_long = isinstance(dtype, pl.Categorical) and len(cells) > _FEW_CELLS
+        texts = _categories(cells) if is_long else cells.unique().cast(pl.String)
         if spaces := texts.filter(trimmed(texts).is_null()).drop_nulls().to_list():
             is_blank |= cells.is_in(spaces)
     return np.asarray(is_blank.to_numpy(), dtype=np.bool_)
@@ -149,5 +162,6 @@ def total_row(ids: pl.Series, name: str) -> tuple[Bools, list[str]]:
 def trimmed(texts: pl.Series) -> pl.Series:
     """Texts without the spaces around them, or what an export wrapped them in."""
     bare = pl.first().str.strip_chars(_SPACES).str.replace(_WRAPPED, "${1}${2}")
+    bare = bare.str.replace_all("\r\n", "\n", literal=True)
     tidy = texts.to_frame().lazy().select(bare.str.normalize("NFC").replace("", None))
     return tidy.collect(engine="in-memory").to_series()
