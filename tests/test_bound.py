@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import joint
 import numpy as np
@@ -8,6 +9,7 @@ from awkward_arms import KINDS, awkward_arm
 from numpy.testing import assert_allclose
 
 import restive as rs
+from restive._model.spreading import spread_sample
 
 
 def awkward_problem(rng, discount, most_arms=30, most_states=6):
@@ -115,6 +117,34 @@ def test_threads_change_no_bit(horizon, monkeypatch):
         monkeypatch.setenv("RESTIVE_THREADS", threads)
         found.add(rs.bound(problem, start, horizon))
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_very_many_types_have_the_bound_of_their_few_originals(discount):
+    """Past some number of types, the search starts from a sample of them."""
+    rng = np.random.default_rng(7)
+    for _ in range(4):
+        few, start = awkward_problem(rng, discount, most_states=4)
+        copies = 10_000 // few.arms.n_arms + 1
+        originals = [
+            (few.arms.transitions[kind, :, :size, :size], few.arms.rewards[kind, :, :size])
+            for kind, size in zip(few.arms.type_of, few.arms.sizes[few.arms.type_of], strict=True)
+        ]
+        arms = rs.Arms(*zip(*originals * copies, strict=True))
+        many = replace(few, arms=arms, budget=few.budget * copies)
+        found = rs.bound(many, np.tile(start, copies))
+        expected = occupancy.relaxed_value(few, start), rs.bound(few, start).price
+        assert_allclose([found.value / copies, found.price], expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+def test_a_sample_of_types_that_misleads_changes_nothing(spend):
+    gains = np.random.default_rng(8).random(12_000)
+    gains[spread_sample(12_000, int(12_000 ** (2 / 3)))] = -1e20 if spend == "exactly" else 1e3
+    arms = rs.Arms(np.ones((12_000, 2, 1, 1)), np.stack([0 * gains, gains], axis=1)[..., None])
+    found = rs.bound(rs.Problem(arms, 2000, discount=0, spend=spend), np.zeros(12_000))
+    best = np.sort(gains)[::-1]
+    assert_allclose([found.value, found.price], [best[:2000].sum(), best[2000]], rtol=1e-9)
 
 
 def test_several_starts_bound_their_mean():

@@ -19,7 +19,7 @@ from restive._kernels.numbers import (
     where,
 )
 
-_POLICY, _VALUE = -1, -2
+_POLICY, _VALUE, _WORTH, _SPENDING = -1, -2, -3, -4
 
 
 class Terms(NamedTuple):
@@ -39,13 +39,38 @@ class Response(NamedTuple):
     values: Floats
     """[K,S], up to a constant for each type."""
     rates: Floats
-    """[K,2]: reward and spending from the start, times 1 − discount."""
+    """[2,K]: reward and spending from the start, times 1 − discount."""
+    holds: Floats
+    """[2,K]: the least and the most price at which the policy is best."""
     doubtful: Bytes
     """[K], 1 where the numbers had too few digits."""
 
 
-def space_shape(size: int) -> tuple[int, int]:
-    return size + 2, size + 2
+def space_shape(actions: int, size: int) -> tuple[int, int]:
+    return size + 4, max(size + 2, actions)
+
+
+@kernel
+def centre(
+    rewards: Floats, members: Ints, size: int, centred: Floats, offsets: Floats
+) -> tuple[float, float]:
+    """Take each type's best reward in its first state from all of them.
+
+    Returns how far from zero any state's best reward then is, and the most that acting gains.
+    """
+    reach = most_gain = offset = 0.0
+    for member in members:
+        for state in range(size):
+            best = rewards[member, 0, state]
+            for action in range(1, rewards.shape[1]):
+                best = max(best, rewards[member, action, state])
+            if state == 0:
+                offsets[member] = offset = best
+            for action in range(rewards.shape[1]):
+                centred[member, action, state] = rewards[member, action, state] - offset
+            reach = max(reach, abs(best - offset))
+            most_gain = max(most_gain, best - offset - centred[member, 0, state])
+    return reach, most_gain
 
 
 @kernel
@@ -67,7 +92,7 @@ def respond(
         arm = pick(members, smaller(lane_numbers(space) + first, len(members) - 1))
         for state in range(size):
             policy[state] = like(space, pick(response.policy[:, state], arm))
-        growth = magnitude = like(space, 1)
+        growth = magnitude = below = above = like(space, 1)
         for _ in range(100 + 4 * size):  # only ties within rounding can use these up
             growth = _evaluate(transitions, rewards, costs, terms, arm, size, space, block)
             magnitude = like(space, 1 + abs(terms.price))
@@ -75,7 +100,10 @@ def respond(
                 values[state] = space[state, size] - terms.price * space[state, size + 1]
                 magnitude = larger(abs(values[state]), magnitude)
             least_gain = magnitude * terms.rounding * 64
-            if not _improve(transitions, rewards, costs, terms, arm, size, space, least_gain):
+            changed, below, above = _improve(
+                transitions, rewards, costs, terms, arm, size, space, least_gain
+            )
+            if not changed:
                 break
 
         # With w the deflated solution, (1 − β)V = (1 − β)w + β mean(w).
@@ -89,10 +117,13 @@ def respond(
             earned += weight * space[state, size]
             spent += weight * space[state, size + 1]
         error = growth * growth * magnitude * terms.rounding / (1 + abs(terms.price))
+        least, most = terms.price - 1 / below, terms.price + 1 / above
         for which in range(min(lane_count(space), len(members) - first)):
             member = members[first + which]
-            response.rates[member, 0] = lane(earned, which)
-            response.rates[member, 1] = lane(spent, which)
+            response.rates[0, member] = lane(earned, which)
+            response.rates[1, member] = lane(spent, which)
+            response.holds[0, member] = lane(least, which)
+            response.holds[1, member] = lane(most, which)
             response.doubtful[member] = not lane(error, which) < 1e-9
             for state in range(size):
                 response.policy[member, state] = int(lane(policy[state], which))
@@ -143,24 +174,36 @@ def _improve(
     size: int,
     space: Numbers,
     least_gain: Number,
-) -> bool:
-    """Make the policy greedy for the values, and say whether it changed."""
+) -> tuple[bool, Number, Number]:
+    """Make the policy greedy for the values, and say whether it changed.
+
+    Also returns one over how far the price can fall, and rise, before another action overtakes.
+    """
     policy, values = space[_POLICY, :size], space[_VALUE, :size]
+    worths, spendings = space[_WORTH], space[_SPENDING]
     discount, changed = 1 - like(space, terms.leak), False
+    below = above = like(space, 1 / (1 + 0.9 * abs(terms.price)))  # further, digits would be lost
     for state in range(size):
-        best = current = choice = like(space, 0)
+        best = current = spending = choice = like(space, 0)
         for action in range(len(costs)):
-            change = like(space, 0)
+            change = extra = like(space, 0)
             for target in range(size):
                 chance = pick(transitions[:, action, state, target], arm)
                 change += (values[target] - values[state]) * chance
+                extra += (space[target, size + 1] - space[state, size + 1]) * chance
             worth = discount * change + pick(rewards[:, action, state], arm)
             worth -= like(space, terms.price) * costs[action]
+            worths[action], spendings[action] = worth, discount * extra + costs[action]
             best = where(action == 0, worth, best)
             choice = where(worth > best, action, choice)
             best = larger(worth, best)
             current = where(policy[state] == action, worth, current)
+            spending = where(policy[state] == action, spendings[action], spending)
+        for action in range(len(costs)):
+            lead = larger(current - worths[action], like(space, 0)) + least_gain
+            closing = (spendings[action] - spending) / lead
+            below, above = larger(closing, below), larger(-closing, above)
         improves = best > current + least_gain
         policy[state] = where(improves, choice, policy[state])
         changed |= anywhere(improves)
-    return changed
+    return changed, below, above

@@ -163,6 +163,11 @@ class Arms:
         return np.arange(self.n_states) < self.sizes[:, np.newaxis]
 
     @property
+    def is_padded(self) -> bool:
+        """Whether some type has fewer states than `n_states`."""
+        return self.types_by_size[0][0] < self.n_states
+
+    @property
     def n_types(self) -> int:
         return int(self._gains.shape[0])
 

@@ -4,12 +4,11 @@ import contextlib
 
 from restive._model.checks import checked_seconds
 from restive._model.errors import InputError
-from restive._model.merging import merge_types
 from restive._model.problem import Problem
 from restive._policies import simple
 from restive._policies.base import Policy
 from restive._policies.lagrangian import Counts, Start, lagrangian
-from restive._policies.lp_update import SHORTEST_LOOKAHEAD, LpUpdate, decision_seconds
+from restive._policies.lp_update import LpUpdate, decides_within
 from restive._policies.optimal import Optimal
 from restive._solvers.optimum import joint_work
 from restive._solvers.staging import affordable_clock
@@ -41,7 +40,7 @@ def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0
     ):
         with contextlib.suppress(InputError):  # a long-run average that does not settle
             return Optimal(problem, seed)
-    if can_plan and decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds:
+    if can_plan and decides_within(problem, seconds):
         return LpUpdate(problem, seed, start=start, seconds=seconds)
     if has_index:
         with contextlib.suppress(InputError):  # too close to multichain

@@ -135,8 +135,10 @@ class TablePolicy(Policy):
         if advantages.shape != shape:
             raise InputError(f"advantages has shape {advantages.shape}. Give it the shape {shape}.")
         by_state = np.array(advantages.transpose(0, 2, 1), float, order="C")
-        by_state[~arms.has_state] = 0
-        for arm_type, state, action in np.argwhere(np.isnan(by_state))[:1].tolist():
+        if arms.is_padded:
+            by_state[~arms.has_state] = 0
+        if np.isnan(by_state.min()):
+            arm_type, state, action = np.argwhere(np.isnan(by_state))[0].tolist()
             place = arms.describe(arm_type, action, state)
             raise InputError(f"advantages, {place}: the advantage is NaN. Give a number.")
         self.advantages = frozen(by_state).transpose(0, 2, 1)

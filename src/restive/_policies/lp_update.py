@@ -24,6 +24,7 @@ SHORTEST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 96
 _SETTLED = 0.15
 # Rows of a batch go to this many warm solvers, whatever the number of threads.
 _CHAINS = 4
+_ARM_SECONDS = 2e-7
 
 
 class LpUpdate(Policy):
@@ -190,7 +191,14 @@ def decision_seconds(problem: Problem, lookahead: int) -> float:
     solving = program_seconds(problem, lookahead)
     if solving == np.inf:
         solving = (_passes(problem, lookahead) + lookahead) * pass_seconds(problem, lookahead)
-    return solving + 2e-7 * problem.arms.n_arms
+    return solving + _ARM_SECONDS * problem.arms.n_arms
+
+
+def decides_within(problem: Problem, seconds: float) -> bool:
+    """Whether the shortest look-ahead is that quick."""
+    if _ARM_SECONDS * problem.arms.n_arms > seconds:
+        return False
+    return decision_seconds(merge_types(problem)[0], SHORTEST_LOOKAHEAD) <= seconds
 
 
 def _passes(problem: Problem, lookahead: int) -> int:

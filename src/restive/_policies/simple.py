@@ -134,8 +134,10 @@ def whittle(problem: Problem, seed: int) -> TablePolicy:
     """
     _check_two_actions("whittle", problem)
     arms, found = problem.arms, indices.whittle(problem.arms, problem.discount)
-    scores, notes = np.where(found.indexable[:, np.newaxis], found.values, 0), []
-    if len(unranked := np.unique(arms.type_of[~found.indexable[arms.type_of]])):
+    scores, notes = found.values, []
+    if not found.indexable.all():
+        scores = np.where(found.indexable[:, np.newaxis], scores, 0)
+    if len(unranked := np.unique(arms.type_of[~found.indexable.take(arms.type_of)])):
         from restive._policies.lagrangian import lagrangian
 
         scores[unranked] = lagrangian(problem.without_rules(), seed).advantages[unranked, 1]
@@ -158,7 +160,9 @@ def gittins(problem: Problem, seed: int) -> TablePolicy:
 def _index_policy(
     problem: Problem, name: str, seed: int, scores: Floats, notes: list[str]
 ) -> TablePolicy:
-    return TablePolicy(problem, name, seed, np.stack([np.zeros_like(scores), scores], 1), notes)
+    by_state = np.zeros((*scores.shape, 2))
+    by_state[..., 1] = scores
+    return TablePolicy(problem, name, seed, by_state.swapaxes(1, 2), notes)
 
 
 def _check_two_actions(name: str, problem: Problem) -> None:

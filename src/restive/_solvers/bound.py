@@ -107,7 +107,7 @@ def bound_from_counts(
 ) -> Bound:
     """Like `bound`, ignoring any rules, from the expected number of arms in each state, [K,S]."""
     scaled, discount = Scaled.of(problem), problem.discount
-    offset = float(start.sum(axis=1) @ scaled.offsets)
+    offset = float(np.einsum("ks,k->k", start, scaled.offsets).sum())
     if horizon is None:
         relaxed = Relaxation(scaled, start, discount)
         periods = 1 / (1 - discount) if discount < 1 else 1

@@ -4,8 +4,8 @@ Its value is the least, over prices λ, of Σᵢ Vᵢ(sᵢ; λ) + λ·budget/(1 
 optimum when spending costs λ. That function is convex and piecewise linear, and splits by type.
 """
 
+import math
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,17 @@ import numpy as np
 from restive._kernels import priced
 from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._kernels.numbers import Numbers
+from restive._kernels.pieces import in_pieces
 from restive._model.arms import Arms
 from restive._model.problem import Problem
+from restive._model.spreading import spread_sample
 from restive._solvers.per_type import solve_each
 
 # Average reward is solved as this close to it. That also settles multichain arms.
 _LEAST_LEAK = 1e-13
 _TOLERANCE = 1e-12
+# With this many types, a sample of them first shows roughly where the price lies.
+_LEAST_SAMPLED_TYPES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +39,23 @@ class Scaled:
     @classmethod
     def of(cls, problem: Problem) -> "Scaled":
         arms = problem.arms
-        best = reduce(np.maximum, arms.rewards.swapaxes(0, 1))
-        offsets = best[:, 0].copy()
-        rewards = arms.rewards - offsets[:, np.newaxis, np.newaxis]
-        best -= offsets[:, np.newaxis]
-        if arms.types_by_size[0][0] < arms.n_states:
-            rewards *= own_states(arms)[:, np.newaxis]
-            best *= own_states(arms)
+        rewards, offsets = np.zeros(arms.rewards.shape), np.empty(arms.n_types)
+
+        def centre(size: int, members: Ints) -> list[tuple[float, float]]:
+            return in_pieces(
+                lambda part: priced.centre(arms.rewards, members[part], size, rewards, offsets),
+                len(members),
+                work_each=2 * rewards[0].size,
+            )
+
+        reach, most_gain = np.concatenate([centre(*each) for each in arms.types_by_size]).max(0)
         # Not the whole range, which a penalty that forbids an action would blow up.
         sample = abs(rewards[:: 1 + arms.n_types // 1000]).ravel()
         sample = sample[sample > 0]
         typical = np.quantile(sample, 0.25, method="lower") if len(sample) else -rewards.min()
-        if (most_gain := (best - rewards[:, 0]).max()) > 0:
+        if most_gain > 0:
             typical = min(typical, most_gain)
-        scale = float(max(best.max(), -best.min(), typical)) or 1.0
+        scale = float(max(reach, typical)) or 1.0
         rewards /= scale
         return cls(problem, frozen(rewards), offsets, scale, np.array(problem.costs, float))
 
@@ -72,7 +79,6 @@ class _Line(NamedTuple):
     """Policies that are best at `price`. At any price λ they are worth reward − λ·spending."""
 
     price: float
-    rates: Floats
     reward: float
     spending: float
 
@@ -95,19 +101,20 @@ class Relaxation:
         self._response = priced.Response(
             policy=np.zeros((types, states), np.int64),
             values=np.zeros((types, states)),
-            rates=np.zeros((types, 2)),
+            rates=np.zeros((2, types)),
+            holds=np.full((2, types), np.nan),
             doubtful=np.zeros(types, np.int8),
         )
         problem = scaled.problem
         self._most = problem.arms.n_arms * max(problem.costs)
         self._slack = _TOLERANCE * self._most
-        best = self._minimise(problem.budget)
+        best = self._minimise(problem.budget, None, *self._first_guess())
         self.price, self._unspent = best.price, problem.budget - best.spending
         self.rate = best.reward + best.price * self._unspent
 
     def values(self) -> Floats:
         """[K,S] at the price, in scaled units and up to a constant for each type."""
-        self._line_at(self.price)
+        self._respond(self.price, np.arange(len(self._start)))
         return self._response.values
 
     def shadow_price(self) -> float:
@@ -119,42 +126,65 @@ class Relaxation:
         if abs(self._unspent) > self._slack:
             return self.price
         is_full = problem.spend == "exactly" and problem.budget == self._most
-        return self._minimise(problem.budget + (-4 if is_full else 4) * self._slack).price
+        budget = problem.budget + (-4 if is_full else 4) * self._slack
+        return self._minimise(budget, None, self.price, 0.01).price
 
-    def _minimise(self, budget: float) -> _Line:
-        """Bracket the price, then cut at the crossing of the two ends' lines until it is exact."""
+    def _first_guess(self) -> tuple[float, float]:
+        """A price, and how far off it may be."""
+        if (types := len(self._start)) < _LEAST_SAMPLED_TYPES:
+            return 0.0, 1.0
+        sample = spread_sample(types, int(types ** (2 / 3)))
+        arms = self._start[sample].sum()
+        share = self._scaled.problem.budget / max(self._start.sum(), 1)
+        price = self._minimise(arms * min(share, self._scaled.costs.max()), sample, 0.0, 1.0).price
+        return price, 0.03 * abs(price) or 0.01
+
+    def _minimise(self, budget: float, types: Ints | None, guess: float, reach: float) -> _Line:
+        """Bracket the price, then cut at the crossing of the two ends' lines until it is exact.
+
+        Only `types` count, or for None, all.
+        """
         problem = self._scaled.problem
-        arms, slack = problem.arms.n_arms, self._slack
-        low = high = self._line_at(0.0)
+        arms, slack, settled = problem.arms.n_arms, self._slack, np.zeros(2)
+        floor = -math.inf if problem.spend == "exactly" else 0.0
+
+        def line_at(price: float) -> _Line:
+            self._respond(price, _among(types, ~self._holds(types, price, price)))
+            reward, spending = settled + _columns(self._response.rates, types).sum(axis=1)
+            return _Line(price, float(reward), float(spending))
+
+        low = high = line_at(guess)
         while high.spending > budget + slack:
-            low, high = high, self._line_at(max(4 * high.price, 1.0))
-        while problem.spend == "exactly" and low.spending < budget - slack:
-            low, high = self._line_at(min(4 * low.price, -1.0)), low
+            low, high, reach = high, line_at(guess + reach), 4 * reach
+        while low.spending < budget - slack and low.price > floor:
+            low, high, reach = line_at(max(guess - reach, floor)), low, 4 * reach
         while low.spending > budget + slack and high.spending < budget - slack:
+            is_settled = self._holds(types, low.price, high.price)
+            settled += [(row * is_settled).sum() for row in _columns(self._response.rates, types)]
+            types = _among(types, ~is_settled)
             price = (low.reward - high.reward) / (low.spending - high.spending)
-            price = min(max(price, low.price), high.price)
-            # A type that spends the same at both ends keeps its policy in between.
-            changing = low.rates[:, 1] != high.rates[:, 1]
-            self._response.rates[:] = high.rates
-            line = self._line_at(price, changing)
+            line = line_at(price := min(max(price, low.price), high.price))
             rise = line.reward - low.reward - price * (line.spending - low.spending)
-            if rise <= 1e-3 * _TOLERANCE * arms * (1 + abs(price)) or price in (
-                low.price,
-                high.price,
-            ):
+            is_least = rise <= 1e-3 * _TOLERANCE * arms * (1 + abs(price))
+            if is_least or price in (low.price, high.price):
                 return line
             low, high = (line, high) if line.spending > budget else (low, line)
         return low if low.spending <= budget + slack else high
 
-    def _line_at(self, price: float, wanted: Bools | None = None) -> _Line:
-        for size, members in self._scaled.problem.arms.types_by_size:
-            members = members if wanted is None else members[wanted[members]]
-            self._respond(price, members, size, in_wide=False)
-            self._respond(price, members[self._response.doubtful[members] > 0], size, in_wide=True)
-        rates = self._response.rates.copy()
-        return _Line(price, rates, float(rates[:, 0].sum()), float(rates[:, 1].sum()))
+    def _holds(self, types: Ints | None, low: float, high: float) -> Bools:
+        """Whether each type's last policy is best at all prices from `low` to `high`."""
+        least, most = _columns(self._response.holds, types)
+        return np.asarray((least <= low) & (most >= high))
 
-    def _respond(self, price: float, members: Ints, size: int, *, in_wide: bool) -> None:
+    def _respond(self, price: float, types: Ints) -> None:
+        arms, doubtful = self._scaled.problem.arms, self._response.doubtful
+        for size, _ in arms.types_by_size:
+            members = types[arms.sizes[types] == size] if arms.is_padded else types
+            self._respond_in(price, members, size, in_wide=False)
+            if doubtful.any():
+                self._respond_in(price, members[doubtful[members] > 0], size, in_wide=True)
+
+    def _respond_in(self, price: float, members: Ints, size: int, *, in_wide: bool) -> None:
         scaled = self._scaled
         model = scaled.problem.arms.transitions, scaled.rewards, scaled.costs, self._start
         deflation, rounding = (0.0, 2.0**-102) if in_wide else (1.0, 2.0**-52)
@@ -163,4 +193,13 @@ class Relaxation:
         def solve(part: Ints, space: Numbers, block: int | None) -> None:
             priced.respond(*model, terms, self._response, part, size, space, block)
 
-        solve_each(solve, frozen(members), size, priced.space_shape(size), in_wide=in_wide)
+        shape = priced.space_shape(len(scaled.costs), size)
+        solve_each(solve, frozen(members), size, shape, in_wide=in_wide)
+
+
+def _columns(table: Floats, types: Ints | None) -> Floats:
+    return table if types is None else table.take(types, axis=1)
+
+
+def _among(types: Ints | None, wanted: Bools) -> Ints:
+    return np.flatnonzero(wanted) if types is None else types[wanted]

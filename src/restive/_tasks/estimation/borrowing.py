@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from restive._kernels.arrays import Floats
+from restive._model.spreading import spread
 from restive._tasks.estimation.ascent import Effort, Summits, climb
 from restive._tasks.estimation.sequences import Parameters, Sequences, expect, normalised
 
@@ -74,7 +75,7 @@ def _choose_strength(
     """The strength whose fit best predicts runs of symbols that it was not shown, and that fit."""
     run = (sequences.symbols >= 0).cumsum() // _HELD_RUN
     # Multiples of the golden ratio pick runs evenly, in step with no pattern.
-    held = run * 0.6180339887498949 % 1 < 1 / _HELD_ONE_IN
+    held = spread(run) < 1 / _HELD_ONE_IN
     shown = replace(sequences, symbols=np.where(held, -1, sequences.symbols))
     models = pooled.take(np.zeros(len(_STRENGTHS), dtype=np.int64))
     for _ in range(_ROUNDS):

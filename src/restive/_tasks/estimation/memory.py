@@ -3,6 +3,7 @@
 import numpy as np
 
 from restive._model.arms import Arms
+from restive._model.spreading import spread_sample
 from restive._tasks.estimation.association import association
 from restive._tasks.estimation.steps import Steps
 from restive._tasks.logs.labels import MOST_STATES
@@ -15,11 +16,7 @@ _WORTH_SAYING = 0.01
 def memory_notes(steps: Steps, arms: Arms, *, has_history: bool) -> list[str]:
     """Each step is set against its own unit's model, so known differences are not memory."""
     actions, states = arms.n_actions, arms.n_states
-    count, most = len(steps.cells), min(_MOST_STEPS, _MOST_CELLS // states)
-    # One step from each stretch, at a place that is in step with no pattern of the log.
-    stride = count // most + 1
-    known = np.arange(0, count - stride + 1, stride)
-    known += (np.arange(len(known)) * 0.6180339887498949 % 1 * stride).astype(np.int64)
+    known = spread_sample(len(steps.cells), min(_MOST_STEPS, _MOST_CELLS // states))
     known = known[steps.previous[known] >= 0]
     if not len(known):
         return []

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._model.spreading import spread
 
 _STRENGTHS = np.geomspace(0.25, 4096, 15)
 # With few rows to judge by, the strength stays near 8 steps: a log-normal prior.
@@ -126,7 +127,7 @@ class _Seen:
         if most_cells and len(cells) > most_cells:
             _, row_of = np.unique(cells // width, return_inverse=True)
             # Multiples of the golden ratio sample rows evenly, in step with no pattern.
-            cells = cells[row_of * 0.6180339887498949 % 1 < most_cells / len(cells)]
+            cells = cells[spread(row_of) < most_cells / len(cells)]
         is_start = np.diff(cells // width, prepend=-1) > 0
         starts = np.flatnonzero(is_start)
         return cls(
