@@ -8,7 +8,7 @@ import polars as pl
 import restive as rs
 
 STATES = ("lapsed", "wavering", "engaged")
-REWARDS = dict(zip(STATES, (0, 0.5, 1), strict=True))
+REWARDS = dict(zip(STATES, (0.0, 0.5, 1.0), strict=True))
 WEEKS = 50
 
 

@@ -147,6 +147,18 @@ def test_a_sample_of_types_that_misleads_changes_nothing(spend):
     assert_allclose([found.value, found.price], [best[:2000].sum(), best[2000]], rtol=1e-9)
 
 
+@pytest.mark.parametrize("spend", ["at-most", "exactly"])
+@pytest.mark.parametrize(("likeness", "crowd"), [(0, 0), (0.97, 0), (0, 3000)])
+def test_finite_horizon_bound_of_many_types(likeness, crowd, spend):
+    rng = np.random.default_rng(9)
+    arms = dense_problem(rng, 600, 2, 0)[0].arms
+    parts = (likeness * x[:1] + (1 - likeness) * x for x in (arms.transitions, arms.rewards))
+    arms = rs.Arms(*parts, type_of=np.r_[np.arange(600), np.arange(crowd) % 2])
+    problem, start = rs.Problem(arms, arms.n_arms // 5, spend=spend), np.zeros(arms.n_arms, int)
+    expected = occupancy.staged_value(problem, start, 5)
+    assert -1e-9 <= rs.bound(problem, start, 5).value / expected - 1 <= 1e-7
+
+
 def test_several_starts_bound_their_mean():
     rng = np.random.default_rng(4)
     problem, _ = dense_problem(rng, 6, 3, 2)

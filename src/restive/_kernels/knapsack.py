@@ -27,7 +27,7 @@ class Knapsack(NamedTuple):
     costs: Ints  # [A]
     budget: int
     exactly: bool
-    order: Ints  # [N], the arm at each place
+    places: Shorts  # [N], each arm's place
     depth: int  # how many arms each change of action offers to the core
     core_size: int
     fewest: Floats  # the fewest actions that cost each amount, under "exactly"
@@ -47,7 +47,7 @@ class Space(NamedTuple):
 
 
 def new_space(knapsack: Knapsack) -> Space:
-    arms, actions, core = len(knapsack.order), len(knapsack.costs), knapsack.core_size
+    arms, actions, core = len(knapsack.places), len(knapsack.costs), knapsack.core_size
     amounts = min(knapsack.budget, (core + 1) * int(knapsack.costs.max())) + 1
     return Space(
         value=np.empty((arms, actions)),
@@ -78,8 +78,8 @@ def pack(knapsack: Knapsack, space: Space, table: Floats, cells: Shorts, actions
             left = _solve_core(knapsack, space, _gather_core(knapsack, space), left)
             if left == 0:
                 break
-        for place in range(len(knapsack.order)):
-            actions[run, knapsack.order[place]] = space.action[place]
+        for arm in range(len(knapsack.places)):
+            actions[run, arm] = space.action[knapsack.places[arm]]
 
 
 @step
@@ -88,14 +88,14 @@ def _load(knapsack: Knapsack, space: Space, table: Floats, cells: Shorts) -> Non
     largest = 1e-300
     for arm in range(len(cells)):
         for action in range(1, table.shape[1]):
-            advantage = table[cells[arm], action]
+            space.value[knapsack.places[arm], action] = advantage = table[cells[arm], action]
             if largest < abs(advantage) < np.inf and (knapsack.exactly or advantage > 0):
                 largest = abs(advantage)
     scale, infinity = math.ldexp(1.0, -math.frexp(largest)[1]), 4.0 * len(cells)
     for place in range(len(cells)):
         space.action[place], space.value[place, 0] = 0, 0.0
         for action in range(1, table.shape[1]):
-            advantage = table[cells[knapsack.order[place]], action]
+            advantage = space.value[place, action]
             value = min(max(advantage * scale, -infinity), infinity)
             space.value[place, action] = value if knapsack.exactly or advantage > 0 else -np.inf
 

@@ -14,7 +14,7 @@ from restive._model.rules import Waits
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
-from restive._solvers.fluid import Fluid, Solution, pass_seconds
+from restive._solvers.fluid import Fluid, Solution, has_smooth_dual, pass_seconds
 from restive._solvers.fluid_program import program_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
 from restive._solvers.staging import Whereabouts
@@ -202,5 +202,4 @@ def decides_within(problem: Problem, seconds: float) -> bool:
 
 
 def _passes(problem: Problem, lookahead: int) -> int:
-    """Many types smooth the dual, and then a few trials of prices are enough."""
-    return (4 if problem.arms.n_types > 500 else 15) * lookahead + 10
+    return (4 if has_smooth_dual(problem) else 15) * lookahead + 10

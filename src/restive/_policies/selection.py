@@ -101,15 +101,14 @@ def new_knapsack(problem: Problem | Purse, tie_keys: Keys) -> Knapsack:
     core_size = min(arms, 2 * dearest * changes, affordable)
     depth = 0 if core_size == arms else -(-core_size // changes)
     fewest = fewest_actions(costs, min(budget, dearest * (dearest + 1)) if exactly else 0)
-    return Knapsack(
-        np.array(costs), budget, exactly, _tie_order(tie_keys), depth, core_size, fewest
-    )
+    places = arms - tie_ranks_of(tie_keys)
+    return Knapsack(np.array(costs), budget, exactly, places, depth, core_size, fewest)
 
 
 def packing_work(knapsack: Knapsack) -> float:
     """Rough nanoseconds for one choice."""
     amounts = min(knapsack.budget, knapsack.core_size * int(knapsack.costs.max()))
-    return len(knapsack.costs) * (20 * len(knapsack.order) + knapsack.core_size * amounts / 2)
+    return len(knapsack.costs) * (20 * len(knapsack.places) + knapsack.core_size * amounts / 2)
 
 
 def quota(problem: Problem) -> int:
@@ -120,12 +119,8 @@ def quota(problem: Problem) -> int:
 def tie_ranks_of(tie_keys: Keys) -> Shorts:
     """From 1 to N, and highest for the lowest key."""
     tie_ranks = np.empty(len(tie_keys), np.int32)
-    tie_ranks[_tie_order(tie_keys)] = np.arange(len(tie_keys), 0, -1)
+    tie_ranks[np.argsort(tie_keys, kind="stable")] = np.arange(len(tie_keys), 0, -1)
     return tie_ranks
-
-
-def _tie_order(tie_keys: Keys) -> Ints:
-    return np.argsort(tie_keys, kind="stable")
 
 
 def _worth_acting(problem: Problem | Purse, scores: Floats) -> NDArray[np.bool_]:

@@ -13,7 +13,7 @@ from restive._kernels.ranking import new_ranks
 from restive._kernels.sampling import new_sampler
 from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advance
 from restive._kernels.streams import Purpose, stream
-from restive._kernels.threads import map_ranges
+from restive._kernels.threads import map_ranges, thread_count
 from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.problem import Problem
@@ -115,18 +115,22 @@ class Simulator:
     def follow(self, rule: Rule) -> None:
         """Follow a rule to the horizon, in spans short enough that Ctrl-C is noticed."""
         horizon = self.rewards.shape[1]
-        span = max(int(_MOST_RUN_WORK / (self._work + rule.work)), 1)
+        # Runs that step together fetch each type's tables from memory once.
+        work, runs = self._work + rule.work, len(self.states)
+        together = max(min(_RUNS_TOGETHER, runs // thread_count(), int(_MOST_RUN_WORK / work)), 1)
+        span = max(int(_MOST_RUN_WORK / work / together), 1)
         for period in range(0, horizon, span):
-            self._follow_span(rule, period, min(period + span, horizon))
+            self._follow_span(rule, period, min(period + span, horizon), together)
 
-    def _follow_span(self, rule: Rule, first: int, last: int) -> None:
+    def _follow_span(self, rule: Rule, first: int, last: int, together: int) -> None:
         runs, arms = self.states.shape
 
         def task(start: int, stop: int) -> None:
             actions = np.empty((min(stop - start, _RUNS_TOGETHER), arms), np.int32)
             advance(self._world, self._batch(start, stop, actions), *rule.for_thread(), first, last)
 
-        map_ranges(task, runs, work_each=(self._work + rule.work) * (last - first))
+        work = (self._work + rule.work) * (last - first)
+        map_ranges(task, runs, work_each=work, multiple=together)
 
     def _batch(self, start: int, stop: int, actions: Shorts) -> Batch:
         return Batch(

@@ -1,8 +1,4 @@
-"""Minimising a convex function with kinks, by Shor's r-algorithm.
-
-Each turn of the gradient shrinks the space across the kink that caused it, so later steps run
-along the kinks. Quasi-Newton methods stall there, because they insist on descent at every step.
-"""
+"""Minimising a convex function with kinks, given its value and a subgradient at any point."""
 
 from collections.abc import Callable
 
@@ -10,11 +6,38 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 
+Objective = Callable[[Floats], tuple[float, Floats]]
+
 _DILATION = 3
 
 
+def by_secants(
+    objective: Objective, start: Floats, *, non_negative: bool, evaluations: int, precision: float
+) -> tuple[Floats, Floats]:
+    """The best point found and its slope, by a guarded secant search along every axis at once.
+
+    It is quick where the kinks are fine and the axes hardly interact, and may stall elsewhere.
+    """
+    point, lengths = start, np.full(len(start), 0.03 * abs(start).max() or 0.01)
+    least, slope = objective(point)
+    best = point, slope
+    for _ in range(evaluations - 1):
+        moved = np.maximum(point - lengths * np.sign(slope), 0 if non_negative else -np.inf)
+        if (point - moved) @ slope <= precision:
+            break
+        value, new_slope = objective(moved)
+        to_zero = abs(new_slope) / np.maximum(abs(new_slope - slope), 1e-200)
+        has_crossed = slope * new_slope < 0
+        factors = np.where(has_crossed, to_zero.clip(0.1, 0.6), to_zero.clip(0.25, 1.5))
+        lengths = np.where(moved == point, lengths, lengths * factors)
+        point, slope = moved, new_slope
+        if value < least:
+            least, best = value, (point, slope)
+    return best
+
+
 def minimise(
-    objective: Callable[[Floats], tuple[float, Floats]],
+    objective: Objective,
     start: Floats,
     *,
     reach: Floats,
@@ -22,13 +45,16 @@ def minimise(
     evaluations: int,
     precision: float,
 ) -> Floats:
-    """The best point found, given the value and a subgradient at any point.
+    """The best point found by Shor's r-algorithm.
+
+    Each turn of the gradient shrinks the space across the kink that caused it, so later steps run
+    along the kinks. Quasi-Newton methods stall there, because they insist on descent at every step.
 
     `reach` is a guess at the inverse curvature along each axis. The search ends early once a
     step could change the value by less than `precision`.
     """
 
-    if evaluations == 0:
+    if evaluations <= 0:
         return start
 
     def evaluate(point: Floats) -> tuple[float, Floats, Floats]:

@@ -4,6 +4,7 @@ It is a linear program. With a price for each period it splits by type, so that 
 no LP solver, and any prices at all give a valid upper bound.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from restive._kernels.arrays import Floats, frozen
 from restive._kernels.lanes import WIDTH, lanes
 from restive._kernels.threads import map_ranges
 from restive._model.problem import Problem
-from restive._solvers.descent import minimise
+from restive._solvers.descent import Objective, by_secants, minimise
 from restive._solvers.fluid_program import FluidProgram, program_seconds
 from restive._solvers.per_type import MOST_LANE_STATES
 from restive._solvers.programs import load_program, run_program
@@ -21,6 +22,9 @@ from restive._solvers.relaxation import Scaled
 
 # Sums run over fixed batches, so that their rounding does not depend on the number of threads.
 _BATCH_CELLS = 2560
+_MOST_SECANTS = 50
+# Once the budget is met to within one type's arms, the last digits take this many passes a period.
+_POLISHING_PASSES, _POLISHING_SECONDS = 6, 0.2
 
 
 class Solution(NamedTuple):
@@ -86,14 +90,7 @@ class Fluid:
 
         if self.program and (solved := self.program.solve(start)):
             return Solution(dual(solved[0])[0], solved[0], next_values, solved[1])
-        self._prices = minimise(
-            dual,
-            self._prices,
-            reach=0.3 / max(problem.budget, 1) / np.maximum(self._weights, 1e-12),
-            non_negative=problem.spend == "at-most",
-            evaluations=self._passes,
-            precision=1e-12 * problem.arms.n_arms * self._weights.sum(),
-        )
+        self._prices = self._descend(dual, lambda: self._passes - len(trials))
         shares = self._mixed_shares(stages, trials) if self._wants_shares else None
         return Solution(dual(self._prices)[0], self._prices, next_values, shares)
 
@@ -103,6 +100,32 @@ class Fluid:
         worth = self._respond(self._stages(start), prices, np.zeros(start.shape))[-1]
         worth += self._scaled.problem.budget * (self._weights @ prices)
         return float(worth - self.solve(start).value)
+
+    def _descend(self, dual: Objective, passes_left: Callable[[], int]) -> Floats:
+        problem, prices, weights = self._scaled.problem, self._prices, self._weights
+        arms, non_negative = problem.arms, problem.spend == "at-most"
+        precision = 1e-12 * arms.n_arms * weights.sum()
+        if has_smooth_dual(problem) and self._passes:
+            prices, slope = by_secants(
+                dual,
+                prices,
+                non_negative=non_negative,
+                evaluations=min(self._passes, _MOST_SECANTS),
+                precision=300 * precision,
+            )
+            missed = abs(slope[(prices > 0) | (slope < 0) | (not non_negative)]).sum()
+            is_close = missed <= weights.sum() * max(problem.costs) * arms.n_arms / arms.n_types
+            quick = min(passes_left(), _POLISHING_SECONDS / pass_seconds(problem, len(weights)))
+            if is_close and quick < _POLISHING_PASSES * len(weights):
+                return prices
+        return minimise(
+            dual,
+            prices,
+            reach=0.3 / max(problem.budget, 1) / np.maximum(weights, 1e-12),
+            non_negative=non_negative,
+            evaluations=passes_left(),
+            precision=precision,
+        )
 
     def _stages(self, start: Floats) -> staged.Stages:
         scaled, problem = self._scaled, self._scaled.problem
@@ -165,6 +188,11 @@ class Fluid:
         work = pass_seconds(self._scaled.problem, horizon) * 1e9 / len(totals)
         map_ranges(task, len(totals), work_each=work)
         return np.asarray(totals.sum(axis=0))
+
+
+def has_smooth_dual(problem: Problem) -> bool:
+    """Whether there are so many types that a few trials of prices are enough."""
+    return problem.arms.n_types > 500
 
 
 def pass_seconds(problem: Problem, horizon: int) -> float:
