@@ -13,7 +13,7 @@ from restive._kernels.arrays import Ints
 from restive._kernels.pieces import gathered
 from restive._model.errors import InputError
 from restive._model.wording import quoted
-from restive._tasks.logs.table import Column, Table, trimmed
+from restive._tasks.logs.table import Column, Table
 
 Style = Literal["number", "day", "week", "month", "quarter"]
 Measure = Literal["number", "day", "month"]
@@ -110,8 +110,8 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
 
 def read_clock(table: Table) -> tuple[Ints, Ints]:
     """Each row's time of day and its zone's offset, in microseconds. 0 where none is given."""
-    texts = trimmed(table.cells["period"].cast(pl.String))
-    parts = texts.str.normalize("NFKC").str.extract_groups(_CLOCK).struct.unnest()
+    column = table.column("period")
+    parts = column.texts.str.normalize("NFKC").str.extract_groups(_CLOCK).struct.unnest()
 
     def part(name: str) -> pl.Expr:
         return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
@@ -126,7 +126,7 @@ def read_clock(table: Table) -> tuple[Ints, Ints]:
         offset=sign * (3600 * part("hours") + 60 * part("minutes")),
     )
     clock, offset = (seconds.to_numpy().T * 1e6).round().astype(np.int64)
-    return clock, offset
+    return gathered(clock, column.codes), gathered(offset, column.codes)
 
 
 def names_period(text: str) -> bool:

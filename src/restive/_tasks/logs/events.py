@@ -64,19 +64,19 @@ def into_periods(
     else:
         actions, notes = _before_their_outcome(actions, readings)
         states = _last_values(table, readings, actions, outcome_after="last")
-    taken = actions.group_by(_KEY).agg(
-        pl.col("action").sort_by("acted_at", "action").first(), kinds=pl.col("action").n_unique()
+    taken = (
+        actions.sort("acted_at", "action")
+        .group_by(_KEY)
+        .agg(pl.col("action").first(), is_mixed=_differs("action"))
     )
-    if mixed := int((taken["kinds"] > 1).sum()):
+    if mixed := int(taken["is_mixed"].sum()):
         notes.append(
             f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
         )
     others = [role for role in facts if role not in ("state", "action")]
-    standing = events.group_by(_KEY).agg(
-        pl.col(role).sort_by("seen_at", role).drop_nulls().last() for role in others
-    )
+    standing = [_latest(events.select(*_KEY, "seen_at", role), role) for role in others]
 
-    parts = [states, taken.drop("kinds"), standing]
+    parts = [states, taken.drop("is_mixed"), events.select(_KEY), *standing]
     unit, period, places = _every_period(table, parts, step, to_the_end=mode != "last")
     filled: Facts = {}
     for part, place in zip(parts, places, strict=True):
@@ -108,6 +108,19 @@ def into_periods(
         f"Put {counted(len(events), 'row')} into periods of {step}. The state is {_STATES[mode]}.",
     )
     return Rows(unit, period, replace(moments, values=step.starts(period)), step, filled, notes)
+
+
+def _differs(role: str) -> pl.Expr:
+    return pl.col(role).min() != pl.col(role).max()
+
+
+def _at_the_latest(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.filter(pl.col("seen_at") == pl.col("seen_at").max().over(_KEY))
+
+
+def _latest(rows: pl.DataFrame, role: str) -> pl.DataFrame:
+    """Each period's last value, or the greatest of those that came last together."""
+    return _at_the_latest(rows.drop_nulls(role)).group_by(_KEY).agg(pl.col(role).max())
 
 
 def _instants(table: Table, moments: Moments) -> tuple[Ints, Ints]:
@@ -161,14 +174,12 @@ def _last_values(
     readings, when = _with_actions(readings, actions), pl.col("seen_at")
     before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
     after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col("period") + 1)
-    latest = pl.concat([before, after]).filter(when == when.max().over(_KEY))
-    states = latest.group_by(_KEY).agg(
-        pl.col("state").first(),
-        pl.col("row").sort_by("state").first().alias("low"),
-        pl.col("row").sort_by("state").last().alias("high"),
-        kinds=pl.col("state").n_unique(),
-    )
-    for rows in states.filter(pl.col("kinds") > 1).sort("low").select("low", "high").head(1).rows():
+    latest = _at_the_latest(pl.concat([before, after]))
+    states = latest.group_by(_KEY).agg(pl.col("state").min(), is_torn=_differs("state"))
+    if states["is_torn"].any():
+        torn = latest.join(states.filter("is_torn"), on=_KEY, how="semi").sort("state", "row")
+        ends = torn.group_by(_KEY).agg(low=pl.col("row").first(), high=pl.col("row").last())
+        rows = ends.sort("low").select("low", "high").row(0)
         raise table.error(
             max(rows),
             f"the unit has a different state at the same time on {table.row_name(min(rows))}, so "

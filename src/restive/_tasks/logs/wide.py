@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -16,7 +16,7 @@ from restive._model.wording import counted, listed, quoted, suggestion
 from restive._tasks.logs.dates import names_period
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent, name_key
-from restive._tasks.logs.table import Table, total_row, trimmed
+from restive._tasks.logs.table import Table, blank_cells, own_categories, total_row, trimmed
 
 _BETWEEN = r"[\s_.:/|()\[\]-]*"
 
@@ -126,17 +126,23 @@ def _gathered(
     """
     ids, width = constants["unit"], len(grid.header)
     totals, notes = total_row(ids, grid.name)
-    parts, numbers = [], []
+    parts, numbers, types = [], [], defaultdict[str, pl.Categorical](own_categories)
+
+    def encoded(cells: pl.Series) -> pl.Series:  # before it is repeated, which is then quick
+        return cells if cells.name == "reward" else cells.cast(types[cells.name])
+
+    constants = pl.DataFrame([*map(encoded, constants)])
 
     def add(rows: Ints, at: int, when: str, cells: pl.Series) -> None:
-        parts.append(constants[rows].with_columns(cells, period=pl.lit(when)))
+        period = encoded(pl.Series("period", [when])).new_from_index(0, len(rows))
+        parts.append(constants[rows].with_columns(encoded(cells), period))
         numbers.append(rows * width + at)
 
     is_used, last = totals.copy(), blocks[0]
     for block in blocks:
         at, when, role, rows = block
-        cells = _texts(grid, at).gather(rows).alias(role)
-        is_filled = cells.is_not_null().to_numpy() & ~totals[rows]
+        cells = _untrimmed(grid, at).gather(rows).alias(role)
+        is_filled = ~blank_cells(cells) & ~totals[rows]
         add(rows[is_filled], at, when, cells.filter(is_filled))
         is_used[rows[is_filled]] = True
         last = block if is_filled.any() else last
@@ -154,8 +160,12 @@ def _gathered(
 
 
 def _texts(grid: Grid, at: int) -> pl.Series:
+    return trimmed(_untrimmed(grid, at))
+
+
+def _untrimmed(grid: Grid, at: int) -> pl.Series:
     cells = grid.column(at)
-    return trimmed((cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String))
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
 
 
 def _dated_columns(
