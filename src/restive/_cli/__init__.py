@@ -15,6 +15,8 @@ import click
 from restive._cli.commands import fit, index, plan
 from restive._cli.compare import compare as compare_command
 from restive._cli.messages import say, showing_progress
+from restive._cli.status import status
+from restive._cli.stopping import stopping_on_signals
 from restive._cli.train import train as train_command
 from restive._model.errors import InputError
 
@@ -34,8 +36,8 @@ class _Commands(click.Group):
         # garbage, again and again and once more at exit, takes a third of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        sys.unraisablehook = _stop_if_interrupted
-        return super().__call__(*args, **kwargs)
+        with stopping_on_signals(), status.shown():
+            return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -57,13 +59,6 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             say(f"Error: {place}{error.strerror or error}.")
             ctx.exit(_FAILED)
-
-
-def _stop_if_interrupted(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Ctrl-C often lands in a callback from the compiler, where Python would print it and go on."""
-    if isinstance(unraisable.exc_value, KeyboardInterrupt):
-        os._exit(_INTERRUPTED)
-    sys.__unraisablehook__(unraisable)
 
 
 def _drop_unwritten_output() -> None:

@@ -16,6 +16,7 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_programme
+from restive._cli.status import status
 from restive._model.checks import checked_count, checked_discount
 from restive._model.errors import InputError
 from restive._model.wording import quoted
@@ -131,6 +132,7 @@ def compare(
 def _show(made: "Comparison", output: Output, notes: tuple[str, ...]) -> None:
     facts = {**{name: getattr(made, name) for name in _FACTS}, "draws": made.draws, "notes": notes}
     if output.path is None and not output.json and on_terminal():
+        status.end()
         click.echo(made.as_text())
     elif made.sweep is None:
         output.show("policies", made.table, facts)

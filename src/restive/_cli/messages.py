@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from restive._cli.status import status
 from restive._model.wording import printable
 
 
@@ -19,7 +20,8 @@ def say(message: str) -> None:
         message = textwrap.fill(
             message, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
-    click.echo(message, err=True)
+    with status.aside():
+        click.echo(message, err=True)
 
 
 def say_notes(notes: Iterable[str]) -> None:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from restive._cli.messages import say
+from restive._cli.status import status
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._tasks.writing import check_writable, own_stream, write_whole
 
 if TYPE_CHECKING:
@@ -70,6 +72,8 @@ class Output:
             )
 
     def write(self, content: bytes) -> None:
+        if self.is_standard:
+            status.end()
         if self.path is not None and self.path != "-":
             write_whole(self.path, content)
         elif sys.stdout is None:
@@ -80,6 +84,7 @@ class Output:
                 unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
             sys.stdout.buffer.flush()
 
+    @doing("Writing the results")
     def show(
         self,
         name: str,
@@ -111,6 +116,7 @@ class Output:
                     f"To keep them, write -o {Path(self.path or '').with_suffix('.xlsx')}"
                 )
         else:
+            status.end()
             wanted = len(table) if chosen is None else chosen + _RUNNERS_UP
             shown = table.head(min(wanted, _MOST_TERMINAL_ROWS))
             formats.print_table(shown, chosen=chosen)
@@ -126,8 +132,8 @@ def _check_target(flag: str, path: str, sources: Iterable[str]) -> None:
         return
     for source in sources:
         with contextlib.suppress(OSError):  # whatever reads an absent input reports it
-            status = os.fstat(0) if source == "-" else Path(source).stat()
-            if os.path.samestat(status, Path(path).stat()):
+            found = os.fstat(0) if source == "-" else Path(source).stat()
+            if os.path.samestat(found, Path(path).stat()):
                 raise InputError(
                     f"{flag} {path} would overwrite the input {source}. Choose another name."
                 )

@@ -13,6 +13,7 @@ from restive._cli.output import Output
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._tasks.logs.paths import TableFile
+from restive._tasks.writing import scratch
 
 if TYPE_CHECKING:
     from restive._model.rules import Rules
@@ -137,9 +138,9 @@ def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
     if not piped:
         yield source, content
         return
-    from tempfile import TemporaryDirectory
+    from tempfile import mkdtemp
 
-    with TemporaryDirectory() as folder:
+    with scratch(Path(mkdtemp())) as folder:
         copy = Path(folder, Path(name).name)
         copy.write_bytes(content)
         try:

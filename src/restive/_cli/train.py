@@ -77,7 +77,7 @@ def train(
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
     settings["network"] = None if network is None else open_policy(network)
-    policy = train_policy(problem, model.units, seed=seed, save_to=path, progress=True, **settings)
+    policy = train_policy(problem, model.units, seed=seed, save_to=path, **settings)
     say_notes((*model.notes, *policy.notes))
     say(f"{_summary(policy)}Saved the policy to {path}.")
 

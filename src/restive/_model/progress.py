@@ -1,14 +1,53 @@
-"""A progress bar on standard error."""
+"""What the library is busy with, for whoever shows progress."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(eq=False)
+class Activity:
+    label: str
+    total: int = 0
+    done: int = 0
+
+    def __str__(self) -> str:
+        return self.label + f": {self.done:,} of {self.total:,}" * (self.total > 0)
+
+
+# A watcher sets a list here, and reads it from another thread. The outermost activity is first.
+activities: ContextVar[list[Activity]] = ContextVar("activities")
+
+
+@contextlib.contextmanager
+def doing(label: str, total: int = 0) -> Iterator[Activity]:
+    """Name a step that can be long. It also serves as a decorator, and shows nothing itself."""
+    activity, under_way = Activity(label, total), activities.get([])
+    under_way.append(activity)
+    try:
+        yield activity
+    finally:
+        under_way.remove(activity)
+
+
+def counting(label: str, items: Iterable[_Item], total: int) -> Iterator[_Item]:
+    """The items of a loop that can be long."""
+    with doing(label, total) as activity:
+        for item in items:
+            yield item
+            activity.done += 1
 
 
 @contextlib.contextmanager
 def progress_bar(label: str, total: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the amount done so far."""
+    """Yields a function to call with the amount done so far. The bar goes to standard error."""
     if not shown:
-        yield lambda done: None
+        with doing(label, total) as activity:
+            yield lambda done: setattr(activity, "done", done)
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress

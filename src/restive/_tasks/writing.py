@@ -3,10 +3,12 @@
 import contextlib
 import errno
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from restive._model.errors import InputError
 
@@ -20,6 +22,7 @@ _CURES = {
     errno.EPERM: "Choose a file and a folder that you may write to.",
     errno.EROFS: "Choose a folder on another disk.",
 }
+_scratch: set[Path] = set()
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
@@ -57,6 +60,28 @@ def own_stream(path: str | os.PathLike[str]) -> int | None:
 
 
 @contextlib.contextmanager
+def scratch(path: Path) -> Iterator[Path]:
+    """A file or a folder to remove afterwards, or earlier if the process is stopped."""
+    _scratch.add(path)
+    try:
+        yield path
+    finally:
+        _remove(path)
+        _scratch.discard(path)
+
+
+def remove_scratch() -> None:
+    """For a process that ends without unwinding."""
+    for path in _scratch.copy():
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+@contextlib.contextmanager
 def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Make errors name the user's path, not the temporary file's."""
     name = os.fspath(path)
@@ -88,22 +113,35 @@ def _writable_status(path: str | os.PathLike[str]) -> os.stat_result | None:
 
 
 def _replace(target: Path, content: bytes, existing: os.stat_result | None) -> None:
-    draft = target.with_name(f".restive-{os.urandom(8).hex()}.tmp")
     # A new file's mode comes from the umask. A replacement is private until it has the old mode.
     mode = 0o600 if existing else 0o666
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    with scratch(target.with_name(f".restive-{os.urandom(8).hex()}.tmp")) as draft:
+        with _new_file(draft, mode) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         if existing:
             _copy_access(existing, draft)
         draft.replace(target)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        raise
     _sync_folder(target.parent)
+
+
+@contextlib.contextmanager
+def _new_file(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """On Linux the file gets its name only once it is written, so a kill leaves nothing behind."""
+    with contextlib.ExitStack() as stack:
+        try:
+            open_files = os.open("/proc/self/fd", os.O_RDONLY)
+            stack.callback(os.close, open_files)
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+        except (AttributeError, OSError):  # other systems, and disks such as NFS
+            descriptor = None
+        if descriptor is None:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+        else:
+            yield stack.enter_context(os.fdopen(descriptor, "wb"))
+            os.link(str(descriptor), path, src_dir_fd=open_files)
 
 
 def _copy_access(status: os.stat_result, path: Path) -> None:

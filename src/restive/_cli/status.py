@@ -1,0 +1,80 @@
+"""The line that shows a long command to be alive, and what it is doing."""
+
+import contextlib
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+from restive._model.progress import Activity, activities
+
+_FIRST_SECONDS = 2.0
+_TERMINAL_SECONDS, _PIPE_SECONDS = 0.5, 4.0
+
+
+class _Status:
+    """A terminal's line is rewritten in place. Anything else gets a new line after a silence."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ended = threading.Event()
+        self._drawn = 0
+        self._due = 0.0
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        under_way: list[Activity] = []
+        token = activities.set(under_way)
+        self._ended.clear()
+        if sys.stderr is not None:
+            threading.Thread(target=self._keep_up, args=[under_way], daemon=True).start()
+        try:
+            yield
+        finally:
+            self.end()
+            activities.reset(token)
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Make way for a message."""
+        with self._lock:
+            if self._drawn:
+                self._write(f"\r{'':{self._drawn}}\r")
+            self._drawn, self._due = 0, time.monotonic() + _FIRST_SECONDS
+            yield
+
+    def end(self) -> None:
+        """Make way for the results, which a pager may take any time to read."""
+        with self.aside():
+            self._ended.set()
+
+    def _keep_up(self, under_way: list[Activity]) -> None:
+        began = time.monotonic()
+        self._due = began + _FIRST_SECONDS
+        while not self._ended.wait(_TERMINAL_SECONDS):
+            with self._lock:
+                if (now := time.monotonic()) >= self._due and not self._ended.is_set():
+                    self._draw(f"{_most_telling(under_way.copy())} ({now - began:,.0f} s)")
+
+    def _draw(self, line: str) -> None:
+        if sys.stderr.isatty():
+            line = line.ljust(self._drawn)[: shutil.get_terminal_size().columns - 1]
+            self._drawn = len(line)
+            self._write(f"\r{line}")
+        else:
+            self._due = time.monotonic() + _PIPE_SECONDS
+            self._write(f"{line}\n")
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # the work matters more than its progress
+            print(text, end="", file=sys.stderr, flush=True)
+
+
+def _most_telling(under_way: list[Activity]) -> Activity:
+    """The outermost activity that is counted, or else the innermost."""
+    counted = [activity for activity in under_way if activity.total]
+    return [*counted, *under_way[::-1], Activity("Working")][0]
+
+
+status = _Status()
