@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from html import escape
 
 from restive._model.problem import Spend
+from restive._model.progress import doing
 from restive._model.rules import Rules
 from restive._policies.base import Policy
 from restive._report.page import render
@@ -75,6 +76,7 @@ def report(
     return report_on(model, made, method=method)
 
 
+@doing("Writing the report")
 def report_on(
     model: Model,
     made: Plan,

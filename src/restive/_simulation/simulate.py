@@ -12,6 +12,7 @@ from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.progress import doing
 from restive._model.wording import counted
 from restive._policies import registry
 from restive._policies.base import Actor, Policy, TablePolicy
@@ -54,6 +55,7 @@ class Runs(Displayed):
         )
 
 
+@doing("Simulating")
 def simulate(
     problem: Problem,
     policy: str | Actor,

@@ -11,6 +11,7 @@ from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.progress import doing
 from restive._solvers.fluid import Fluid, pass_seconds
 from restive._solvers.relaxation import Relaxation, Scaled
 from restive._solvers.ruled_bound import loosened
@@ -76,6 +77,7 @@ def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabo
     return problem, Whereabouts(*(part.ravel() for part in parts))
 
 
+@doing("Finding the bound")
 def bound_from(
     problem: Problem, start: Whereabouts, horizon: int | None = None, seconds: float | None = None
 ) -> Bound:
@@ -102,6 +104,7 @@ def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
     return counts.reshape(arms.n_types, arms.n_states) / (checked.size // arms.n_arms)
 
 
+@doing("Finding the bound")
 def bound_from_counts(
     problem: Problem, start: Floats, horizon: int | None = None, seconds: float | None = None
 ) -> Bound:

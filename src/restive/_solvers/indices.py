@@ -19,6 +19,7 @@ from restive._model.arms import Arms
 from restive._model.beliefs import check_observed
 from restive._model.checks import check_type, checked_discount
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._solvers.exact_indices import MOST_EXACT_STATES, solve_exactly
 from restive._solvers.per_type import solve_each
 
@@ -46,6 +47,7 @@ class Indices(Displayed):
         return indices_view(self.values, self.indexable)
 
 
+@doing("Finding the indices")
 def whittle(arms: Arms, discount: float = 0.95) -> Indices:
     """The Whittle index of each state: the charge on acting at which acting and idling tie.
 

@@ -12,6 +12,7 @@ from restive._kernels.blas import one_blas_thread
 from restive._model.beliefs import check_observed
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.progress import doing
 from restive._solvers.krylov import solve_near_identity
 from restive._solvers.product import JointStep, Layout
 
@@ -59,6 +60,7 @@ class Optimum:
         return positions
 
 
+@doing("Finding the joint optimum")
 def optimum(problem: Problem) -> Optimum:
     """Solve a small problem exactly, by policy iteration over its joint states.
 

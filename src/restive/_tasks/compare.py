@@ -11,6 +11,7 @@ from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
+from restive._model.progress import doing
 from restive._model.wording import listed
 from restive._policies.base import Policy
 from restive._policies.simple import Idle, idling_fault
@@ -25,6 +26,7 @@ from restive._tasks.problems import rules_for
 from restive._tasks.uncertainty.evidence import not_carried
 
 
+@doing("Comparing the policies")
 def compare(
     problem: Problem,
     start: ArrayLike | Units | Model,

@@ -11,6 +11,7 @@ import polars as pl
 from restive._model.arms import Arms
 from restive._model.checks import check_type
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._model.wording import quoted
 from restive._policies.base import Policy
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
@@ -42,6 +43,7 @@ def save(model: Saved, path: str | os.PathLike[str]) -> None:
     write_whole(checked_path(path), content)
 
 
+@doing("Reading the model")
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote, or a model typed by hand as JSON. No code in the file is run.
 
@@ -59,6 +61,7 @@ def read_file(name: str) -> bytes:
         raise InputError(f"{name} cannot be read: {cause}. Check the path.") from None
 
 
+@doing("Saving the model")
 def encode(model: Saved) -> bytes:
     """The content of the file that `save` writes."""
     if isinstance(model, Arms):

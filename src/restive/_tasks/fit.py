@@ -5,6 +5,7 @@ from typing import Any
 
 from restive._model.checks import checked_choice, checked_count
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._model.wording import listed, quoted
 from restive._tasks.fit_hidden import checked_hiding, fit_hidden
 from restive._tasks.fit_history import fit_history
@@ -21,6 +22,7 @@ from restive._tasks.model import Model
 from restive._tasks.uncertainty.effects import with_effect_notes
 
 
+@doing("Fitting the model")
 def fit(
     log: Any,
     *,

@@ -5,6 +5,7 @@ import polars as pl
 
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
+from restive._model.progress import doing
 from restive._model.wording import counted
 from restive._solvers.belief_chain import belief_chain
 from restive._solvers.hidden_index.batch import distinct
@@ -26,6 +27,7 @@ from restive._tasks.uncertainty.indices import index_intervals
 Columns = dict[str, object]
 
 
+@doing("Finding the indices")
 def index_table(model: Model, discount: float, draws: int = 200) -> tuple[pl.DataFrame, list[str]]:
     """The index of each group's states, or of each hidden unit's belief; and notes.
 

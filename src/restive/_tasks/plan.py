@@ -13,6 +13,7 @@ from restive._model.beliefs import checked_beliefs
 from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
+from restive._model.progress import doing
 from restive._model.rules import Rules
 from restive._model.wording import counted
 from restive._policies.base import Policy
@@ -80,6 +81,7 @@ class Plan(Displayed):
         return "\n".join((self.summary, table, *(f"Note: {note}" for note in self.notes)))
 
 
+@doing("Ranking the units")
 def plan(
     model: Model | Arms,
     budget: int = 50,

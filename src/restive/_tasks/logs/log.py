@@ -10,6 +10,7 @@ import polars as pl
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.pieces import filled
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._model.wording import quoted
 from restive._tasks.logs.arranging import Facts, arranged, is_known
 from restive._tasks.logs.bins import Bins, cut
@@ -115,6 +116,7 @@ class Log:
         return filled(cells, len(self.unit), np.int64)
 
 
+@doing("Reading the log")
 def read_log(source: Any, layout: Layout) -> Log:
     wanted = {role: _wanted(role, name) for role, name in layout.columns.items()}
     if layout.finds_eligible and "eligible" not in map(name_key, map(str, layout.columns.values())):

@@ -6,6 +6,7 @@ import numpy as np
 
 from restive._kernels.arrays import Floats
 from restive._model.problem import Problem
+from restive._model.progress import counting
 from restive._policies.registry import TAKE_START
 from restive._policies.selection import Keys
 from restive._tasks.deciding import decide
@@ -27,7 +28,7 @@ def chances(
     chosen, by_key = np.zeros(len(tie_keys)), np.argsort(tie_keys)
     rng, keys = np.random.default_rng([seed, 3]), np.empty_like(tie_keys)
     counts = expected_counts(model.arms, units)
-    for arms in draw_arms(model, DRAWS, seed):
+    for arms in counting("Choosing under each draw", draw_arms(model, DRAWS, seed), DRAWS):
         keys[by_key] = rng.permutation(len(keys))  # so that equals share the places they tie for
         if method in TAKE_START:  # the others' tables do not depend on where the units are
             counts = expected_counts(arms, units)

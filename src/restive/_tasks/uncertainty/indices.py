@@ -5,6 +5,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
+from restive._model.progress import counting
 from restive._solvers.indices import whittle
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.draws import Posterior
@@ -18,7 +19,7 @@ def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tup
     draws, seed = checked_count("draws", draws, least=_FEWEST_DRAWS), checked_count("seed", seed)
     posterior, rewards = Posterior(model), model.arms.rewards
     values = np.empty((*rewards[:, 0].shape, draws))
-    for number in range(draws):
+    for number in counting("Finding the indices of each draw", range(draws), draws):
         arms = Arms(posterior.draw(seed, number), posterior.draw_rewards(seed, number, rewards))
         values[..., number] = whittle(arms, discount).values
     values.sort(axis=-1)  # NaN goes last
