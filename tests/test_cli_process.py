@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,7 +21,8 @@ def run(*arguments, stdout=subprocess.PIPE, **options):
 
 
 def complaints(stderr):
-    return [line for line in stderr.splitlines() if not line.startswith("Compiling")]
+    progress = re.compile(r"Compiling.*|.* \([0-9,]+ s\)")
+    return [line for line in stderr.splitlines() if not progress.fullmatch(line)]
 
 
 @pytest.mark.parametrize("command", [[], ["fit"], ["index"], ["plan"]], ids=str)
@@ -56,7 +58,9 @@ def test_a_full_disk_gets_one_message():
     with Path("/dev/full").open("w") as full:
         result = run(*RESTIVE, "index", MACHINES, stdout=full)
     assert result.returncode == 1
-    assert complaints(result.stderr) == ["Error: No space left on device."]
+    assert complaints(result.stderr) == [
+        "Error: No space left on device. Free some space, or write to another disk."
+    ]
 
 
 def test_ctrl_c_is_quiet(tmp_path):

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from restive._model import forks as _forks  # noqa: F401 (it must be here before a fork)
+
 if TYPE_CHECKING:
     from restive import classic as classic
     from restive import hidden as hidden

@@ -25,6 +25,7 @@ _BAD_INPUT = 2
 # As a shell reports death by SIGINT and SIGPIPE.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_FULL_DISK_CURE = " Free some space, or write to another disk."
 
 
 class _Commands(click.Group):
@@ -57,7 +58,8 @@ class _Commands(click.Group):
             if error.errno == errno.EPIPE:
                 ctx.exit(_PIPE_CLOSED)
             place = f"{error.filename}: " if error.filename else ""
-            say(f"Error: {place}{error.strerror or error}.")
+            cure = _FULL_DISK_CURE * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+            say(f"Error: {place}{error.strerror or error}.{cure}")
             ctx.exit(_FAILED)
 
 

@@ -61,12 +61,19 @@ def _as_plain_text(text: str) -> str:
 
 def as_json(facts: Mapping[str, object], name: str, table: pl.DataFrame) -> bytes:
     """`facts`, then the rows under `name`. JSON has no infinite numbers, so those are text."""
+    # In slices, as one call of the encoder would keep Ctrl-C and the progress line waiting.
+    rows = ", ".join(_json_rows(part) for part in table.iter_slices() if len(part))
+    opening = json.dumps({**facts, name: []}, allow_nan=False).removesuffix("]}")
+    return f"{opening}{rows}]}}\n".encode()
+
+
+def _json_rows(table: pl.DataFrame) -> str:
     rows = table.to_dicts()
     for column in table:
         if column.dtype.is_float():
             for row in column.is_infinite().arg_true():
                 rows[row][column.name] = "Infinity" if column[row] > 0 else "-Infinity"
-    return json.dumps({**facts, name: rows}, allow_nan=False).encode() + b"\n"
+    return json.dumps(rows, allow_nan=False)[1:-1]
 
 
 def print_table(table: pl.DataFrame, *, chosen: int | None = None) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from restive._model.progress import Activity, activities
 
-_FIRST_SECONDS = 2.0
-_TERMINAL_SECONDS, _PIPE_SECONDS = 0.5, 4.0
+_REDRAW_SECONDS = 0.5
+_TERMINAL_SILENCE_SECONDS, _PIPE_SILENCE_SECONDS = 1.0, 5.0
 
 
 class _Status:
@@ -20,7 +20,7 @@ class _Status:
         self._lock = threading.Lock()
         self._ended = threading.Event()
         self._drawn = 0
-        self._due = 0.0
+        self._last_spoke = 0.0
 
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
@@ -41,7 +41,7 @@ class _Status:
         with self._lock:
             if self._drawn:
                 self._write(f"\r{'':{self._drawn}}\r")
-            self._drawn, self._due = 0, time.monotonic() + _FIRST_SECONDS
+            self._drawn, self._last_spoke = 0, time.monotonic()
             yield
 
     def end(self) -> None:
@@ -50,11 +50,12 @@ class _Status:
             self._ended.set()
 
     def _keep_up(self, under_way: list[Activity]) -> None:
-        began = time.monotonic()
-        self._due = began + _FIRST_SECONDS
-        while not self._ended.wait(_TERMINAL_SECONDS):
+        began = self._last_spoke = time.monotonic()
+        silence = _TERMINAL_SILENCE_SECONDS if sys.stderr.isatty() else _PIPE_SILENCE_SECONDS
+        while not self._ended.wait(_REDRAW_SECONDS):
             with self._lock:
-                if (now := time.monotonic()) >= self._due and not self._ended.is_set():
+                now = time.monotonic()
+                if now >= self._last_spoke + silence and not self._ended.is_set():
                     self._draw(f"{_most_telling(under_way.copy())} ({now - began:,.0f} s)")
 
     def _draw(self, line: str) -> None:
@@ -63,7 +64,7 @@ class _Status:
             self._drawn = len(line)
             self._write(f"\r{line}")
         else:
-            self._due = time.monotonic() + _PIPE_SECONDS
+            self._last_spoke = time.monotonic()
             self._write(f"{line}\n")
 
     def _write(self, text: str) -> None:

@@ -1,7 +1,6 @@
 """Matrix products on parts of a matrix, through the BLAS that SciPy ships."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -14,6 +13,7 @@ from numba.extending import get_cython_function_address
 
 from restive._kernels.arrays import Floats
 from restive._kernels.lowering import call_llvm, lowers
+from restive._kernels.threads import Lock
 
 _SYMBOL = "restive_dgemm"
 llvmlite.binding.add_symbol(
@@ -64,7 +64,7 @@ class _OneThread:
     """Keeps BLAS on one thread while any caller spreads products over our own pool."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._holders = 0
         self._limit: Any = None
 

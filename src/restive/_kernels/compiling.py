@@ -2,17 +2,22 @@
 
 import contextlib
 import logging
+import os
+import pickle
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
+
+from restive._kernels.threads import interruptibly
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,26 +33,41 @@ _OPTIONS: dict[str, Any] = {
 _SOURCES_DIGEST = zlib.crc32(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
+_SUFFIX = f"_{_SOURCES_DIGEST:08x}"
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It releases the GIL and cannot allocate."""
-    function.__qualname__ += f"_{_SOURCES_DIGEST:08x}"
+    function.__qualname__ += _SUFFIX
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
         dispatcher._cache = _LightCache(function)
+    # Ctrl-C would otherwise wait for LLVM, and then be lost in one of its callbacks.
+    compile_for = dispatcher._compile_for_args
+    dispatcher._compile_for_args = lambda *args: interruptibly(partial(compile_for, *args))
     return cast(_Function, dispatcher)
 
 
 class _LightCache(FunctionCache):  # type: ignore[misc]
     """Loads a kernel without first readying the compiler, which takes a fifth of a short run.
 
-    Kernels do not allocate, so they link against nothing that this would have set up.
+    Kernels do not allocate, so they link against nothing that this would have set up. A cache
+    that is damaged, unreadable or on a full disk only costs a compilation.
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        try:
+            loaded = self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        # Two processes that compile for different types at once can pick the same file.
+        return loaded if loaded and loaded.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 def step(function: _Function) -> _Function:
@@ -68,20 +88,35 @@ class _StepCompiler(Compiler):  # type: ignore[misc]
 
 
 @cache
-def _announce_once() -> None:
-    logging.getLogger("restive").info("Compiling for this machine. Later runs skip this step.")
+def _announce_once(is_kept: bool) -> None:
+    logging.getLogger("restive").info(
+        "Compiling for this machine. %s",
+        "Later runs skip this step."
+        if is_kept
+        else "To skip this step in later runs, set NUMBA_CACHE_DIR to a folder you may write to.",
+    )
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, happening: Any) -> None:
-        if happening.data["dispatcher"].py_func.__module__.startswith("restive."):
-            _announce_once()
+        dispatcher = happening.data["dispatcher"]
+        # Steps are compiled as part of a kernel, and have no cache of their own.
+        if dispatcher.py_func.__qualname__.endswith(_SUFFIX):
+            _announce_once(not isinstance(dispatcher._cache, NullCache))
 
     def on_end(self, happening: Any) -> None:
         pass
 
 
 event.register("numba:compile", _CompilationNotice())
+
+# A child forked while another thread compiles would wait for ever for the compiler.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def uncompiled(function: _Function) -> _Function:

@@ -5,9 +5,12 @@ A tableau stores one column in each row of its array: `tableau[column, row]`.
 
 from restive._kernels.blas import subtract_product
 from restive._kernels.compiling import step
+from restive._kernels.interrupts import heed_interrupts
 from restive._kernels.numbers import Number, Numbers, anywhere, larger, like
 
 _LEAST_BLAS_COLUMNS = 8
+# Ctrl-C cannot interrupt a product, so the largest are made a slab of columns at a time.
+_SLAB_COLUMNS = 512
 
 
 @step
@@ -47,13 +50,17 @@ def _clear_rows(
     tableau: Numbers, left: int, right: int, first: int, last: int, height: int, block: int | None
 ) -> None:
     """Zero rows `first:last` of columns `left:right`, using the finished columns `first:last`."""
+    products = (last - first) * (height - last)
     if block is not None and last - first >= _LEAST_BLAS_COLUMNS:
-        targets = tableau[left:right]
-        subtract_product(
-            targets[:, last:height], targets[:, first:last], tableau[first:last, last:height]
-        )
+        for slab in range(left, right, _SLAB_COLUMNS):
+            targets = tableau[slab : min(slab + _SLAB_COLUMNS, right)]
+            subtract_product(
+                targets[:, last:height], targets[:, first:last], tableau[first:last, last:height]
+            )
+            heed_interrupts(0, len(targets) * products // 16)
         return
     for target in range(left, right):
+        heed_interrupts(target - left, products)
         weights, column = tableau[target], tableau[target, last:height]
         source = first
         while source + 4 <= last:  # four at a time, because stores are the bottleneck

@@ -15,6 +15,7 @@ from restive._kernels.arrays import Bytes, Floats, Ints
 from restive._kernels.blas import subtract_product
 from restive._kernels.compiling import kernel, step
 from restive._kernels.elimination import divide_by_top, subtract_multiple
+from restive._kernels.interrupts import heed_interrupts
 from restive._kernels.numbers import (
     Number,
     Numbers,
@@ -211,6 +212,7 @@ def _raise_charge(
     delayed = 0
 
     for remaining in range(size - 1, -1, -1):
+        heed_interrupts(remaining, size * size if block is None else size * size // 16)
         # An estimate, not a proof: rounding is magnified once by X and once by what X acts on.
         error = start_error if settings.rested else larger(start_error, growth * settings.rounding)
         error = error * larger(growth, most_work) + settings.noise

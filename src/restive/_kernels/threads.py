@@ -4,9 +4,10 @@ Kernels are serial and release the GIL. Numba's own `parallel=True` is avoided b
 forked children under OpenMP and aborts on concurrent calls under its workqueue.
 """
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -18,6 +19,8 @@ _LEAST_SHARED_WORK = 200_000
 _MOST_CHUNK_WORK = 50_000_000
 _CHUNKS_PER_THREAD = 4
 
+_helping = threading.local()
+
 
 def thread_count() -> int:
     """The threads to use: `RESTIVE_THREADS` if that is a positive number, or every usable core."""
@@ -27,6 +30,40 @@ def thread_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+class Lock:
+    """A lock that is free in a forked child, which lacks the thread that would release it."""
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, threading.Lock] = {}
+
+    def __enter__(self) -> None:
+        self._by_process.setdefault(os.getpid(), threading.Lock()).acquire()
+
+    def __exit__(self, *failure: object) -> None:
+        self._by_process[os.getpid()].release()
+
+
+class _AbandonedError(BaseException):
+    """Ends a helper's share of a call that has failed or been interrupted."""
+
+
+def stop_if_abandoned() -> None:
+    """For a long task of `map_ranges` to call now and then."""
+    if hasattr(_helping, "failed") and _helping.failed.is_set():
+        raise _AbandonedError
+
+
+def interruptibly(call: Callable[[], _Result]) -> _Result:
+    """Make a call into a library that is deaf to Ctrl-C. If interrupted, it finishes unheard."""
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():  # as in `atexit`
+        return call()
+    pool = ThreadPoolExecutor(1, thread_name_prefix="restive")
+    future = pool.submit(call)
+    pool.shutdown(wait=False)
+    return future.result()
 
 
 @cache
@@ -43,6 +80,7 @@ def map_ranges(
     Ranges start at multiples of `multiple`. The calling thread works too, so nested and
     concurrent calls cannot deadlock, and Ctrl-C is noticed between ranges.
     """
+    stop_if_abandoned()
     work = count * work_each
     threads = thread_count() if work >= _LEAST_SHARED_WORK else 1
     chunks = max(min(threads * _CHUNKS_PER_THREAD, work / _LEAST_SHARED_WORK * 2), 1)
@@ -57,19 +95,30 @@ def map_ranges(
     failed = threading.Event()
 
     def drain() -> None:
-        try:
-            for start in unclaimed:
-                if failed.is_set():
-                    return
-                results[start] = task(start, min(start + length, count))
-        except BaseException:
-            failed.set()
-            raise
+        for start in unclaimed:
+            if failed.is_set():
+                return
+            results[start] = task(start, min(start + length, count))
+
+    def help_out() -> None:
+        _helping.failed = failed
+        with contextlib.suppress(_AbandonedError), _setting_on_failure(failed):
+            drain()
 
     pool = _pool(os.getpid(), threads - 1)
-    helpers = [pool.submit(drain) for _ in range(min(threads, len(starts)) - 1)]
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    with _setting_on_failure(failed):
+        helpers = [pool.submit(help_out) for _ in range(min(threads, len(starts)) - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     return [results[start] for start in starts]
+
+
+@contextlib.contextmanager
+def _setting_on_failure(failed: threading.Event) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        failed.set()
+        raise

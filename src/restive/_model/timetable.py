@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restive._kernels.arrays import Ints, frozen
+from restive._kernels.threads import interruptibly
 from restive._model.deadlines import due_within, free_within
 from restive._model.rules import Limits, Timetable
 
@@ -70,7 +71,7 @@ def _first_found(facts: _Facts, prices: tuple[int, ...]) -> tuple[Timetable | No
     for shape in _shapes(facts, prices):
         if not _fits(facts, shape):
             return None, False
-        found = _solve(facts, shape)
+        found = interruptibly(partial(_solve, facts, shape))
         if found.x is not None:
             totals = np.rint(found.x).astype(np.int64).reshape(shape.lead + shape.cycle, -1)
             turns = np.diff(totals, axis=0, prepend=0).reshape(len(totals), -1, len(shape.prices))

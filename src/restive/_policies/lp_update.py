@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._kernels.threads import map_ranges
+from restive._kernels.threads import map_ranges, stop_if_abandoned
 from restive._model.checks import checked_count, checked_seconds
 from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
@@ -91,15 +91,17 @@ class LpUpdate(Policy):
         rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
 
         def decide_chain(chain: int) -> None:
-            if chain not in self._chains:
-                self._chains[chain] = self._fluid(self.lookahead)
+            # Taken out while in use, so that no two threads share a solver.
+            fluid = self._chains.pop(chain, None) or self._fluid(self.lookahead)
             solved = None
             for row in rows[chain]:
+                stop_if_abandoned()
                 counts = self._counts(states[row])
                 if solved is None or not np.array_equal(counts, solved):
-                    table, solution = self._solve(self._chains[chain], counts, states[row])
+                    table, solution = self._solve(fluid, counts, states[row])
                     solved = counts
                 scores[row] = self._scores(table, solution, states[row], self.tie_keys)
+            self._chains[chain] = fluid
 
         work = 1e9 * decision_seconds(self._scaled.problem, self.lookahead) * len(rows[0])
         map_ranges(lambda *span: [*map(decide_chain, range(*span))], len(rows), work_each=work)

@@ -14,6 +14,7 @@ from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.model import Model
 from restive._tasks.plan import Plan, plan
 from restive._tasks.problems import Costs
+from restive._tasks.relaying import fork_safe
 from restive._tasks.writing import write_whole
 
 
@@ -46,6 +47,7 @@ class Report:
         )
 
 
+@fork_safe
 def report(
     model: Model,
     budget: int = 50,

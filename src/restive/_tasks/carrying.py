@@ -1,6 +1,7 @@
 """Carrying units forward under the model, from their last sighting to the planned period."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,19 @@ import polars as pl
 from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._tasks.model import Units
+from restive._tasks.relaying import fork_safe
 
 _BLOCK_HISTORIES = 8192
 # One call of NumPy from Python costs about as much as this many multiplications.
 _CALL_COST = 2000
+
+
+class _Courses(NamedTuple):
+    """Lists of actions, end to end. List c is the part `edges[c]:edges[c + 1]`."""
+
+    edges: Ints
+    before: Ints
+    action: Ints
 
 
 def carried_beliefs(arms: Arms, units: Units) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
@@ -22,18 +32,7 @@ def carried_beliefs(arms: Arms, units: Units) -> Iterator[tuple[Ints, Ints, Ints
     """
     if not units.periods_since_seen.any():
         return
-    stale = np.flatnonzero((units.periods_since_seen > 0) & (units.last_state >= 0))
-    course_of, courses = _courses(units)
-    keys = pl.DataFrame(
-        {
-            "cell": arms.type_of[stale] * arms.n_states + units.last_state[stale],
-            "gap": units.periods_since_seen[stale],
-            "course": course_of[stale],
-        }
-    )
-    # Sorted by history, so that rounding cannot depend on the units' order.
-    order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
-    members, rows = stale[order], keys.to_numpy()[order]
+    members, rows, courses = _histories(units, arms.type_of * arms.n_states + units.last_state)
     is_new = np.diff(rows, axis=0, prepend=-1).any(axis=1)
     history, edges = is_new.cumsum() - 1, np.append(np.flatnonzero(is_new), len(rows))
     for first in range(0, len(edges) - 1, _BLOCK_HISTORIES):
@@ -42,13 +41,26 @@ def carried_beliefs(arms: Arms, units: Units) -> Iterator[tuple[Ints, Ints, Ints
         types, states = np.divmod(cells, arms.n_states)
         block, beliefs = (
             slice(starts[0], starts[-1]),
-            _carry(arms, types, states, gaps, courses[course]),
+            _carry(arms, types, states, gaps, courses, course),
         )
         yield members[block], history[block] - first, types, beliefs
 
 
-def _courses(units: Units) -> tuple[Ints, pl.DataFrame]:
-    """Each unit's row in a sorted table of the distinct lists of actions. The first is empty."""
+@fork_safe
+def _histories(units: Units, cells: Ints) -> tuple[Ints, Ints, _Courses]:
+    """The n units to carry, their rows [n,3] of cell, gap and course, and the courses."""
+    stale = np.flatnonzero((units.periods_since_seen > 0) & (units.last_state >= 0))
+    course_of, courses = _courses(units)
+    keys = pl.DataFrame(
+        {"cell": cells[stale], "gap": units.periods_since_seen[stale], "course": course_of[stale]}
+    )
+    # Sorted by history, so that rounding cannot depend on the units' order.
+    order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+    return stale[order], keys.to_numpy()[order], courses
+
+
+def _courses(units: Units) -> tuple[Ints, _Courses]:
+    """Each unit's place among the sorted, distinct lists of actions. The first is empty."""
     unit, before, action = units.actions_since_seen.reshape(-1, 3).astype(np.int64).T
     taken = (
         pl.DataFrame({"unit": unit, "before": before, "action": action})
@@ -63,19 +75,23 @@ def _courses(units: Units) -> tuple[Ints, pl.DataFrame]:
     course_of, takers = np.zeros(len(units.ids), dtype=np.int64), taken["unit"]
     course = np.arange(1, len(taken) + 1).repeat(takers.list.len().to_numpy())
     course_of[takers.explode().drop_nulls().to_numpy()] = course
-    courses = taken.drop("unit")
-    return course_of, pl.concat([courses.clear(1), courses])
+    edges = np.r_[0, 0, taken["before"].list.len().to_numpy().cumsum(dtype=np.int64)]
+    flat = (taken[name].explode().drop_nulls().to_numpy() for name in ("before", "action"))
+    return course_of, _Courses(edges, *flat)
 
 
-def _carry(arms: Arms, types: Ints, states: Ints, gaps: Ints, courses: pl.DataFrame) -> Floats:
+def _carry(
+    arms: Arms, types: Ints, states: Ints, gaps: Ints, courses: _Courses, course: Ints
+) -> Floats:
     """Alternate runs of idle periods with recorded actions, oldest first."""
     remaining, beliefs = gaps.copy(), np.zeros((len(types), arms.n_states))
     beliefs[np.arange(len(types)), states] = 1
     matrices = arms.transitions.reshape(-1, arms.n_states, arms.n_states)
-    action_counts = courses["before"].list.len().fill_null(0).to_numpy()
+    firsts = courses.edges[course]
+    action_counts = courses.edges[course + 1] - firsts
     for turn in range(action_counts.max()):
         rows = np.flatnonzero(action_counts > turn)
-        before, action = (courses[n][rows].list.get(turn).to_numpy() for n in ("before", "action"))
+        before, action = courses.before[firsts[rows] + turn], courses.action[firsts[rows] + turn]
         idled = _idle(arms, beliefs[rows], types[rows], remaining[rows] - before)
         beliefs[rows] = _step(idled, matrices, types[rows] * arms.n_actions + action)
         remaining[rows] = before - 1

@@ -191,7 +191,13 @@ def _sweep(
 
 
 def _table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
-    return pl.DataFrame(rows).fill_nan(None)
+    # Not `fill_nan`, which needs Polars' threads, and those do not survive a fork.
+    return pl.DataFrame(
+        [
+            pl.Series(c.name, c.to_numpy(), nan_to_null=True) if c.dtype.is_float() else c
+            for c in pl.DataFrame(rows)
+        ]
+    )
 
 
 def _is_infeasible(problem: Problem, entrant: Entrant) -> bool:

@@ -19,9 +19,11 @@ from restive._tasks.logs.periods import parse_step
 from restive._tasks.logs.rewards import Amounts, read_costs, read_rewards
 from restive._tasks.logs.sources import as_text
 from restive._tasks.model import Model
+from restive._tasks.relaying import fork_safe
 from restive._tasks.uncertainty.effects import with_effect_notes
 
 
+@fork_safe
 @doing("Fitting the model")
 def fit(
     log: Any,

@@ -11,6 +11,7 @@ from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 from restive._model.problem import Problem, Spend
 from restive._model.rules import Rules
+from restive._tasks.relaying import fork_safe
 
 if TYPE_CHECKING:
     from restive._tasks.estimation.population import Population
@@ -105,6 +106,7 @@ class Model(Displayed):
         labels = self.arms.type_labels
         return labels if self.group_of_type is None else labels[: self.group_of_type.max() + 1]
 
+    @fork_safe
     def effects(self) -> pl.DataFrame:
         """What each action did to a unit's reward in the next period, where the log took it.
 
@@ -148,6 +150,7 @@ class Model(Displayed):
 
         return problem_for(self, budget, discount=discount, spend=spend, costs=costs, rules=rules)
 
+    @fork_safe
     def with_roster(
         self,
         roster: Any,

@@ -24,6 +24,7 @@ from restive._tasks.deciding import Decision, decide, decide_on_beliefs
 from restive._tasks.expectation import expected_counts, whereabouts
 from restive._tasks.model import Model, Units
 from restive._tasks.problems import Costs, problem_for
+from restive._tasks.relaying import fork_safe
 from restive._tasks.tables import belief_columns, group_columns, labelled
 from restive._tasks.uncertainty.chances import chances
 from restive._tasks.uncertainty.evidence import not_carried
@@ -81,6 +82,7 @@ class Plan(Displayed):
         return "\n".join((self.summary, table, *(f"Note: {note}" for note in self.notes)))
 
 
+@fork_safe
 @doing("Ranking the units")
 def plan(
     model: Model | Arms,

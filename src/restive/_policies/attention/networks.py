@@ -1,6 +1,5 @@
 """Networks from the arms' tokens to each arm's outputs."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
 
+from restive._kernels.threads import Lock
 from restive._policies.attention.settings import HEADS, Settings
 from restive._policies.attention.tables import Tables
 
 _INDUCING_POINTS = 4
 _FEED_FORWARD_GROWTH = 4
 _ARMS_AT_ONCE = {"cpu": 8192, "cuda": 2**19}
-_seeding = threading.Lock()
+_seeding = Lock()
 
 
 class Network(nn.Module):

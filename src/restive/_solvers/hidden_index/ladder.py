@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.belief_tree import AIM, Queries, new_space, search
 from restive._kernels.stopping import backup_work, best_rates, product_work, thin_rules
-from restive._kernels.threads import map_ranges
+from restive._kernels.threads import Lock, map_ranges
 from restive._solvers.hidden_index.levels import CALL_WORK, Learner, Level, new_queries
 
 _MOST_KEPT_RULES = 8192
@@ -40,7 +39,7 @@ class Ladder:
         self.learner, self.prices = learner, _FIRST_PRICES
         self.levels: dict[float, Level] = {}
         self._debts: dict[float, float] = defaultdict(float)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self.adopt(learner.first_rules)
 
     def adopt(self, rules: Floats) -> None:
@@ -53,7 +52,7 @@ class Ladder:
             return vars(self) | own
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        vars(self).update(state, _lock=Lock())
 
     @property
     def cells(self) -> int:
