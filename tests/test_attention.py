@@ -8,7 +8,9 @@ from pathlib import Path
 import joint
 import numpy as np
 import pytest
-import torch
+
+torch = pytest.importorskip("torch")
+
 from numpy.testing import assert_allclose, assert_array_equal
 from test_planning_policies import sparse_arms
 

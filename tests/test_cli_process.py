@@ -1,28 +1,18 @@
-"""What only a real process shows: imports, pipes and signals."""
+"""What only a real process shows: imports, pipes and terminals."""
 
+import contextlib
+import csv
 import json
 import os
 import re
-import signal
-import subprocess
+import select
 import sys
 from pathlib import Path
 
 import pytest
+from processes import MACHINES, RESTIVE, complaints, run, started
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
-
-MACHINES = Path(__file__).parents[1] / "examples" / "machines.json"
-RESTIVE = [sys.executable, "-m", "restive"]
-
-
-def run(*arguments, stdout=subprocess.PIPE, **options):
-    return subprocess.run(arguments, stdout=stdout, stderr=subprocess.PIPE, text=True, **options)
-
-
-def complaints(stderr):
-    progress = re.compile(r"Compiling.*|.* \([0-9,]+ s\)")
-    return [line for line in stderr.splitlines() if not progress.fullmatch(line)]
 
 
 @pytest.mark.parametrize("command", [[], ["fit"], ["index"], ["plan"]], ids=str)
@@ -63,30 +53,22 @@ def test_a_full_disk_gets_one_message():
     ]
 
 
-def test_ctrl_c_is_quiet(tmp_path):
-    pipe = tmp_path / "log.csv"
-    os.mkfifo(pipe)
-    # A shell starts background jobs with SIGINT ignored, and the child would inherit that.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = subprocess.Popen([*RESTIVE, "plan", pipe], stderr=subprocess.PIPE)
-    signal.signal(signal.SIGINT, earlier)
-    with pipe.open("w"):  # opens only once the command has started to read
-        process.send_signal(signal.SIGINT)
-    _, stderr = process.communicate(timeout=60)
-    assert (process.returncode, stderr) == (130, b"")
-
-
-def test_ctrl_c_is_not_lost_in_a_callback_from_compiled_code():
-    script = """
-import ctypes
-from restive._cli import commands, main
-
-@ctypes.CFUNCTYPE(None)
-def callback():
-    raise KeyboardInterrupt
-
-commands.index.callback = lambda **options: callback()
-main(["index", "log.csv"])
-"""
-    result = run(sys.executable, "-c", script)
-    assert (result.returncode, result.stderr) == (130, "")
+def test_a_long_step_shows_on_a_terminal_and_leaves_the_pipe_clean(tmp_path):
+    os.mkfifo(pipe := tmp_path / "machines.json")
+    screen, terminal = os.openpty()
+    with started(*RESTIVE, "plan", pipe, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while shown.count(b" s)") < 2:  # while it waits for its input
+            assert select.select([screen], [], [], 60)[0]
+            shown += os.read(screen, 1024)
+        pipe.write_bytes(MACHINES.read_bytes())
+        with contextlib.suppress(OSError):  # how Linux says that the terminal has closed
+            while more := os.read(screen, 1024):
+                shown += more
+        rows = list(csv.DictReader(process.stdout))
+        assert process.wait() == 0
+    os.close(screen)
+    assert [row["rank"] for row in rows] == list("12345")
+    assert re.match(rb"\rWorking \(\d+ s\) *\rWorking", shown)
+    assert not re.search(rb" s\) *(\r\n|[A-Z]|$)", shown), "the line is wiped before a message"

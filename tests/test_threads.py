@@ -1,14 +1,12 @@
-import multiprocessing
-import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import EXAMPLES
 from threadpoolctl import threadpool_info
 
 import restive as rs
@@ -44,23 +42,30 @@ def test_concurrent_calls_agree_and_restore_blas():
     assert threadpool_info() == before
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_can_solve():
-    expected = solve(5)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(solve, [5]).get(60), expected)
+def test_threads_can_share_a_model_and_its_policies():
+    rewards = {"engaged": 1, "wavering": 0.5, "lapsed": 0}
+    fit = partial(rs.fit, EXAMPLES / "simulated_calls.csv", rewards=rewards, group="region")
+    model = fit()
+    problem, start = model.problem(10), model.units.last_state.clip(0)
+    jobs = [lambda: fit().arms.transitions, lambda: rs.plan(model, 10).table["score"]]
+    for name in ("whittle", "random", "round-robin", "lagrangian", "lp-update"):
+        policy = rs.policy(name, problem)
+        jobs.append(lambda policy=policy: rs.simulate(problem, policy, start, 3, 4).rewards)
+    expected = [job() for job in jobs]
+    with ThreadPoolExecutor(6) as pool:
+        found = [[pool.submit(job) for _ in range(3)] for job in jobs]
+    for futures, values in zip(found, expected, strict=True):
+        for future in futures:
+            assert_array_equal(future.result(), values)
 
 
-def test_an_install_with_nowhere_to_cache(tmp_path):
-    package = tmp_path / "restive"
-    shutil.copytree(Path(rs.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    blocked = package / "_kernels" / "__pycache__"
-    blocked.touch()  # a file in the folder's place stops even root
-    env = {"PYTHONPATH": str(tmp_path), "HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
-    code = "import restive as rs; rs.Arms.rested([[1]], [1]); print(rs.__file__)"
-    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
-    assert (done.stdout.strip(), done.stderr) == (str(package / "__init__.py"), "")
+def test_threads_can_ask_one_policy_that_keeps_a_linear_program():
+    rng = np.random.default_rng(0)
+    arms = rs.Arms(rng.dirichlet(np.ones(4), (8, 2, 4)), rng.random((8, 2, 4)))
+    policy, states = rs.policy("lp-update", rs.Problem(arms, 3)), rng.integers(4, size=(100, 8))
+    expected = list(map(policy.act, states))
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(policy.act, states)), expected)
 
 
 def test_cached_kernels_run_without_readying_the_compiler():

@@ -10,7 +10,9 @@ import joint
 import numpy as np
 import polars as pl
 import pytest
-import torch
+
+torch = pytest.importorskip("torch")
+
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from test_attention import ABLATIONS, TINY_PAPER, reference_problem

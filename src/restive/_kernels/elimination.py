@@ -57,7 +57,7 @@ def _clear_rows(
             subtract_product(
                 targets[:, last:height], targets[:, first:last], tableau[first:last, last:height]
             )
-            heed_interrupts(0, len(targets) * products // 16)
+            heed_interrupts(0, len(targets) * products // 4)
         return
     for target in range(left, right):
         heed_interrupts(target - left, products)

@@ -38,7 +38,7 @@ def fork_safe(task: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
 
     @functools.wraps(task)
     def wrapper(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        if not forks.has_stranded_polars:
+        if "polars" not in forks.stranded:
             return task(*args, **kwargs)
         return cast(_Result, _relay(functools.partial(wrapper, *args, **kwargs)))
 

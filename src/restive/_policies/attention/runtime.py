@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 
 from restive._kernels.threads import thread_count
+from restive._model import forks
 
 # Smaller tensors than this are slower when their work is shared.
 _LEAST_SHARED_NUMBERS = 300_000
@@ -57,3 +58,5 @@ _threads = _Threads()
 threads_for = _threads.suiting
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.after_fork)
+if "torch" in forks.stranded:  # the fork came before this module was loaded
+    _threads.after_fork()

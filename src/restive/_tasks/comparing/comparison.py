@@ -61,8 +61,12 @@ class Comparison(Displayed):
 
     def as_text(self) -> str:
         """The tables, rounded and narrow enough for a terminal."""
-        sweep = [] if self.sweep is None else [self.sweep.drop("return", "bound")]
-        return "\n\n".join(map(_lined_up, (self.table, *sweep)))
+        tables = [self.table]
+        if self.sweep is not None:  # not `drop`, which needs threads that a forked child lacks
+            tables.append(
+                pl.DataFrame([c for c in self.sweep if c.name not in ("return", "bound")])
+            )
+        return "\n\n".join(map(_lined_up, tables))
 
     def _view(self) -> View:
         from restive._tasks.views import comparison_view
