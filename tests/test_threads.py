@@ -68,6 +68,18 @@ def test_threads_can_ask_one_policy_that_keeps_a_linear_program():
         assert_array_equal(list(pool.map(policy.act, states)), expected)
 
 
+def test_the_first_use_may_come_from_many_threads():
+    code = """
+import sys, restive as rs
+from concurrent.futures import ThreadPoolExecutor
+sys.setswitchinterval(1e-4)
+with ThreadPoolExecutor(len(rs.__all__)) as pool:
+    print(all(pool.map(lambda name: getattr(rs, name), rs.__all__)))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == ("True", "")
+
+
 def test_cached_kernels_run_without_readying_the_compiler():
     code = """
 import sys, restive as rs

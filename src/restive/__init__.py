@@ -1,6 +1,7 @@
 """Decide which few of many changing units to act on each period."""
 
 from importlib import import_module
+from threading import RLock
 from typing import TYPE_CHECKING
 
 from restive._model import forks as _forks  # noqa: F401 (it must be here before a fork)
@@ -66,6 +67,8 @@ _HOMES = {
     "train": "_tasks.train",
     "whittle": "_solvers.indices",
 }
+# Threads that enter NumPy or Numba by different modules at once can each find it half loaded.
+_loading = RLock()
 
 if not TYPE_CHECKING:
     __all__ = sorted([*_HOMES, "classic", "hidden"])
@@ -73,11 +76,11 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version(__name__)
-        if name in ("classic", "hidden"):
-            return import_module(f"{__name__}.{name}")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        with _loading:
+            module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        value = globals()[name] = getattr(module, name) if name in _HOMES else module
         return value
 
     def __dir__() -> list[str]:
