@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._kernels.threads import map_ranges, thread_count
+from restive._kernels.threads import map_ranges, stop_if_abandoned, thread_count
 from restive._model.problem import Problem
 
 _Result = TypeVar("_Result")
@@ -184,6 +184,7 @@ class JointStep:
     ) -> Iterator[tuple[int, Floats]]:
         tables, previous = [values], (-1,) * len(self._moves)
         for choice in choices:
+            stop_if_abandoned()
             vector = self._vectors[choice]
             shared = next(level for level, option in enumerate(vector) if option != previous[level])
             del tables[shared + 1 :]
