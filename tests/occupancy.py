@@ -9,8 +9,9 @@ def _parts(problem, start):
     arms = problem.arms
     counts = np.zeros((arms.n_types, arms.n_states))
     np.add.at(counts, (arms.type_of, start), 1)
-    leave = sparse.block_diag([np.tile(np.eye(arms.n_states), arms.n_actions)] * arms.n_types)
-    enter = sparse.block_diag(list(arms.transitions.reshape(arms.n_types, -1, arms.n_states).mT))
+    leaving = [np.tile(np.eye(arms.n_states), arms.n_actions)] * arms.n_types
+    entering = arms.transitions.reshape(arms.n_types, -1, arms.n_states).mT
+    leave, enter = (sparse.block_diag([*map(sparse.coo_array, b)]) for b in (leaving, entering))
     costs = np.broadcast_to(np.array(problem.costs)[:, None], arms.rewards.shape).reshape(1, -1)
     return counts.ravel(), leave.tocsr(), enter.tocsr(), costs, arms.rewards.ravel()
 

@@ -218,7 +218,7 @@ def test_the_librarys_progress_goes_to_standard_error(monkeypatch):
     from restive._kernels.compiling import _announce_once
 
     def compiling_load(path):
-        _announce_once.__wrapped__()
+        _announce_once.__wrapped__(is_kept=True)
         return rs.Arms.rested([[1]], [1])
 
     monkeypatch.setattr("restive._tasks.files.load", compiling_load)

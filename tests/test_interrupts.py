@@ -71,13 +71,6 @@ main(["index", "log.csv"])
     assert (result.returncode, result.stderr) == (130, "")
 
 
-@pytest.fixture
-def ctrl_c():
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-    signal.signal(signal.SIGINT, earlier)
-
-
 def test_one_large_index_is_interrupted_inside_its_kernel(ctrl_c, monkeypatch):
     rng, size = np.random.default_rng(0), 1200
     arms = rs.Arms(rng.dirichlet(np.ones(size), (2, size)), rng.random((2, size)))

@@ -268,6 +268,7 @@ def test_memory_does_not_grow_with_the_horizon(name):
     assert peaks[2] < peaks[1] + 200_000
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_a_run_that_would_take_many_minutes():
     problem = problem_for(arms=100_000)
     run(problem, "myopic", runs=1)

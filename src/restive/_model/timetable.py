@@ -110,13 +110,13 @@ def _solve(facts: _Facts, shape: _Shape) -> Any:
 
     def rows(spans: Any, by_group: Any, by_price: Any, low: Any, high: Any) -> Any:
         by_price = np.atleast_2d(by_price)
-        matrix = sparse.kron(spans, sparse.kron(by_group, by_price))
+        matrix = sparse.kron(spans, sparse.kron(by_group, sparse.coo_array(by_price)))
         size = (spans.shape[0], by_group.shape[0] * len(by_price))
         ends = (np.broadcast_to(end, size).ravel() for end in (low, high))
         return optimize.LinearConstraint(matrix, *ends)
 
     periods, prices, sizes = np.arange(shape.lead + shape.cycle), shape.prices, facts.free[-1]
-    each, apart = _between(shape, periods, periods + 1), sparse.identity(len(sizes))
+    each, apart = _between(shape, periods, periods + 1), sparse.eye_array(len(sizes))
     constraints = [
         rows(each, apart, np.eye(len(prices)), 0, np.inf),
         rows(each, apart, prices, 0, facts.group_budgets),
