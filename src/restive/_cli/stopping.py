@@ -8,7 +8,6 @@ the process.
 import contextlib
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -39,9 +38,10 @@ def stopping_on_signals() -> Iterator[None]:
             _end(received[0] if received else signal.SIGINT)
         sys.__unraisablehook__(unraisable)
 
-    reader, writer = socket.socketpair()
-    writer.setblocking(False)
-    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+    reader, writer = os.pipe()
+    if os.name == "posix":  # where Python insists on it
+        os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     sys.unraisablehook = on_unraisable
     # A signal that the parent ignores, as nohup does, stays ignored.
     numbers = [n for n in signal.Signals if n.name in _SIGNALS and _is_heeded(n)]
@@ -60,8 +60,8 @@ def _is_heeded(number: int) -> bool:
     return signal.getsignal(number) != signal.SIG_IGN
 
 
-def _watch(reader: socket.socket, numbers: list[signal.Signals]) -> None:
-    while (number := reader.recv(1)[0]) not in numbers:
+def _watch(reader: int, numbers: list[signal.Signals]) -> None:
+    while (number := os.read(reader, 1)[0]) not in numbers:
         pass
     time.sleep(_GRACE_SECONDS)
     _end(number)
