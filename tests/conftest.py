@@ -4,6 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from restive._model.extras import MissingExtra
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """PyTorch takes gigabytes, so the suite also runs without it."""
+    try:
+        return (yield)
+    except MissingExtra as error:
+        if "torch" in str(error):
+            pytest.importorskip("torch")
+        raise
+
 
 @pytest.fixture(scope="session")
 def shared_data():

@@ -44,6 +44,8 @@ def test_python_examples_run_in_order(page):
 @pytest.mark.usefixtures("_in_a_clone")
 @pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
 def test_commands_run_in_order(page):
+    if any(arguments[0] == "train" for arguments in commands(ROOT / page)):
+        pytest.importorskip("torch")
     results = [CliRunner().invoke(main, arguments) for arguments in commands(ROOT / page)]
     assert {result.exit_code for result in results} == {0}, [r.stderr for r in results]
 

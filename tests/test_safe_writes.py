@@ -49,9 +49,10 @@ def test_a_draft_is_removed_with_or_without_a_name(nameless, tmp_path, monkeypat
 
 
 def test_a_command_without_room_names_the_file(tmp_path):
-    rs.plan(rs.load(MACHINES))  # the command could not keep what it compiles
+    rs.plan(rs.load(MACHINES))  # or the command would compile what it cannot keep
     (path := tmp_path / "week.xlsx").write_text("earlier")
-    limited = ["sh", "-c", 'ulimit -f 1; exec "$@"', "sh"]
+    # Under this limit Python would leave truncated bytecode, which breaks later imports.
+    limited = ["sh", "-c", 'ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 exec "$@"', "sh"]
     result = run(*limited, *RESTIVE, "plan", MACHINES, "-o", path)
     assert (result.returncode, complaints(result.stderr)) == (
         1,
