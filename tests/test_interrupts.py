@@ -13,6 +13,7 @@ from processes import RESTIVE, complaints, run, started
 
 import restive as rs
 from restive._kernels import threads
+from restive._kernels.blas import one_blas_thread
 from restive._solvers import indices
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -71,8 +72,16 @@ main(["index", "log.csv"])
     assert (result.returncode, result.stderr) == (130, "")
 
 
+@pytest.fixture
+def _one_blas_thread():
+    """More of them crawl on a busy machine."""
+    with one_blas_thread():
+        yield
+
+
+@pytest.mark.usefixtures("_one_blas_thread")
 def test_one_large_index_is_interrupted_inside_its_kernel(ctrl_c, monkeypatch):
-    rng, size = np.random.default_rng(0), 1200
+    rng, size = np.random.default_rng(0), 1100
     arms = rs.Arms(rng.dirichlet(np.ones(size), (2, size)), rng.random((2, size)))
     expected, solve, filled = rs.whittle(arms).values, indices.solve_types, []
 

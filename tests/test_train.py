@@ -1,5 +1,6 @@
 """Trained policies in files, plans and commands."""
 
+import contextvars
 import json
 import runpy
 import subprocess
@@ -19,6 +20,7 @@ from test_attention import ABLATIONS, TINY_PAPER, reference_problem
 
 import restive as rs
 from restive._cli import main
+from restive._model.progress import activities
 from restive._policies.attention.training import Training
 from restive._tasks import train
 from restive._tasks.archive import pack, unpack
@@ -119,10 +121,18 @@ def test_the_command_resumes_only_the_same_run(tmp_path, monkeypatch):
     assert "unfinished training" in run("plan", *LOG, "--policy", f"{path}.partial").stderr
     other = run("train", *LOG, "--steps", 6, "--seed", 1, "-o", path)
     assert (other.exit_code, "with other settings" in other.stderr) == (2, True)
-    resumed = run("train", *LOG, "--steps", 6, "-o", path)
+    finished = []
+
+    class Watched(list):
+        def remove(self, activity):
+            finished.append(str(activity))
+
+    context = contextvars.copy_context()
+    context.run(activities.set, Watched())
+    resumed = context.run(run, "train", *LOG, "--steps", 6, "-o", path)
     assert (resumed.exit_code, resumed.stdout) == (0, "")
     assert "Resuming from step 3 of 6" in resumed.stderr
-    assert "6/6" in resumed.stderr
+    assert "Training: 6 of 6" in finished
 
 
 def test_another_file_is_not_taken_for_a_checkpoint(tmp_path):
