@@ -30,7 +30,7 @@ TEXTS = [
     *("unit", "period", "state", "action", "reward", "group", "eligible", "total", "state 1"),
     *("2024-01-01", "0001-01-01", "1000-01-01", "8999-12-31", "9999-12-31", "2024-02-30"),
     *("2024-W53", "2024-Q5", "2024-13", "202401", "20240101", "45355", "1709510400", "1/2/24"),
-    *("٠١/٠٢/٢٤", "2024-01-01T25:61:61+99:99", "2024-01-01 23:59", "week 3", "yes", "idle"),
+    *("٢٢/٢/٢٤", "2024-01-01T25:61:61+99:99", "2024-01-01 23:59", "week 3", "yes", "idle"),
     *(" " * 3000 + "x", "(no group)", "(nothing seen)", "all", "bin1", "a then b"),
 ]
 VALUES = [
@@ -290,7 +290,7 @@ def pandas_frame(rng, folder):
     count, numbers = len(frame), np.arange(len(frame)) % 3
     odd = [
         pd.Series(rng.choices(rng.sample(VALUES, 3), k=count), dtype=object),
-        numbers.astype(rng.choice([">i4", "f2", np.longdouble, complex, "m8[s]", "M8[s]", "S1"])),
+        numbers.astype(rng.choice(["u1", "f2", np.longdouble, complex, "m8[s]", "M8[s]", "S1"])),
         pd.Series(numbers).astype(rng.choice(["Int8", "Float32", "category", "Sparse[int]"])),
         (numbers * 10**15).astype("M8[s]"),
         pd.period_range("2024-01", periods=count, freq=rng.choice("DWMQY")),
@@ -328,7 +328,8 @@ def altered_array(rng, array):
         odd += [2**62, 2**63 - 1] * (array.dtype == np.int64)
         array = array.copy()
         where = slice(None) if kind == 0 else rng.randrange(array.size)
-        array.reshape(-1)[where] = np.array(rng.choice(odd)).astype(array.dtype)
+        with np.errstate(all="ignore"):
+            array.reshape(-1)[where] = np.array(rng.choice(odd)).astype(array.dtype)
         return array
     if kind < 6:
         with np.errstate(all="ignore"):

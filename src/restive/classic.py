@@ -13,6 +13,7 @@ from restive._kernels.arrays import Floats, Ints
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import MOST_PROBABILITIES
 
 __all__ = [
     "age_of_information",
@@ -22,8 +23,6 @@ __all__ = [
     "machine_replacement",
     "random_shift",
 ]
-
-_MOST_ENTRIES = 2**28
 
 
 def controlled_restart(
@@ -236,10 +235,10 @@ def _ageing_arms(
 
 
 def _blank(types: int, actions: int, size: int, lever: str) -> Floats:
-    if types * actions * size**2 > _MOST_ENTRIES:
+    if types * actions * size**2 > MOST_PROBABILITIES:
         raise InputError(
             f"{types:,} × {actions} matrices of {size:,} states would pass the limit of "
-            f"{_MOST_ENTRIES * 8 >> 30} GiB. Lower {lever}, or share types through type_of."
+            f"{MOST_PROBABILITIES:,} numbers. Lower {lever}, or share types through type_of."
         )
     return np.zeros((types, actions, size, size))
 

@@ -14,6 +14,7 @@ from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._tasks.logs.paths import TableFile
 from restive._tasks.writing import scratch
+from restive._tasks.reading import copy_stream, readable
 
 if TYPE_CHECKING:
     from restive._model.rules import Rules
@@ -129,21 +130,22 @@ def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
     name = "standard input" if source == "-" else source
     if not source or (source == "-" and sys.stdin is None):
         raise InputError("There is nothing to read. Name a log or a model file.")
-    try:
-        with click.open_file(source, "rb") as file:
-            piped = source == "-" or not file.seekable()
-            content = file.read(-1 if piped else _HEAD_BYTES)
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
-    if not piped:
-        yield source, content
-        return
-    from tempfile import mkdtemp
+    with readable(name):
+        opened = click.open_file(source, "rb")
+    with opened as file, contextlib.ExitStack() as stack:
+        if source != "-" and file.seekable():
+            with readable(name):
+                head = file.read(_HEAD_BYTES)
+            yield source, head
+            return
+        from tempfile import mkdtemp
 
-    with scratch(Path(mkdtemp())) as folder:
-        copy = Path(folder, Path(name).name)
-        copy.write_bytes(content)
+        copy = Path(stack.enter_context(scratch(Path(mkdtemp()))), Path(name).name)
+        with copy.open("w+b") as target:
+            copy_stream(file, target, name)
+            target.seek(0)
+            head = target.read(_HEAD_BYTES)
         try:
-            yield str(copy), content[:_HEAD_BYTES]
+            yield str(copy), head
         except InputError as error:
             raise InputError(str(error).replace(str(copy), name)) from None

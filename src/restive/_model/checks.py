@@ -3,18 +3,16 @@
 import math
 from collections.abc import Collection
 from numbers import Real
-from typing import cast
 
 from restive._model.errors import InputError
 
 
 def is_number(value: object) -> bool:
     """Whether `value` is a finite real number. True and False are not."""
-    return (
-        isinstance(value, Real)
-        and not isinstance(value, bool)
-        and abs(cast(float, value)) < math.inf
-    )
+    try:
+        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:  # an integer that no float can hold
+        return False
 
 
 def checked_discount(discount: float) -> float:
@@ -26,9 +24,11 @@ def checked_discount(discount: float) -> float:
     return float(discount)
 
 
-def checked_count(name: str, value: float, *, least: int = 0) -> int:
+def checked_count(name: str, value: float, *, least: int = 0, most: float = math.inf) -> int:
     if not (is_number(value) and value == int(value) and value >= least):
         raise InputError(f"{name} is {_shown(value)}. Give a whole number, {least} or more.")
+    if int(value) > most:
+        raise InputError(f"{name} is {int(value):,}, and the limit is {most:,}. Give less.")
     return int(value)
 
 

@@ -12,10 +12,10 @@ from restive._model.arms import Arms
 from restive._model.checks import check_type, checked_choice, checked_count, checked_discount
 from restive._model.conflicts import compatible
 from restive._model.errors import InputError
+from restive._model.limits import MOST_COST
 from restive._model.rules import Limits, Rules, checked_limits
 
 Spend = Literal["at-most", "exactly"]
-MOST_COST = 1000
 
 
 @dataclass(frozen=True, eq=False)

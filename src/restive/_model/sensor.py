@@ -1,5 +1,6 @@
 """What is seen of arms whose state is hidden."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.stochastic import copy_checked
 from restive._model.errors import InputError
-from restive._model.stacking import dense, depth_of, is_nested, row_fault
+from restive._model.limits import check_dense
+from restive._model.stacking import dense, depth_of, is_nested, padded_size, row_fault
 
 
 def checked_emissions(
@@ -35,6 +37,7 @@ def _stacked(given: Any, sizes: Ints, actions: int | None) -> Floats:
     """[K,A,S,Y], or [K,1,S,Y] for rested arms."""
     types, axes = len(sizes), "states, symbols" if actions is None else "actions, states, symbols"
     one_type = axes.count(",") + 1
+    check_dense("emissions", padded_size(given))
     given = _with_zeros(given)
     depth = depth_of(given)
     if depth == 2 or (depth == one_type and types == 1):
@@ -47,7 +50,9 @@ def _stacked(given: Any, sizes: Ints, actions: int | None) -> Floats:
             f"emissions has {found}. Give it the shape [types, {axes}] for these {types:,} types, "
             "or one matrix [states, symbols] for all."
         )
-    stack = np.zeros((types, actions or 1, sizes.max(), max(part.shape[-1] for part in parts)))
+    shape = (types, actions or 1, int(sizes.max()), max(part.shape[-1] for part in parts))
+    check_dense("emissions", math.prod(shape))
+    stack = np.zeros(shape)
     for index, part in enumerate(parts):
         members = slice(None) if len(parts) == 1 else slice(index, index + 1)
         fits = part.ndim >= 2 and part.shape[:-2] in ((), (actions,)) and part.size

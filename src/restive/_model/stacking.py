@@ -1,5 +1,6 @@
 """Turning nested lists, sparse matrices and types of different sizes into plain arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.stochastic import ROW_SUM_TOLERANCE
 from restive._model.errors import InputError
+from restive._model.limits import check_dense
 
 
 def stack_types(
@@ -23,6 +25,7 @@ def stack_types(
     depth = depth_of(given)
     if depth not in (len(axes), len(axes) + 1):
         raise InputError(f"{name} has {depth} axes. Give it the shape {layout}.")
+    check_dense(name, padded_size(given))
     if depth == len(axes):
         stack = dense(name, given)[np.newaxis]
     elif is_nested(given):
@@ -44,7 +47,8 @@ def whole_numbers(name: str, given: ArrayLike) -> Ints:
     except ValueError:
         raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
     whole = array.dtype.kind in "biu" or (
-        array.dtype.kind == "f" and bool(((array == np.rint(array)) & (abs(array) < 2**53)).all())
+        array.dtype.kind == "f"
+        and bool(((array == np.rint(array)) & (abs(array) < np.float64(2**53))).all())
     )
     if not whole:
         raise InputError(f"{name} must hold whole numbers: positions counted from 0, not labels.")
@@ -67,7 +71,9 @@ def row_fault(row: Floats, each: str, whole: str) -> str:
 def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tuple[Floats, Ints]:
     leading = parts[0].shape[:-state_axes]
     sizes = np.array([part.shape[-1] if part.ndim else 0 for part in parts], dtype=np.int64)
-    stack = np.zeros((len(parts), *leading, *[sizes.max()] * state_axes))
+    shape = (len(parts), *leading, *[int(sizes.max())] * state_axes)
+    check_dense(name, math.prod(shape))
+    stack = np.zeros(shape)
     for index, (part, size) in enumerate(zip(parts, sizes.tolist(), strict=True)):
         if size == 0 or part.shape != (*leading, *[size] * state_axes):
             raise InputError(
@@ -88,6 +94,21 @@ def depth_of(given: Any) -> int:
     if is_nested(given):
         return 1 + (depth_of(given[0]) if len(given) else 0)
     return int(np.ndim(given))
+
+
+def padded_size(given: Any) -> int:
+    """How many numbers `given` makes once it is dense, and each part is as large as the largest.
+
+    Only shapes are looked at: a sparse, broadcast or repeated part takes little room as it is.
+    """
+    if not is_nested(given):
+        return math.prod(getattr(given, "shape", ()))
+    first = next((part for part in given if part is not None), None)
+    if depth_of(first) == 0:
+        return len(given)
+    # The rows of a matrix are equally long, but types need not be equally large.
+    parts = {id(part): part for part in given}.values() if depth_of(first) != 1 else [first]
+    return len(given) * max(map(padded_size, parts))
 
 
 def _has_masked(given: Any) -> bool:

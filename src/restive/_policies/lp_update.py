@@ -8,6 +8,7 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.threads import map_ranges, stop_if_abandoned
 from restive._model.checks import checked_count, checked_seconds
+from restive._model.limits import MOST_LOOKAHEAD
 from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
 from restive._model.rules import Waits
@@ -59,7 +60,7 @@ class LpUpdate(Policy):
         if lookahead is None:
             self.lookahead = self._settled_lookahead(counts, checked_seconds(seconds))
         else:
-            self.lookahead = checked_count("lookahead", lookahead, least=1)
+            self.lookahead = checked_count("lookahead", lookahead, least=1, most=MOST_LOOKAHEAD)
         self._chains: dict[int, Fluid] = {}
 
     def fresh(self) -> Self:

@@ -11,6 +11,7 @@ from restive._kernels.masks import Shorts
 from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import check_runs
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
 from restive._model.wording import counted
@@ -88,6 +89,7 @@ def simulate(
     """
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=1)
+    check_runs(runs, horizon, problem.arms.n_arms, trajectories=bool(trajectories))
     seed, start = checked_count("seed", seed), _checked_start(problem, start, runs)
     actor = registry.policy(policy, problem, seed)
     if isinstance(actor, Policy):

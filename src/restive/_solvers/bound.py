@@ -10,6 +10,7 @@ from restive._model.arms import Arms
 from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import MOST_HORIZON
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
 from restive._solvers.fluid import Fluid, pass_seconds
@@ -50,7 +51,7 @@ def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bou
     """
     check_problem(problem)
     if horizon is not None:
-        horizon = checked_count("horizon", horizon, least=1)
+        horizon = checked_count("horizon", horizon, least=1, most=MOST_HORIZON)
     return bound_from(*observed_form(problem, start), horizon)
 
 

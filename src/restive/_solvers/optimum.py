@@ -11,14 +11,11 @@ from restive._kernels.arrays import Floats, Ints, frozen
 from restive._kernels.blas import one_blas_thread
 from restive._model.beliefs import check_observed
 from restive._model.errors import InputError
+from restive._model.limits import MOST_JOINT_ARMS, MOST_JOINT_SECONDS, MOST_JOINT_STATES
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
 from restive._solvers.krylov import solve_near_identity
 from restive._solvers.product import JointStep, Layout
-
-MOST_ARMS = 64
-MOST_JOINT_STATES = 2**21
-MOST_SECONDS = 300
 
 _ALTERNATIVE = 'Use restive.bound for a ceiling on the value, and the policy "lp-update" to act.'
 _TYPICAL_SWEEPS = 60
@@ -111,7 +108,7 @@ def optimum(problem: Problem) -> Optimum:
 
 def joint_work(problem: Problem) -> float:
     """Roughly the seconds that `optimum` would take, from sizes alone. Infinite if it refuses."""
-    if problem.arms.n_arms > MOST_ARMS or problem.arms.is_hidden:
+    if problem.arms.n_arms > MOST_JOINT_ARMS or problem.arms.is_hidden:
         return math.inf
     layout = Layout(problem)
     if layout.n_states > MOST_JOINT_STATES:
@@ -119,15 +116,15 @@ def joint_work(problem: Problem) -> float:
     seconds = _TYPICAL_SWEEPS * (1e-4 + 5e-8 * layout.n_states)
     for axis, count in zip(layout.axes, layout.prefix_counts(), strict=True):
         seconds += _TYPICAL_SWEEPS * count * (8e-6 + layout.n_states * (1e-9 + 5e-11 * axis.size))
-        if seconds > MOST_SECONDS:
+        if seconds > MOST_JOINT_SECONDS:
             return math.inf
     return seconds
 
 
 def _excess(problem: Problem) -> str:
-    if problem.arms.n_arms > MOST_ARMS:
+    if problem.arms.n_arms > MOST_JOINT_ARMS:
         return (
-            f"it has {problem.arms.n_arms:,} arms, and the limits are {MOST_ARMS} arms and "
+            f"it has {problem.arms.n_arms:,} arms, and the limits are {MOST_JOINT_ARMS} arms and "
             f"{MOST_JOINT_STATES:,} joint states"
         )
     states = Layout(problem).n_states
@@ -136,7 +133,7 @@ def _excess(problem: Problem) -> str:
         return f"it has {count} joint states, and the limit is {MOST_JOINT_STATES:,}"
     return (
         f"trying every way to spend the budget in each of {states:,} joint states would take "
-        f"over {MOST_SECONDS} seconds"
+        f"over {MOST_JOINT_SECONDS} seconds"
     )
 
 

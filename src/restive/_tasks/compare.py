@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import check_runs
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
 from restive._model.wording import listed
@@ -57,6 +58,7 @@ def compare(
     """
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=2)
+    check_runs(runs, horizon, problem.arms.n_arms)
     seed, draws = checked_count("seed", seed), checked_count("draws", draws)
     model, doubts = _doubted(problem, start if isinstance(start, Model) else None, draws)
     start = _units_of(start) if isinstance(start, Model) else start

@@ -1,12 +1,29 @@
 """Checking that a model's parts belong together, as one built or edited by hand may not."""
 
+import sys
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from restive._model.arms import Arms
 from restive._model.beliefs import checked_beliefs
-from restive._model.checks import check_type
+from restive._model.checks import check_type, is_number
 from restive._model.errors import InputError
+from restive._model.limits import MOST_CLUSTERS
 from restive._tasks.model import MODEL_ARRAYS, Model, Units
+
+_WHOLE = (np.int32, np.int64)
+_AMOUNTS = ((np.float64, *_WHOLE), 0, 1e100)
+_COUNTS = (_WHOLE, 0, 2**62)
+# The types that an array may have, and its least and greatest value.
+_RANGES: dict[str, tuple[tuple[type, ...], float, float]] = {
+    **dict.fromkeys(("counts", "gap_counts", "weights", "beliefs"), _AMOUNTS),
+    **dict.fromkeys(("group_of_type", "cluster_of_type", "group", "waited"), _COUNTS),
+    **dict.fromkeys(("periods_since_seen", "actions_since_seen"), _COUNTS),
+    **dict.fromkeys(("eligible", "acted_before"), ((np.bool_,), 0, 1)),
+    "reward_precisions": ((np.float64,), 0, sys.float_info.max),
+}
 
 
 def check_consistent(model: Model) -> None:
@@ -63,6 +80,51 @@ def check_consistent(model: Model) -> None:
             "model.units has a history that these arms cannot have. "
             "Use the units of the model that the arms came from."
         )
+
+
+def check_storable(model: Model) -> None:
+    """Like `check_consistent`, and also reads every value, which is too slow to do at each use."""
+    check_consistent(model)
+    arrays = {name: getattr(model, name) for name in MODEL_ARRAYS}
+    arrays |= vars(model.units) if model.units else {}
+    for name, (kinds, least, most) in _RANGES.items():
+        if (array := arrays.get(name)) is not None and not _is_within(array, kinds, least, most):
+            raise InputError(f"The model's {name} has impossible values. Use those of a fit.")
+    if model.population and any(a.dtype != float for a in vars(model.population).values()):
+        raise InputError("model.population must hold floats. Use that of a fit.")
+    if not _types_agree(model):
+        raise InputError("The model's types do not start with its groups. Use those of a fit.")
+    is_likelihood = model.log_likelihood is None or is_number(model.log_likelihood)
+    if model.converged not in (None, True, False) or not is_likelihood:
+        raise InputError("model.converged must be True or False, and log_likelihood a number.")
+    if (units := model.units) is None:
+        return
+    texts = [*(units.group_labels or ()), *[units.period] * (units.period is not None)]
+    if not all(
+        isinstance(text, str) and text.encode(errors="replace").decode() == text for text in texts
+    ):
+        raise InputError("model.units must have text for its period and its group labels.")
+    if units.ids.has_nulls() or units.ids.n_unique() < len(units.ids):
+        raise InputError("model.units.ids has a blank or a repeat. Give each unit its own id.")
+
+
+def _is_within(array: NDArray[Any], kinds: tuple[type, ...], least: float, most: float) -> bool:
+    return array.dtype in kinds and bool(
+        least <= array.min(initial=0) <= array.max(initial=0) <= most
+    )
+
+
+def _types_agree(model: Model) -> bool:
+    homes, clusters = model.group_of_type, model.cluster_of_type
+    if homes is None:
+        return clusters is None
+    groups = int(homes.max()) + 1
+    if groups > len(homes) or (homes[:groups] != np.arange(groups)).any():
+        return False
+    return clusters is None or bool(
+        ((clusters > 0) == (np.arange(len(homes)) >= groups)).all()
+        and 0 < clusters.max() <= MOST_CLUSTERS
+    )
 
 
 def _groups_agree(model: Model, units: Units) -> bool:

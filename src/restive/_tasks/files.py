@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
@@ -16,10 +15,11 @@ from restive._model.wording import quoted
 from restive._policies.base import Policy
 from restive._tasks.archive import Archive, damaged, is_archive, pack, unpack
 from restive._tasks.arms_files import arms_archive, restore_arms
-from restive._tasks.consistency import check_consistent
+from restive._tasks.consistency import check_storable
 from restive._tasks.estimation.population import Population
 from restive._tasks.model import MODEL_ARRAYS, Model, Units
 from restive._tasks.model_json import parse_model
+from restive._tasks.reading import read_file
 from restive._tasks.writing import write_whole
 
 if TYPE_CHECKING:
@@ -30,7 +30,12 @@ Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
 _UNIT_TEXTS = ("ids", "last_seen")
+_HEAD_BYTES = 4096
 _POPULATION = "population_"
+_MISFITS = (
+    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
+    pl.exceptions.PolarsError,
+)
 _BEFORE_JSON = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks and space, in any UTF
 
 
@@ -51,14 +56,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     name = checked_path(path)
     return decode(read_file(name), name)
-
-
-def read_file(name: str) -> bytes:
-    try:
-        return Path(name).read_bytes()
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise InputError(f"{name} cannot be read: {cause}. Check the path.") from None
 
 
 @doing("Saving the model")
@@ -96,7 +93,9 @@ def is_model(head: bytes, name: str) -> bool:
 
 
 def _is_json(head: bytes, name: str) -> bool:
-    return name.lower().endswith(".json") or head.lstrip(_BEFORE_JSON).startswith(b"{")
+    return name.lower().endswith(".json") or head[:_HEAD_BYTES].lstrip(_BEFORE_JSON).startswith(
+        b"{"
+    )
 
 
 def checked_path(path: object) -> str:
@@ -106,7 +105,7 @@ def checked_path(path: object) -> str:
 
 
 def _model_archive(model: Model) -> Archive:
-    check_consistent(model)
+    check_storable(model)
     archive = arms_archive(model.arms, "model")
     archive.details["notes"] = model.notes
     if model.converged is not None:
@@ -161,7 +160,7 @@ def _restore(archive: Archive, name: str) -> Saved:
         )
     try:
         return restorers[archive.kind](archive)
-    except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+    except _MISFITS as error:
         whole = {"policy": "policy", "hidden-index": "hidden index"}.get(archive.kind, "model")
         raise damaged(name, f"its parts do not make a {whole}") from error
 
@@ -189,5 +188,5 @@ def _restore_model(archive: Archive) -> Model:
     }
     outcome["population"] = Population(**parts) if parts else None
     model = Model(restore_arms(archive), units, notes=notes, **outcome)
-    check_consistent(model)
+    check_storable(model)
     return model

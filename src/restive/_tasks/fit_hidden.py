@@ -10,6 +10,7 @@ from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import MOST_HIDDEN_PROBABILITIES, MOST_HIDDEN_STATES, MOST_HIDDEN_WORK
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.ascent import Effort
 from restive._tasks.estimation.borrowing import borrow
@@ -32,9 +33,6 @@ from restive._tasks.logs.standing import last_of_each, planned_period, read_unit
 from restive._tasks.logs.timeline import read_timeline
 from restive._tasks.model import Model
 
-_MOST_STATES = 16
-_MOST_PROBABILITIES = 500_000
-_MOST_WORK = 1_000_000_000
 _POOLED_EFFORT = Effort(max_iterations=200, least_gain=0.1)
 # In total variation, between the symbols of two states.
 _LEAST_CONTRAST = 0.1
@@ -56,9 +54,12 @@ def checked_hiding(states: int | None, restarts: int | None, seed: int) -> Hidin
         if restarts is not None:
             raise InputError("Restarts are for hidden states only. Give their number too.")
         return None
-    if (count := checked_count("The number of hidden states", states, least=2)) > _MOST_STATES:
+    if (
+        count := checked_count("The number of hidden states", states, least=2)
+    ) > MOST_HIDDEN_STATES:
         raise InputError(
-            f"The number of hidden states is {count:,}, and the limit is {_MOST_STATES}. Use fewer."
+            f"The number of hidden states is {count:,}, and the limit is {MOST_HIDDEN_STATES}. "
+            "Use fewer."
         )
     return Hiding(count, checked_restarts(RESTARTS if restarts is None else restarts), seed)
 
@@ -150,13 +151,14 @@ def _check_log(log: Log, hiding: Hiding) -> None:
             "Give more of each unit's history."
         )
     size = max(groups, hiding.restarts) * actions * states * (states + symbols)
-    if size > _MOST_PROBABILITIES:
+    if size > MOST_HIDDEN_PROBABILITIES:
         raise InputError(
             f"{log.name}: {counted(groups, 'group')}, {counted(hiding.restarts, 'restart')}, "
             f"{actions} actions, {symbols:,} symbols and {states} hidden states make {size:,} "
-            f"probabilities, and the limit is {_MOST_PROBABILITIES:,}. Use fewer of one of these."
+            f"probabilities, and the limit is {MOST_HIDDEN_PROBABILITIES:,}. "
+            "Use fewer of one of these."
         )
-    if len(log.unit) > (most := _MOST_WORK // states**2):
+    if len(log.unit) > (most := MOST_HIDDEN_WORK // states**2):
         raise InputError(
             f"{log.name} has {len(log.unit):,} rows, and the limit for {states} hidden states is "
             f"{most:,}. Use fewer states, or only the recent periods."

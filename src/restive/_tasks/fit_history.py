@@ -9,7 +9,7 @@ from restive._kernels.arrays import Floats
 from restive._model.errors import InputError
 from restive._model.wording import counted
 from restive._tasks.estimation.rewards import estimate_rewards
-from restive._tasks.fit_observed import Options, fit_observed, with_reward_noise
+from restive._tasks.fit_observed import Options, check_fit_size, fit_observed, with_reward_noise
 from restive._tasks.logs.history import with_history
 from restive._tasks.logs.log import Log
 from restive._tasks.logs.rewards import Amounts, reward_array
@@ -23,6 +23,7 @@ def fit_history(
 ) -> Model:
     """A history earns its latest state's reward. A guessed one places a unit, and no more."""
     guessed, is_guess = with_history(log, length)
+    check_fit_size(guessed)
     certain = replace(guessed, state=np.where(is_guess, -1, guessed.state), reward=None)
     known = certain.state >= 0
     if not (known[1:] & known[:-1]).any():

@@ -9,6 +9,7 @@ from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_choice
 from restive._model.errors import InputError
+from restive._model.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.differences import Clusters, Differences, find_differences
 from restive._tasks.estimation.filling import fill_gaps
@@ -21,9 +22,6 @@ from restive._tasks.logs.notes import group_notes, never_seen
 from restive._tasks.logs.rewards import Amounts, cost_array, reward_array
 from restive._tasks.logs.standing import last_of_each, read_units
 from restive._tasks.model import Model, Units
-
-_MOST_PROBABILITIES = 100_000_000
-_MOST_CLUSTERS = 50
 
 
 class Options(NamedTuple):
@@ -52,9 +50,9 @@ def _checked_clusters(given: object) -> Clusters:
         return None
     if str(given) == "auto":
         return "auto"
-    if str(given) not in map(str, range(1, _MOST_CLUSTERS + 1)):
+    if str(given) not in map(str, range(1, MOST_CLUSTERS + 1)):
         raise InputError(
-            f"clusters is {quoted(given)}. Give a whole number from 1 to {_MOST_CLUSTERS}, or auto."
+            f"clusters is {quoted(given)}. Give a whole number from 1 to {MOST_CLUSTERS}, or auto."
         )
     return int(str(given))
 
@@ -62,7 +60,7 @@ def _checked_clusters(given: object) -> Clusters:
 def fit_observed(
     log: Log, options: Options, stated: Amounts | None, costs: Amounts | float
 ) -> Model:
-    _check_size(log)
+    check_fit_size(log)
     rewards, reward_notes = _rewards(log, stated)
     steps = read_steps(log, use_gaps=options.gaps == "use")
     filled, gap_notes = _filled(log, steps)
@@ -141,12 +139,12 @@ def with_reward_noise(model: Model, log: Log) -> Model:
     return replace(model, reward_precisions=frozen(np.pad(precisions, padding)))
 
 
-def _check_size(log: Log) -> None:
+def check_fit_size(log: Log) -> None:
     groups, actions, states = log.shape
-    if (size := groups * actions * states**2) > _MOST_PROBABILITIES:
+    if (size := groups * actions * states**2) > MOST_FITTED_PROBABILITIES:
         raise InputError(
             f"{log.name}: {counted(groups, 'group')}, {actions} actions and {states:,} states make "
-            f"{size:,} probabilities, and the limit is {_MOST_PROBABILITIES:,}. "
+            f"{size:,} probabilities, and the limit is {MOST_FITTED_PROBABILITIES:,}. "
             "Use fewer groups, or cut the states into fewer bins."
         )
 

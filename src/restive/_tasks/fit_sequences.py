@@ -10,6 +10,7 @@ from restive._kernels.lanes import WIDTH
 from restive._model.beliefs import distributions
 from restive._model.checks import checked_count, is_number
 from restive._model.errors import InputError
+from restive._model.limits import MOST_SEQUENCE_PROBABILITIES
 from restive._model.stacking import dense, whole_numbers
 from restive._tasks.estimation.ascent import Effort
 from restive._tasks.estimation.passes import MOST_SPACE
@@ -21,8 +22,6 @@ from restive._tasks.estimation.restarts import (
     weak_prior,
 )
 from restive._tasks.estimation.sequences import Parameters, Sequences, normalised
-
-_MOST_PROBABILITIES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +99,11 @@ def fit_sequences(
     given = None if start is None else _checked_start(start)
     needed = max(int(taken.max()), 0) + 1, int(shown.max()) + 1
     n_actions, states, n_symbols = _sizes(given, n_states, *needed, fixed_emissions)
-    if (size := count * states * (n_actions * states + n_symbols)) > _MOST_PROBABILITIES:
+    if (size := count * states * (n_actions * states + n_symbols)) > MOST_SEQUENCE_PROBABILITIES:
         raise InputError(
             f"{states:,} states, {n_actions:,} actions and {n_symbols:,} symbols make {size:,} "
-            f"probabilities over all restarts, and the limit is {_MOST_PROBABILITIES:,}. Use "
-            "fewer states or restarts, and number the symbols and actions from 0 without holes."
+            f"probabilities over all restarts, and the limit is {MOST_SEQUENCE_PROBABILITIES:,}. "
+            "Use fewer states or restarts, and number the symbols and actions from 0 without holes."
         )
     sequences = _sequences(shown, taken, np.unique(edges), n_actions)
     if sequences.longest > (most := MOST_SPACE // -(-states // WIDTH)):

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted, suggestion
+from restive._tasks.reading import gigabytes
 
 _MOST_QUOTED = 40
 
@@ -33,8 +35,12 @@ class Node:
     def is_list(self) -> bool:
         return isinstance(self.value, list)
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, {self.path}" if self.path else self.file
+
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.file}{', ' if self.path else ''}{self.path}: {message}")
+        return InputError(f"{self.place}: {message}")
 
     def mistyped(self, wanted: str) -> InputError:
         if self.is_object or self.is_list:
@@ -103,6 +109,11 @@ class Node:
 
 
 def parse_json(content: bytes, file: str) -> Node:
+    if len(content) > limits.MOST_JSON_BYTES:
+        raise InputError(
+            f"{file} has {gigabytes(len(content))}, and the limit for JSON is "
+            f"{gigabytes(limits.MOST_JSON_BYTES)}. Build it with restive.Arms, and save that."
+        )
     try:
         return Node(json.loads(content, object_pairs_hook=_Pairs), file)
     except json.JSONDecodeError as error:

@@ -11,6 +11,7 @@ from restive._kernels.arrays import Bools, Floats
 from restive._model.arms import Arms
 from restive._model.beliefs import distributions
 from restive._model.errors import InputError
+from restive._model.limits import check_dense
 from restive._model.wording import quoted
 from restive._tasks.json_nodes import Node, parse_json
 from restive._tasks.logs.labels import is_plainly_idle
@@ -84,17 +85,18 @@ def _check_version(version: Node | None) -> None:
 def _types(root: Node, top: Members) -> dict[str, _Type]:
     """Each type takes from the top level whatever it leaves out."""
     if "types" not in top:
-        return {"0": _type(root, top)}
+        return {"0": _type(root, top, 1)}
     nodes = top["types"].members("type")
     if not nodes:
         raise top["types"].error("there are no types. Add one, or leave this key out.")
     return {
-        name: _type(node, {**top, **node.members("key", _TYPE_KEYS)})
+        name: _type(node, {**top, **node.members("key", _TYPE_KEYS)}, len(nodes))
         for name, node in nodes.items()
     }
 
 
-def _type(node: Node, members: Members) -> _Type:
+def _type(node: Node, members: Members, types: int) -> _Type:
+    """One of so many `types`, all of which are stored at the size of the largest."""
     moves = node.required(members, "transitions")
     actions = _labels("action", members.get("actions"), moves)
     if len(actions) < 2:
@@ -109,6 +111,7 @@ def _type(node: Node, members: Members) -> _Type:
         )
     matrices = _one_each(moves, "action", actions)
     states = _labels("state", members.get("states"), matrices[0])
+    check_dense(moves.place, types * len(actions) * len(states) ** 2)
     transitions = [
         [_numbers_or_zeros(row, "state", states) for row in _one_each(matrix, "state", states)]
         for matrix in matrices
@@ -117,16 +120,17 @@ def _type(node: Node, members: Members) -> _Type:
     if "action_cost" in members:
         with np.errstate(over="ignore"):  # Arms names the reward that overflowed
             rewards -= _costs(members["action_cost"], actions)[:, np.newaxis]
-    emissions = _emissions(members, states, actions) if "emissions" in members else None
+    emissions = _emissions(members, states, actions, types) if "emissions" in members else None
     return _Type(node, states, actions, np.array(transitions), rewards, emissions)
 
 
-def _emissions(members: Members, states: Positions, actions: Positions) -> Floats:
+def _emissions(members: Members, states: Positions, actions: Positions, types: int) -> Floats:
     """[A,S,Y], from each action's matrix, which is null if it shows nothing."""
     given = members["emissions"]
     if "symbols" not in members:
         raise given.error('the symbols have no names. List them under "symbols".')
     symbols = _labels("symbol", members["symbols"], given)
+    check_dense(given.place, types * len(actions) * len(states) * len(symbols))
     emissions = np.zeros((len(actions), len(states), len(symbols)))
     for filled, matrix in zip(emissions, _one_each(given, "action", actions), strict=True):
         if matrix.value is not None:
@@ -226,7 +230,9 @@ def _units(top: Members, types: dict[str, _Type]) -> tuple[Units, list[int]]:
     type_positions = {name: position for position, name in enumerate(types)}
     type_of, states = [], []
     is_hidden = kinds[0].emissions is not None
-    beliefs = np.zeros((len(entries) * is_hidden, max(len(kind.states) for kind in kinds)))
+    shape = (len(entries) * is_hidden, max(len(kind.states) for kind in kinds))
+    check_dense(top["units"].place, shape[0] * shape[1])
+    beliefs = np.zeros(shape)
     for unit, (_, node, members) in enumerate(entries):
         if "type" in members and "types" not in top:
             raise members["type"].error('the model has no "types". Add them, or leave this out.')
@@ -279,7 +285,7 @@ def _belief(node: Node, members: Members, states: Positions) -> Floats:
         return _numbers_or_zeros(members["belief"], "state", states)
     if "belief" in members or node.required(members, "state").value is None:
         raise node.error('give a "belief", or a "state" if it is certain, but not both or neither.')
-    return np.asarray(np.eye(len(states))[members["state"].position("state", states)])
+    return np.asarray(np.eye(1, len(states), members["state"].position("state", states))[0])
 
 
 def _unit_entries(units: Node) -> list[tuple[str, Node, Members]]:

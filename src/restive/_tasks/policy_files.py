@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from restive._model.problem import Problem
 from restive._policies.attention.device import pick_device
 from restive._policies.attention.networks import network_with, weights_of
@@ -33,6 +35,10 @@ def restore_policy(archive: Archive) -> Attention:
     arrays, details = archive.arrays, archive.details
     problem = Problem(restore_arms(archive), **details["problem"])
     settings, counts = Settings(**details["settings"]), arrays["start"].astype(float)
+    if not all(np.isfinite(arrays[name]).all() for name in arrays.keys() - {"residuals"}):
+        raise ValueError("a weight or a count is not finite")
+    if counts.min() < 0 or not 0 < counts.max() <= 2 * problem.arms.n_arms:
+        raise ValueError("the start does not count these arms")
     settings.check_suits(problem)
     counts = counts.reshape(problem.arms.n_types, problem.arms.n_states)
     tables = tables_for(problem, settings, counts)

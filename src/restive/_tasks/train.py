@@ -17,8 +17,9 @@ from restive._policies.registry import check_options
 from restive._tasks.archive import Archive, is_archive, pack, unpack
 from restive._tasks.consistency import check_consistent
 from restive._tasks.expectation import expected_counts
-from restive._tasks.files import checked_path, read_file, save
+from restive._tasks.files import checked_path, save
 from restive._tasks.model import Model, Units
+from restive._tasks.reading import read_file
 from restive._tasks.writing import check_writable, write_whole
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from restive._model.checks import checked_choice, checked_count, is_number
 from restive._model.errors import InputError
+from restive._model.limits import MOST_ATTENTION_ARMS, MOST_ATTENTION_STATES
 from restive._model.problem import Problem
 
 VARIANTS = ("grounded", "paper")
 ABLATIONS = ("static", "mlp", "no-sigmoid")
 HEADS = 8
 
-_MOST_ARMS, _MOST_CELLS = 250_000, 1_000_000
 _MOST_STEPS, _MOST_WIDTH = 10_000_000, 4096
 # Batch size times arms times width. At the limit one step takes about 5 GB.
 _MOST_ACTIVATIONS = 2**26
@@ -58,11 +58,14 @@ class Settings:
 
     def check_suits(self, problem: Problem) -> None:
         arms = problem.arms
-        if arms.n_arms > _MOST_ARMS or arms.n_types * arms.n_states > _MOST_CELLS:
+        if (
+            arms.n_arms > MOST_ATTENTION_ARMS
+            or arms.n_types * arms.n_states > MOST_ATTENTION_STATES
+        ):
             raise InputError(
-                f"The attention planner takes up to {_MOST_ARMS:,} arms, and {_MOST_CELLS:,} "
-                f"states over all types. These are {arms.n_arms:,} arms with "
-                f'{arms.n_types * arms.n_states:,}. Use "auto".'
+                f"The attention planner takes up to {MOST_ATTENTION_ARMS:,} arms, and "
+                f"{MOST_ATTENTION_STATES:,} states over all types. These are {arms.n_arms:,} arms "
+                f'with {arms.n_types * arms.n_states:,}. Use "auto".'
             )
         if self.batch_size * arms.n_arms * self.width > _MOST_ACTIVATIONS:
             raise InputError(

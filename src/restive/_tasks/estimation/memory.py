@@ -3,10 +3,10 @@
 import numpy as np
 
 from restive._model.arms import Arms
+from restive._model.limits import MOST_FITTED_STATES
 from restive._model.spreading import spread_sample
 from restive._tasks.estimation.association import association
 from restive._tasks.estimation.steps import Steps
-from restive._tasks.logs.labels import MOST_STATES
 
 _MOST_STEPS, _MOST_CELLS = 100_000, 2_000_000
 # A long log shows even a trivial memory. This is a chance of a half that moves by 5 points.
@@ -38,7 +38,7 @@ def memory_notes(steps: Steps, arms: Arms, *, has_history: bool) -> list[str]:
             "The period before the history still predicts a unit's next state, which the model "
             "does not allow for. Try a longer --history."
         ]
-    fewer = ", with fewer states" * (states**2 > MOST_STATES)
+    fewer = ", with fewer states" * (states**2 > MOST_FITTED_STATES)
     return [
         "A unit's previous state predicts its next one beyond what its present state does, which "
         f"the model does not allow for. Try --history 2{fewer}, or groups if units differ."

@@ -7,10 +7,11 @@ import numpy as np
 from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.limits import MOST_RESTARTS
 from restive._tasks.estimation.ascent import Effort, Summits, climb
 from restive._tasks.estimation.sequences import Parameters, Sequences, normalised
 
-RESTARTS, _MOST_RESTARTS = 16, 1000
+RESTARTS = 16
 _SCOUTED_SYMBOLS, _SCOUTING_ITERATIONS, _SCOUTING_GAIN = 50_000, 150, 0.02
 _FINALISTS = 3
 # Heights closer than this are as good as each other.
@@ -26,8 +27,8 @@ class Search:
 
 
 def checked_restarts(restarts: int) -> int:
-    if (count := checked_count("restarts", restarts, least=1)) > _MOST_RESTARTS:
-        raise InputError(f"restarts is {count:,}. Give at most {_MOST_RESTARTS:,}.")
+    if (count := checked_count("restarts", restarts, least=1)) > MOST_RESTARTS:
+        raise InputError(f"restarts is {count:,}. Give at most {MOST_RESTARTS:,}.")
     return count
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from restive._kernels.arrays import Ints
 from restive._kernels.pieces import gathered
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.table import Column, Table
@@ -32,7 +33,7 @@ _AFTER_DATE = rf"{_CLOCK}|/\d{{4}}-\d\d-\d\d$"  # or the end of a week, as panda
 _BEFORE_DATE = (
     r"^((mon|tue|wed|thu|fri|sat|sun)[a-z]*|w/[ce]|week (of|ending|starting|commencing))\b"
 )
-_SHORT_DATE = r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)$"
+_SHORT_DATE = r"^([0-9]{2})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})$"
 _COUNTER = r"(?i)^(week|wk|w|day|d|month|m|year|period|p|t|step|round|wave)[\s_]*(\d+)$"
 
 
@@ -169,6 +170,13 @@ def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
 
 
 def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple[Ints, Style]:
+    limits.check_size(
+        f"{table.name}, column {quoted(table.headers['period'])}: as dates, there would be",
+        len(column.texts),
+        f"different days, such as {quoted(column.texts[0])}",
+        limits.MOST_DATES,
+        "If this is a measurement or an id, name another column with the period option.",
+    )
     texts = column.texts.to_list()
     attempts = [[_date(text, readings[0]) for text in texts]]
     if column.texts.str.contains(r"(^|\s)\d\d?\D+\d\d?\D+\d+$").any():

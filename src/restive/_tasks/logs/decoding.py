@@ -31,6 +31,8 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, boo
         unicode = json.detect_encoding(content)
         if unicode not in ("utf-8", "utf-8-sig"):
             return content.decode(unicode).encode(), False
+        if content.isascii():
+            return content, False
         # In pieces, since the text of a large file would be a large copy that nothing needs.
         pieces = (content[at : at + _PIECE] for at in range(0, len(content), _PIECE))
         deque(codecs.iterdecode(pieces, unicode), maxlen=0)

@@ -3,46 +3,57 @@
 import csv
 import io
 import re
+from array import array
 from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.decoding import as_utf8, garbled, unknown_encoding
-from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.grid import Grid, check_shape
 from restive._tasks.logs.header import (
     HEADER_ROWS,
     Wanted,
     absent,
+    label_columns,
     likeliest_header,
     locate,
-    name_key,
 )
+from restive._tasks.logs.lines import with_known_line_ends
 from restive._tasks.logs.table import own_categories
 
 _SEPARATORS = ",;\t|"
 _HEADER_BYTES = 1 << 20
+_BATCH_CELLS = 1 << 18
 
 
 def read_delimited(
     content: bytes, name: str, wanted: Mapping[str, Wanted], encoding: str | None
 ) -> Grid:
     content, is_guessed = as_utf8(content, name, encoding)
-    if re.search(rb"\r[^\n]", content[:_HEADER_BYTES]):  # Polars knows the other line ends
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content, length = with_known_line_ends(content)
     line, above, header, separator = _find_header(name, content, wanted)
     place, lacking = f"{name}, line {line}", absent(header, wanted)
     if is_guessed and lacking and (text := garbled(pl.Series(header, dtype=pl.String))):
         raise InputError(f"{place}: {unknown_encoding(text)}")
-    keys = {name_key(name) for role in wanted.keys() - {"reward"} for name in wanted[role].names}
-    labels = [] if lacking else [at for at, name in enumerate(header) if name_key(name) in keys]
+    check_shape(name, length - line, len(header))
+    # Polars fills short rows, so a small file with a long header could fill the memory.
+    limits.check_size(
+        f"{place}: the header has {len(header):,} columns, so the rows below leave out at least",
+        (length - line) * len(header) - len(content),
+        "cells",
+        limits.MOST_OMITTED_CELLS,
+        "Remove the empty rows, and the columns that are not used.",
+    )
+    labels = label_columns(header, wanted)
     lines: range | Ints
     try:
-        cells, lines = _parse_regular(content, separator, line, len(header), labels)
-    except pl.exceptions.PolarsError:
+        cells, lines = _parse_regular(content, separator, range(line, length), len(header), labels)
+    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for zlib
         # Without even the first column, the header is more likely at fault than a row.
         locate(place, header, dict([next(iter(wanted.items()))]))
         cells, lines = _parse_irregular(name, content, separator, line, len(header))
@@ -92,24 +103,25 @@ def _find_header(
 
 
 def _parse_regular(
-    content: bytes, separator: str, header_line: int, width: int, labels: list[int]
+    content: bytes, separator: str, span: range, width: int, labels: set[int]
 ) -> tuple[pl.DataFrame, "range | Ints"]:
     """Parse the rows of standard CSV at full speed, and number them by line.
 
-    The columns of `labels` are encoded as they stream in, so their text is never all in memory.
+    `span` runs from the header's line to the last. The columns of `labels` are encoded as they
+    stream in, so their text is never all in memory.
     """
     # Every column is read, since Polars otherwise overlooks rows with too many cells.
     texts = pl.scan_csv(
         content,
         separator=separator,
-        skip_lines=header_line - 1,
+        skip_lines=span.start - 1,
         has_header=False,
         schema={str(index): pl.String for index in range(width)},
     )
     encoded = texts.with_columns(pl.nth(at).cast(own_categories()) for at in labels)
     cells = encoded.collect(engine="streaming").slice(1)
-    lines = range(header_line + 1, header_line + 1 + cells.height)
-    if b'"' not in content or content.count(b"\n", 0, -1) + 2 == lines.stop:
+    lines = range(span.start + 1, span.start + 1 + cells.height)
+    if cells.height == len(span):
         return cells, lines
     breaks = pl.all().cast(pl.String).str.count_matches("\n", literal=True)
     extra = cells.select(pl.sum_horizontal(breaks)).to_series().to_numpy().astype(np.int64)
@@ -124,7 +136,8 @@ def _parse_irregular(
     for _ in range(header_line):
         text.readline()
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, lines = [], [header_line + 1]
+    schema = {str(index): pl.String for index in range(width)}
+    batches, rows, lines = [], [], array("q", [header_line + 1])
     try:
         for row in reader:
             if "".join(row[width:]).strip():
@@ -134,10 +147,13 @@ def _parse_irregular(
                 )
             rows.append(row[:width] + [""] * (width - len(row)))
             lines.append(header_line + reader.line_num + 1)
+            if len(rows) * width > _BATCH_CELLS:  # as lists, they take ten times the memory
+                batches.append(pl.DataFrame(rows, schema=schema, orient="row"))
+                rows.clear()
     except csv.Error:
         raise InputError(
             f"{name}, line {lines[-1]}: a quoted value does not end where its cell does. "
             "Close the quote just before the separator, and double any quote inside the value."
         ) from None
-    schema = {str(index): pl.String for index in range(width)}
-    return pl.DataFrame(rows, schema=schema, orient="row"), np.array(lines[:-1], dtype=np.int64)
+    batches.append(pl.DataFrame(rows, schema=schema, orient="row"))
+    return pl.concat(batches), np.array(lines[:-1], dtype=np.int64)

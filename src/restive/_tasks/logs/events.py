@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import counted
 from restive._tasks.logs.arranging import Facts, Rows, is_known
@@ -18,7 +19,6 @@ from restive._tasks.logs.table import Codes, Table
 
 Events = Literal["last", "carry", "count"]
 
-_MOST_ROWS = 50_000_000
 _DAY = 86_400_000_000  # microseconds
 _KEY = ["unit", "period"]
 _STATES = {
@@ -203,10 +203,10 @@ def _every_period(
     ends = spans.agg(first=period.min(), last=period.max()).sort("unit")
     first, last = ends["first"].to_numpy(), ends["last"].to_numpy()
     lengths = (last.max() if to_the_end else last) - first + 1
-    if (size := lengths.sum(dtype=np.float64)) > _MOST_ROWS:
+    if (size := lengths.sum(dtype=np.float64)) > limits.MOST_EVENT_ROWS:
         raise InputError(
             f"{table.name}: periods of {step} make {size:,.0f} rows, and the limit is "
-            f"{_MOST_ROWS:,}. Use a longer step, or look for a mistyped date."
+            f"{limits.MOST_EVENT_ROWS:,}. Use a longer step, or look for a mistyped date."
         )
     shift = lengths.cumsum() - lengths - first
     unit = np.arange(len(first), dtype=np.int32).repeat(lengths)

@@ -1,24 +1,24 @@
-"""Reading typed columns: a Polars frame, a pandas frame or a Parquet file."""
+"""Reading typed columns: a Polars frame or a pandas frame."""
 
-import io
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from restive._model.errors import InputError
-from restive._tasks.logs.grid import Grid
-
-PARQUET_MARK = b"PAR1"
+from restive._model.wording import printable
+from restive._tasks.logs.grid import Grid, check_shape
 
 
 def read_frame(frame: Any, name: str) -> Grid:
     if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
+        frame = _collected(frame, name)
+    check_shape(name, *frame.shape)
     if isinstance(frame, pl.DataFrame):
         return Grid(name, name, frame.columns, frame.to_series, "row", range(len(frame)))
-    levels = [level for level in frame.index.names if level and level not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
+    names = list(frame.index.names)
+    levels = [at for at, level in enumerate(names) if level and level not in frame.columns]
+    frame = frame.reset_index(levels, allow_duplicates=True) if levels else frame
     # A pivot names its columns by pairs, such as ("state", 3).
     parts = [column if isinstance(column, tuple) else [column] for column in frame.columns]
     header = [" ".join(map(as_text, column)).strip() for column in parts]
@@ -27,23 +27,19 @@ def read_frame(frame: Any, name: str) -> Grid:
     )
 
 
-def read_parquet(content: bytes, name: str) -> Grid:
-    def read(part: pl.Expr, rows: int | None = None) -> pl.DataFrame:
-        try:
-            return pl.scan_parquet(io.BytesIO(content), n_rows=rows).select(part).collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise InputError(
-                f"{name} cannot be read as Parquet: it may be cut short. Export it again."
-            ) from None
-
-    header, rows = read(pl.all(), 0).columns, range(1, read(pl.len()).item() + 1)
-    return Grid(name, name, header, lambda at: read(pl.nth(at)).to_series(), "row", rows)
+def _collected(frame: pl.LazyFrame, name: str) -> pl.DataFrame:
+    try:
+        return frame.collect()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = printable(str(error).partition("\n")[0])
+        raise InputError(f"{name} cannot be collected: {cause}. Correct its query.") from error
 
 
 def _from_pandas(cells: Any) -> pl.Series:
     """Convert a column without PyArrow, which `pl.from_pandas` needs for text."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
-        return pl.Series(cells.to_numpy(), nan_to_null=True)
+        native = np.float64 if cells.dtype.itemsize > 8 else cells.dtype.newbyteorder("=")
+        return pl.Series(cells.to_numpy(native), nan_to_null=True)
     try:
         codes, values = cells.factorize()
     except (TypeError, NotImplementedError):  # lists and the like, which the caller refuses

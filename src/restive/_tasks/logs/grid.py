@@ -6,10 +6,21 @@ from dataclasses import dataclass
 import polars as pl
 
 from restive._kernels.arrays import Ints
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import quoted
 from restive._tasks.logs.header import Wanted, locate
 from restive._tasks.logs.table import Table, is_encoded
+
+_FIRST_DAY, _END_DAY = -719_162, 2_932_897  # the years 1 and 10000, in days since 1970
+_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+def check_shape(name: str, rows: int, columns: int) -> None:
+    cure = "Give only the recent periods, or a part of the units."
+    limits.check_size(f"{name} has", rows, "rows", limits.MOST_ROWS, cure)
+    cure = "Give a row for each unit and period, and check the file's line ends."
+    limits.check_size(f"{name} has", columns, "columns", limits.MOST_COLUMNS, cure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +56,8 @@ class Grid:
                 f"{self.name}: column {quoted(self.header[index])} holds "
                 f"{cells.dtype.base_type()} values. Convert it to text, numbers or dates."
             )
+        if cells.dtype.is_temporal():
+            self._check_calendar(index, cells)
         is_plain = cells.dtype.is_numeric() or cells.dtype.is_temporal() or is_encoded(cells)
         return cells if is_plain else cells.cast(pl.String)
 
@@ -59,6 +72,22 @@ class Grid:
             self.foreign_numbers,
             (*self.notes, *self._eligibility_notes(wanted, positions)),
         )
+
+    def _check_calendar(self, index: int, cells: pl.Series) -> None:
+        """Polars stores any count as a date, and panics when it comes to write one."""
+        first, end, ticks = _FIRST_DAY, _END_DAY, 1
+        if isinstance(cells.dtype, pl.Datetime):
+            ticks, margin = _TICKS_A_DAY[cells.dtype.time_unit], cells.dtype.time_zone is not None
+            first, end = first + margin, end - margin
+        elif cells.dtype == pl.Time:
+            first, end, ticks = 0, 1, _TICKS_A_DAY["ns"]
+        days = cells.to_physical() // ticks
+        for row in ((days < first) | (days >= end)).arg_true().head(1):
+            raise InputError(
+                f"{self.name}, {self.row_word} {self.row_numbers[row]}: the time in column "
+                f"{quoted(self.header[index])} is outside the years 1 to 9999. Check whether it "
+                "was converted from seconds, milliseconds or days."
+            )
 
     def _eligibility_notes(
         self, wanted: Mapping[str, Wanted], positions: Mapping[str, int]

@@ -52,6 +52,18 @@ def absent(header: Sequence[str], wanted: Mapping[str, Wanted]) -> list[str]:
     ]
 
 
+def named_columns(header: Sequence[str], wanted: Mapping[str, Wanted]) -> set[int]:
+    """The positions of the columns that have a wanted name."""
+    keys = {name_key(name) for column in wanted.values() for name in column.names}
+    return {at for at, name in enumerate(header) if name_key(name) in keys}
+
+
+def label_columns(header: Sequence[str], wanted: Mapping[str, Wanted]) -> set[int]:
+    """Those of them whose texts repeat, and are worth encoding. None if the table is not long."""
+    labels = {role: column for role, column in wanted.items() if role != "reward"}
+    return set() if absent(header, wanted) else named_columns(header, labels)
+
+
 def locate(place: str, header: Sequence[str], wanted: Mapping[str, Wanted]) -> dict[str, int]:
     """The position in `header` of each role's column."""
     keys = [name_key(name) for name in header]

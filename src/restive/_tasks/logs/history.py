@@ -7,7 +7,8 @@ import numpy as np
 
 from restive._kernels.arrays import Bools
 from restive._model.errors import InputError
-from restive._tasks.logs.labels import MOST_STATES, Labels
+from restive._model.limits import MOST_FITTED_STATES
+from restive._tasks.logs.labels import Labels
 from restive._tasks.logs.log import Log
 
 
@@ -18,11 +19,15 @@ def with_history(log: Log, length: int) -> tuple[Log, Bools]:
     guessed to be like the last one that had one, or like the unit's first.
     """
     plain = len(log.states.names)
-    if length > MOST_STATES.bit_length() or plain**length > MOST_STATES:
-        most = max(n for n in range(1, MOST_STATES.bit_length() + 1) if plain**n <= MOST_STATES)
+    if length > MOST_FITTED_STATES.bit_length() or plain**length > MOST_FITTED_STATES:
+        most = max(
+            n
+            for n in range(1, MOST_FITTED_STATES.bit_length() + 1)
+            if plain**n <= MOST_FITTED_STATES
+        )
         raise InputError(
             f"{log.name}: a history of {length:,} periods is too long for {plain:,} states, since "
-            f"a model has at most {MOST_STATES:,}. Use at most {most}, or fewer states."
+            f"a model has at most {MOST_FITTED_STATES:,}. Use at most {most}, or fewer states."
         )
     seen = np.flatnonzero(log.state >= 0)
     unit, state = log.unit[seen], log.state[seen]

@@ -10,13 +10,13 @@ import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
-from restive._model.wording import listed, quoted, suggestion
+from restive._model.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, MOST_GROUPS
+from restive._model.wording import counted, listed, quoted, suggestion
 from restive._tasks.logs.table import Codes, Column, Table
 
-MOST_STATES = 2000
-MOST_ACTIONS = 100
 NO_GROUP = "(no group)"
 
+_FEW_LABELS = 200
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
 _FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "off"), "0") | dict.fromkeys(
     ("1", "yes", "y", "true", "t", "on"), "1"
@@ -103,10 +103,11 @@ def read_actions(
     If `gaps_are_idle`, a log may list only the periods with an action, as a call register does.
     """
     place = f"{table.name}, column {quoted(table.headers['action'])}"
-    if len(column.texts) > MOST_ACTIONS:
+    if len(column.texts) > MOST_FITTED_ACTIONS:
         raise InputError(
             f"{place}: there are {len(column.texts):,} different actions, and the limit is "
-            f"{MOST_ACTIONS}. Name the column that says what was done with the action option."
+            f"{MOST_FITTED_ACTIONS}. "
+            "Name the column that says what was done with the action option."
         )
     values = set(map(_value_key, column.texts))
     is_flag = values <= _FLAGS.keys()
@@ -140,7 +141,16 @@ def read_actions(
     return actions
 
 
-def read_groups(column: Column) -> Labels:
+def read_groups(table: Table, column: Column, units: int) -> Labels:
+    """The groups. Each unit may be one, but more than that which seldom repeat are a mistake."""
+    count, rows = len(column.texts), len(column.codes)
+    if count > min(MOST_GROUPS, max(_FEW_LABELS, units, rows / 10)):
+        limit = f", and the limit is {MOST_GROUPS:,}" * (count > MOST_GROUPS)
+        raise InputError(
+            f"{table.name}, column {quoted(table.headers['group'])}: {count:,} different groups "
+            f"for {counted(units, 'unit')} look like a measurement, a time or an id{limit}. "
+            "Name a column with a few values with the group option, or leave it out."
+        )
     return _labels(_sorted(_spellings(column, _group_key)), _group_key)
 
 
@@ -187,21 +197,22 @@ def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) ->
     count, rows = len(column.texts), int(np.count_nonzero(column.codes >= 0))
     if count == 0:
         raise InputError(f"{place}: no state is recorded. Name another with the state option.")
-    if count <= 2 * MOST_STATES:  # leaves room for second spellings
+    if count <= 2 * MOST_FITTED_STATES:  # leaves room for second spellings
         keys, known = set(map(_value_key, column.texts)), set(map(_value_key, declared))
-        if len(known) > MOST_STATES:
+        if len(known) > MOST_FITTED_STATES:
             raise InputError(
                 f"The rewards or the state order name {len(known):,} states, and the limit is "
-                f"{MOST_STATES:,}. Cut the states into fewer bins."
+                f"{MOST_FITTED_STATES:,}. Cut the states into fewer bins."
             )
         count, unknown = len(keys), keys - known
         fractions = sum(is_numeric(key) and "." in key for key in unknown)
-        seldom_repeats = len(unknown) > max(200, rows / 10) or fractions > max(20, rows / 2)
-        if count <= MOST_STATES and fractions <= 100 and not seldom_repeats:
+        seldom_repeats = len(unknown) > max(_FEW_LABELS, rows / 10) or fractions > max(20, rows / 2)
+        if count <= MOST_FITTED_STATES and fractions <= 100 and not seldom_repeats:
             return
+    limit = f", and the limit is {MOST_FITTED_STATES:,}" * (count > MOST_FITTED_STATES)
     raise InputError(
         f"{place}: {count:,} different states in {rows:,} rows look like a continuous "
-        "measurement or an id. Cut it into a few bins with the bins or the edges option, "
+        f"measurement or an id{limit}. Cut it into a few bins with the bins or the edges option, "
         "or name another column with the state option."
     )
 

@@ -232,7 +232,7 @@ def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:
         if not has_group.all():
             codes = np.where(has_group[units.codes], column.codes, np.int32(len(column.texts)))
             column = Column(pl.concat([column.texts, pl.Series([NO_GROUP])]), codes)
-    groups = read_groups(column)
+    groups = read_groups(table, column, len(units.texts))
     return groups, groups.encode(column)
 
 

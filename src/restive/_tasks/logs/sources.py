@@ -13,14 +13,16 @@ from restive._model.errors import InputError
 from restive._model.wording import listed, quoted
 from restive._tasks.logs.decoding import garbled, unknown_encoding
 from restive._tasks.logs.delimited import read_delimited
-from restive._tasks.logs.frames import PARQUET_MARK, read_frame, read_parquet
 from restive._tasks.logs.frames import as_text as as_text
+from restive._tasks.logs.frames import read_frame
 from restive._tasks.logs.grid import Grid
 from restive._tasks.logs.header import Wanted, absent, name_key
 from restive._tasks.logs.margins import margin_rows
+from restive._tasks.logs.parquet import PARQUET_MARK, read_parquet
 from restive._tasks.logs.paths import TableFile
 from restive._tasks.logs.table import Table, blank_cells, own_categories
 from restive._tasks.logs.workbooks import WORKBOOK_MARKS, read_sheets
+from restive._tasks.reading import read_file
 
 _OTHER_FORMATS = (".gz", ".zip", ".json")
 
@@ -51,17 +53,13 @@ def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Gri
     name = str(path) if str(path).isprintable() else quoted(path)
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{name} is not a table. Save it as CSV, xlsx or Parquet.")
-    try:
-        content = path.expanduser().read_bytes()
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{name} cannot be read: {reason}. Check the path.") from None
+    content = read_file(file.path, name)
     if content.startswith(WORKBOOK_MARKS):
         return read_sheets(content, name, wanted, file.sheet)
     if file.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheets. Leave out the sheet.")
     if content.startswith(PARQUET_MARK):
-        return [read_parquet(content, name)]
+        return [read_parquet(content, name, wanted)]
     return [read_delimited(content, name, wanted, file.encoding)]
 
 

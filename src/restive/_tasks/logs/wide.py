@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from restive._kernels.arrays import Ints
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import counted, listed, quoted, suggestion
 from restive._tasks.logs.dates import names_period
@@ -19,6 +20,7 @@ from restive._tasks.logs.header import Wanted, absent, name_key
 from restive._tasks.logs.table import Table, blank_cells, own_categories, total_row, trimmed
 
 _BETWEEN = r"[\s_.:/|()\[\]-]*"
+_LONGEST_NAME = 300  # the patterns take quadratic time
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,13 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         for at, (named, when) in dated.items()
         for role, rows in (rows_of or {named or holds: everyone}).items()
     ]
+    limits.check_size(
+        f"{grid.name}: as a row for each cell, this wide table has",
+        sum(len(rows) for *_, rows in blocks),
+        "rows",
+        limits.MOST_ROWS,
+        "Give only the recent periods, or a part of the units.",
+    )
     varying = {"period", *(role for _, _, role, _ in blocks)}
     skipped = {"state", "action", *varying}  # one state or action cannot hold for every period
     fixed = grid.table({role: column for role, column in wanted.items() if role not in skipped})
@@ -181,7 +190,7 @@ def _dated_columns(
     dated = {}
     for at, name in enumerate(header):
         name = unicodedata.normalize("NFKC", name).strip(' \t"')
-        for role, pattern in sorted(patterns):
+        for role, pattern in sorted(patterns) if len(name) <= _LONGEST_NAME else ():
             if (match := re.fullmatch(pattern, name, re.IGNORECASE)) and names_period(match[1]):
                 dated[at] = (role, match[1])
                 break
@@ -201,8 +210,9 @@ def _stacked(top: Sequence[str], bottom: Sequence[str], wanted: Mapping[str, Wan
 
 
 def _first_row(grid: Grid) -> list[str]:
-    cells = [grid.fetch(at)[0] for at in range(len(grid.header))]
-    return [cell if isinstance(cell, str) else "" for cell in cells]
+    columns = map(grid.fetch, range(len(grid.header)))
+    texts = pl.String | pl.Categorical | pl.Enum
+    return [(cells[0] or "") if isinstance(cells.dtype, texts) else "" for cells in columns]
 
 
 def _below_first_row(grid: Grid, header: list[str]) -> Grid:

@@ -3,13 +3,17 @@
 import io
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
+from restive._model import limits
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted, suggestion
-from restive._tasks.logs.grid import Grid
+from restive._tasks.logs.apart import run_apart
+from restive._tasks.logs.grid import Grid, check_shape
 from restive._tasks.logs.header import HEADER_ROWS, Wanted, likeliest_header, name_key
+from restive._tasks.reading import gigabytes
 
 # A zip archive, as xlsx and ods are, and the container of xls and of encrypted workbooks.
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -20,38 +24,50 @@ def read_sheets(
     content: bytes, name: str, wanted: Mapping[str, Wanted], sheet: str | None
 ) -> list[Grid]:
     """The sheet that is named, or else every visible one that is not empty."""
-    import fastexcel
-
-    grids = []
-    try:
-        book = fastexcel.read_excel(content)
-        for title in book.sheet_names if sheet is None else [_named(name, book.sheet_names, sheet)]:
-            # As text, since a guessed type merges the ids 007 and 7. Without skip_rows, empty
-            # rows at the top are dropped, and messages would name the wrong row.
-            loaded = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
-            if loaded.width and (sheet is not None or loaded.visible == "visible"):
-                grids.append(_grid(name, title, loaded.to_polars(), wanted))
-        notes = _formula_notes(content, name)
-    except (KeyboardInterrupt, MemoryError, InputError):
-        raise
-    except BaseException:  # a panic in the reader is not an Exception
-        raise InputError(
-            f"{name} cannot be opened as a workbook: it may be damaged, or have a password. "
-            "Save it as CSV, or as xlsx without a password."
-        ) from None
-    if not grids:
+    sheets, notes = run_apart(
+        partial(_sheets, content, name, sheet),
+        limits.MOST_WORKBOOK_MEMORY,
+        f"{name} cannot be opened as a workbook: it may be damaged, have a password, or take more "
+        f"than {gigabytes(limits.MOST_WORKBOOK_MEMORY)} to open, as a stray cell far from the "
+        "table makes it do. Save the table alone as CSV, or as xlsx without a password.",
+    )
+    if not sheets:
         place = name if sheet is None else f"{name}, sheet {quoted(sheet)}"
         raise InputError(f"{place} is empty. Give a table with a header row and rows below it.")
-    return [replace(grid, notes=notes) for grid in grids]
+    return [replace(_grid(name, *each, wanted), notes=notes) for each in sheets.items()]
 
 
-def _formula_notes(content: bytes, name: str) -> tuple[str, ...]:
-    """A library that writes formulas leaves their results to a spreadsheet, and says so."""
+def _sheets(
+    content: bytes, name: str, sheet: str | None
+) -> tuple[dict[str, pl.DataFrame], tuple[str, ...]]:
+    """Each sheet's cells by its title, and notes."""
+    import fastexcel
+
+    notes = _package_notes(content, name) if content.startswith(WORKBOOK_MARKS[0]) else ()
+    book, sheets = fastexcel.read_excel(content), {}
+    for title in book.sheet_names if sheet is None else [_named(name, book.sheet_names, sheet)]:
+        # As text, since a guessed type merges the ids 007 and 7. Without skip_rows, empty
+        # rows at the top are dropped, and messages would name the wrong row.
+        loaded = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        if loaded.width and (sheet is not None or loaded.visible == "visible"):
+            check_shape(f"{name}, sheet {quoted(title)}", loaded.height, loaded.width)
+            sheets[title] = loaded.to_polars()
+    return sheets, notes
+
+
+def _package_notes(content: bytes, name: str) -> tuple[str, ...]:
+    """Check the zip archive, and note formulas whose writer left their results to a spreadsheet."""
     from zipfile import ZipFile
 
-    if not content.startswith(WORKBOOK_MARKS[0]):
-        return ()
     with ZipFile(io.BytesIO(content)) as book:
+        if (size := sum(part.file_size for part in book.infolist())) > limits.MOST_WORKBOOK_MEMORY:
+            raise InputError(
+                f"{name} expands to {gigabytes(size)}, and the limit is "
+                f"{gigabytes(limits.MOST_WORKBOOK_MEMORY)}. Save the table alone as CSV."
+            )
+        # The reader stops at a sheet's last cell, short of the checksum that shows damage.
+        if book.testzip() is not None:
+            raise InputError(f"{name} is damaged: a checksum is wrong. Restore it from a copy.")
         parts = book.namelist()
         if _SETTINGS not in parts or b'fullCalcOnLoad="1"' not in book.read(_SETTINGS):
             return ()

@@ -6,6 +6,7 @@ from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.progress import counting
+from restive._model.limits import MOST_DRAWS, MOST_KEPT_NUMBERS
 from restive._solvers.indices import whittle
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.draws import Posterior
@@ -16,7 +17,9 @@ _FEWEST_DRAWS = 20
 
 def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tuple[Floats, Floats]:
     """The ends [K,S], over the draws that are indexable. NaN if fewer than half of them are."""
-    draws, seed = checked_count("draws", draws, least=_FEWEST_DRAWS), checked_count("seed", seed)
+    most = min(MOST_DRAWS, MOST_KEPT_NUMBERS // (model.arms.n_types * model.arms.n_states))
+    draws = checked_count("draws", draws, least=_FEWEST_DRAWS, most=most)
+    seed = checked_count("seed", seed)
     posterior, rewards = Posterior(model), model.arms.rewards
     values = np.empty((*rewards[:, 0].shape, draws))
     for number in counting("Finding the indices of each draw", range(draws), draws):

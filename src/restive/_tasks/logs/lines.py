@@ -1,0 +1,25 @@
+"""The line ends of a text file."""
+
+import numpy as np
+
+from restive._kernels.pieces import in_pieces
+
+_LF, _CR = b"\n\r"
+_PIECE = 1 << 18
+
+
+def with_known_line_ends(content: bytes) -> tuple[bytes, int]:
+    """The text with no line end but LF and CRLF, as Polars needs, and its number of lines."""
+    text = np.frombuffer(content, dtype=np.uint8)
+    has_returns = b"\r" in content
+
+    def count(piece: slice) -> tuple[int, bool]:
+        this, following = text[piece], text[1:][piece]
+        has_lone = has_returns and bool(((this == _CR) & (following != _LF)).any())
+        return int(np.count_nonzero(this == _LF)), has_lone
+
+    # The last byte ends the last line, whatever it is.
+    counts = in_pieces(count, max(len(text) - 1, 0), length=_PIECE, work_each=0.2)
+    if any(has_lone for _, has_lone in counts):
+        return with_known_line_ends(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    return content, 1 + sum(breaks for breaks, _ in counts)
