@@ -160,3 +160,15 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     model = fit(fuzzing.as_frame(ROWS))
     with pytest.raises(rs.InputError, match="counts has impossible values"):
         rs.save(replace(model, counts=-model.counts), tmp_path / "m")
+
+
+def test_stray_quotes_do_not_swallow_rows(tmp_path):
+    notes = ["note", '"he said "no"', "fine", 'a 5 1/4"', *["fine"] * 9]
+    text = "\n".join(f"{line},{note}" for line, note in zip(LINES, notes, strict=True))
+    with pytest.raises(rs.InputError, match="line 2: a quoted value does not end"):
+        fit(fuzzing.written(tmp_path, text.encode()))
+
+
+def test_a_markdown_fence_is_no_unit(tmp_path):
+    roster = fuzzing.written(tmp_path, b"```csv\r\nunit\r\nu1\r\n```\r\n")
+    assert fit(fuzzing.as_frame(ROWS)).with_roster(roster).units.ids.to_list() == ["u1"]

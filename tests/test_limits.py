@@ -69,6 +69,25 @@ def test_a_measurement_a_time_or_an_id_in_the_wrong_role(model, role, column):
     )
 
 
+@pytest.mark.parametrize("role", ["state", "action", "group", "period"])
+def test_a_long_logs_first_rows_are_enough_to_refuse_it(monkeypatch, role):
+    monkeypatch.setattr(limits, "MOST_GROUPS", 1000)
+    monkeypatch.setattr(limits, "MOST_DATES", 1000)
+    log = pl.concat([LOG] * 10).with_columns(noise=np.random.default_rng(0).random(10 * len(LOG)))
+    refused(lambda: rs.fit(log, rewards=WORTH, **{role: "noise"}), '"noise": (over|values such)')
+
+
+def test_many_timestamps_and_measurements_are_fine_in_their_place(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_DATES", 1000)
+    log = pl.concat([LOG] * 10).with_columns(
+        noise=np.random.default_rng(0).random(10 * len(LOG)),
+        stamp=pl.Series(np.arange(10 * len(LOG)) * 10**8).cast(pl.Datetime("us")),
+    )
+    options = {"state": "noise", "bins": 2, "period": "stamp", "events": "carry", "step": "day"}
+    fitted = rs.fit(log, rewards={"bin1": 0, "bin2": 1}, pooling="groups", **options)
+    assert fitted.arms.n_arms == 300
+
+
 def test_each_unit_may_be_a_group():
     assert len(rs.fit(LOG, rewards=WORTH, group="unit").group_labels) == 300
 

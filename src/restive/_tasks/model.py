@@ -104,7 +104,7 @@ class Model(Displayed):
     @property
     def group_labels(self) -> tuple[str, ...]:
         labels = self.arms.type_labels
-        return labels if self.group_of_type is None else labels[: self.group_of_type.max() + 1]
+        return labels if self.group_of_type is None else labels[: int(self.group_of_type.max()) + 1]
 
     @fork_safe
     def effects(self) -> pl.DataFrame:

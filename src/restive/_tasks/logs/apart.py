@@ -15,6 +15,8 @@ from restive._model.errors import InputError
 
 _Result = TypeVar("_Result")
 _PYTHON_FAILED = 1
+# Each BLAS thread reserves memory that would count towards the cap.
+_SETTINGS = {"RUST_BACKTRACE": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def run_apart(read: Callable[[], _Result], memory: int, failure: str) -> _Result:
@@ -23,7 +25,7 @@ def run_apart(read: Callable[[], _Result], memory: int, failure: str) -> _Result
         [sys.executable, "-P", "-m", __name__, str(memory)],
         input=pickle.dumps(read),
         capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "RUST_BACKTRACE": "0"},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), **_SETTINGS},
     )
     if child.returncode == _PYTHON_FAILED:  # the installation is at fault, not the file
         raise RuntimeError(child.stderr.decode(errors="replace"))

@@ -171,7 +171,7 @@ def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
 
 def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple[Ints, Style]:
     limits.check_size(
-        f"{table.name}, column {quoted(table.headers['period'])}: as dates, there would be",
+        f"{table.place('period')}: as dates, there would be",
         len(column.texts),
         f"different days, such as {quoted(column.texts[0])}",
         limits.MOST_DATES,

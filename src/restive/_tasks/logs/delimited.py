@@ -23,7 +23,7 @@ from restive._tasks.logs.header import (
     likeliest_header,
     locate,
 )
-from restive._tasks.logs.lines import with_known_line_ends
+from restive._tasks.logs.lines import with_known_line_ends, without_closing_fence
 from restive._tasks.logs.table import own_categories
 
 _SEPARATORS = ",;\t|"
@@ -35,7 +35,7 @@ def read_delimited(
     content: bytes, name: str, wanted: Mapping[str, Wanted], encoding: str | None
 ) -> Grid:
     content, is_guessed = as_utf8(content, name, encoding)
-    content, length = with_known_line_ends(content)
+    content, length = with_known_line_ends(without_closing_fence(content))
     line, above, header, separator = _find_header(name, content, wanted)
     place, lacking = f"{name}, line {line}", absent(header, wanted)
     if is_guessed and lacking and (text := garbled(pl.Series(header, dtype=pl.String))):
@@ -50,13 +50,12 @@ def read_delimited(
         "Remove the empty rows, and the columns that are not used.",
     )
     labels = label_columns(header, wanted)
-    lines: range | Ints
-    try:
-        cells, lines = _parse_regular(content, separator, range(line, length), len(header), labels)
-    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for zlib
+    parsed = _parse_regular(content, separator, range(line, length), len(header), labels)
+    if parsed is None:
         # Without even the first column, the header is more likely at fault than a row.
         locate(place, header, dict([next(iter(wanted.items()))]))
-        cells, lines = _parse_irregular(name, content, separator, line, len(header))
+        parsed = _parse_irregular(name, content, separator, line, len(header))
+    cells, lines = parsed
     guess = f"{name} was read as Windows-1252. If its names look wrong, give the encoding option."
     return Grid(
         name,
@@ -104,8 +103,8 @@ def _find_header(
 
 def _parse_regular(
     content: bytes, separator: str, span: range, width: int, labels: set[int]
-) -> tuple[pl.DataFrame, "range | Ints"]:
-    """Parse the rows of standard CSV at full speed, and number them by line.
+) -> tuple[pl.DataFrame, "range | Ints"] | None:
+    """Parse the rows of standard CSV at full speed, and number them by line. None if in doubt.
 
     `span` runs from the header's line to the last. The columns of `labels` are encoded as they
     stream in, so their text is never all in memory.
@@ -119,11 +118,19 @@ def _parse_regular(
         schema={str(index): pl.String for index in range(width)},
     )
     encoded = texts.with_columns(pl.nth(at).cast(own_categories()) for at in labels)
-    cells = encoded.collect(engine="streaming").slice(1)
+    try:
+        cells = encoded.collect(engine="streaming").slice(1)
+    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for zlib
+        return None
     lines = range(span.start + 1, span.start + 1 + cells.height)
     if cells.height == len(span):
         return cells, lines
-    breaks = pl.all().cast(pl.String).str.count_matches("\n", literal=True)
+    breaks, separators = (
+        pl.all().cast(pl.String).str.count_matches(mark, literal=True) for mark in ("\n", separator)
+    )
+    # Polars overlooks some stray quotes, and then a cell holds the rows that lie between them.
+    if cells.select(pl.any_horizontal((breaks > 0) & (separators >= width - 1)).any()).item():
+        return None
     extra = cells.select(pl.sum_horizontal(breaks)).to_series().to_numpy().astype(np.int64)
     return cells, np.arange(lines.start, lines.stop) + extra.cumsum() - extra
 

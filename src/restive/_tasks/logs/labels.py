@@ -102,7 +102,7 @@ def read_actions(
 
     If `gaps_are_idle`, a log may list only the periods with an action, as a call register does.
     """
-    place = f"{table.name}, column {quoted(table.headers['action'])}"
+    place = table.place("action")
     if len(column.texts) > MOST_FITTED_ACTIONS:
         raise InputError(
             f"{place}: there are {len(column.texts):,} different actions, and the limit is "
@@ -147,7 +147,7 @@ def read_groups(table: Table, column: Column, units: int) -> Labels:
     if count > min(MOST_GROUPS, max(_FEW_LABELS, units, rows / 10)):
         limit = f", and the limit is {MOST_GROUPS:,}" * (count > MOST_GROUPS)
         raise InputError(
-            f"{table.name}, column {quoted(table.headers['group'])}: {count:,} different groups "
+            f"{table.place('group')}: {count:,} different groups "
             f"for {counted(units, 'unit')} look like a measurement, a time or an id{limit}. "
             "Name a column with a few values with the group option, or leave it out."
         )
@@ -193,7 +193,7 @@ def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -
 
 def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) -> None:
     """Refuse a measurement given as the state, unless the user has listed its values as states."""
-    place = f"{table.name}, column {quoted(table.headers['state'])}"
+    place = table.place("state")
     count, rows = len(column.texts), int(np.count_nonzero(column.codes >= 0))
     if count == 0:
         raise InputError(f"{place}: no state is recorded. Name another with the state option.")

@@ -1,11 +1,20 @@
-"""The line ends of a text file."""
+"""The lines of a text file."""
+
+import re
 
 import numpy as np
 
 from restive._kernels.pieces import in_pieces
 
 _LF, _CR = b"\n\r"
+_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
 _PIECE = 1 << 18
+
+
+def without_closing_fence(content: bytes) -> bytes:
+    """A table copied out of Markdown ends with a line of backticks, which is no unit."""
+    fence = _FENCE.search(content, max(len(content) - 100, 0))
+    return content[: fence.start()] if fence else content
 
 
 def with_known_line_ends(content: bytes) -> tuple[bytes, int]:

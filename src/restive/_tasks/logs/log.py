@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from restive._tasks.logs.screening import screen_labels, screen_periods
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.pieces import filled
 from restive._model.errors import InputError
@@ -124,9 +125,12 @@ def read_log(source: Any, layout: Layout) -> Log:
     if layout.events == "count" and layout.columns["state"] == "state":
         wanted["state"] = Wanted(("state",))
     table, lists_actions = read_rows(source, wanted, layout.actions)
+    is_measured = layout.bins is not None or layout.events == "count"
+    screen_labels(table, table.headers.keys() - ["state"] * is_measured)
     blank_is_idle = lists_actions or layout.idle == "" or layout.events is not None
     units, measure = read_ids(table), layout.step.measure if layout.step else None
     table = with_stamps_as_dates(table, measure)
+    screen_periods(table)
     moments = read_moments(table, layout.day_first, measure)
 
     facts: Facts = {}

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from restive._model.wording import quoted
 from restive._kernels.arrays import Bools, Ints
 from restive._kernels.pieces import gathered, in_pieces
 from restive._model.errors import InputError
@@ -91,6 +92,9 @@ class Table:
     def source_of(self, row: int) -> tuple[str, str]:
         number = self.row_numbers[row]
         return self.origin(number) if self.origin else (self.name, f"{self.row_word} {number}")
+
+    def place(self, role: str) -> str:
+        return f"{self.name}, column {quoted(self.headers[role])}"
 
     def row_name(self, row: int) -> str:
         name, place = self.source_of(row)

@@ -29,7 +29,7 @@ def read_sheets(
         limits.MOST_WORKBOOK_MEMORY,
         f"{name} cannot be opened as a workbook: it may be damaged, have a password, or take more "
         f"than {gigabytes(limits.MOST_WORKBOOK_MEMORY)} to open, as a stray cell far from the "
-        "table makes it do. Save the table alone as CSV, or as xlsx without a password.",
+        "table makes it do. Save it as CSV, or as xlsx without a password.",
     )
     if not sheets:
         place = name if sheet is None else f"{name}, sheet {quoted(sheet)}"
