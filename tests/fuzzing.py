@@ -15,7 +15,7 @@ import xlsxwriter
 
 import restive as rs
 from restive._tasks import archive
-from restive._tasks.files import encode
+from restive._tasks.files import decode, encode
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("*.restive"))
@@ -207,7 +207,10 @@ def fitting(rng, log, **given):
 
 def use(found):
     """What a user does next must work too, or be refused."""
-    encode(found)
+    try:
+        decode(encode(found), "saved")
+    except rs.InputError as error:
+        raise AssertionError("What was read cannot be saved and loaded.") from error
     if isinstance(found, rs.Model):
         repr(found)
         if not found.arms.is_hidden:

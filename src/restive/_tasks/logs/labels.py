@@ -46,7 +46,8 @@ class Labels:
 
 
 def is_numeric(text: str) -> bool:
-    return _NUMBER.fullmatch(_folded(text)) is not None and len(text) < 100
+    # The length comes first, since the pattern takes quadratic time on a long run of digits.
+    return len(text) < 100 and _NUMBER.fullmatch(_folded(text)) is not None
 
 
 def is_plainly_idle(action: str) -> bool:

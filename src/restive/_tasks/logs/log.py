@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restive._tasks.logs.screening import screen_labels, screen_periods
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.pieces import filled
 from restive._model.errors import InputError
@@ -30,6 +29,7 @@ from restive._tasks.logs.labels import (
 from restive._tasks.logs.numbers import read_numbers
 from restive._tasks.logs.periods import Step
 from restive._tasks.logs.rows import read_rows
+from restive._tasks.logs.screening import screen_labels, screen_periods
 from restive._tasks.logs.stamps import with_stamps_as_dates
 from restive._tasks.logs.table import Codes, Column, Table
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from restive._model.wording import quoted
 from restive._kernels.arrays import Bools, Ints
 from restive._kernels.pieces import gathered, in_pieces
 from restive._model.errors import InputError
+from restive._model.wording import quoted
 
 Codes = NDArray[np.int32]
 
