@@ -13,8 +13,8 @@ from restive._cli.output import Output
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._tasks.logs.paths import TableFile
-from restive._tasks.writing import scratch
 from restive._tasks.reading import copy_stream, readable
+from restive._tasks.writing import scratch
 
 if TYPE_CHECKING:
     from restive._model.rules import Rules

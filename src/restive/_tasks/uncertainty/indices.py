@@ -5,8 +5,8 @@ import numpy as np
 from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
-from restive._model.progress import counting
 from restive._model.limits import MOST_DRAWS, MOST_KEPT_NUMBERS
+from restive._model.progress import counting
 from restive._solvers.indices import whittle
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.draws import Posterior
