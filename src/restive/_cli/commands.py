@@ -13,6 +13,7 @@ from restive._cli.options import (
     problem_options,
     report_option,
     rule_options,
+    scheduler_option,
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_model, open_programme
@@ -44,6 +45,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
 @output_option
 @report_option
 @json_option
+@scheduler_option
 @fit_options
 def plan(
     source: str,
@@ -108,6 +110,7 @@ def plan(
 )
 @output_option
 @json_option
+@scheduler_option
 @fit_options
 def index(
     source: str, discount: float, draws: int, path: str | None, json: bool, **fitting: Any
@@ -134,6 +137,7 @@ def index(
 @click.argument("log")
 @click.option("-o", "--output", "path", metavar="FILE", help="Save the model, as model.restive.")
 @json_option
+@scheduler_option
 @fit_options
 def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
     """Learn from a log how units move between states.

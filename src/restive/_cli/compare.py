@@ -13,6 +13,7 @@ from restive._cli.options import (
     problem_options,
     report_option,
     rule_options,
+    scheduler_option,
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_programme
@@ -70,6 +71,7 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
 @output_option
 @report_option
 @json_option
+@scheduler_option
 @fit_options
 def compare(
     source: str,

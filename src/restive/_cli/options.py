@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import contextlib
+import functools
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -9,6 +11,7 @@ import click
 
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.extras import require
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -193,6 +196,25 @@ def rule_options(command: _Command) -> _Command:
         ),
     )
     return _applied(options, command)
+
+
+def scheduler_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Run a command with a Dask cluster as its executor."""
+
+    @functools.wraps(command)
+    def on_cluster(scheduler: str | None, **options: Any) -> None:
+        if scheduler is None:
+            return command(**options)
+        require("distributed", extra="dask", feature="--scheduler")
+        from restive._model.cluster import connect
+        from restive._model.splitting import using
+
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # we explain its faults
+        with contextlib.closing(connect(scheduler)) as client, using(client):
+            return command(**options)
+
+    help_text = "A Dask scheduler, whose workers share out the work that splits."
+    return click.option("--scheduler", metavar="ADDRESS", help=help_text)(on_cluster)
 
 
 discount_option = click.option(

@@ -25,10 +25,13 @@ class Purpose(IntEnum):
     OBSERVATION = 3
 
 
-def stream(seed: int, purpose: Purpose) -> np.uint64:
-    """The key of a stream. Streams for different purposes are unrelated, even with one seed."""
+def stream(seed: int, purpose: Purpose, first_run: int = 0) -> np.uint64:
+    """The key of a stream. Streams for different purposes are unrelated, even with one seed.
+
+    The key's run 0 is the stream's `first_run`, since `word_at` only adds the position to it.
+    """
     words = np.random.SeedSequence(seed, spawn_key=(int(purpose),)).generate_state(1, np.uint64)
-    return np.uint64(words[0])
+    return np.uint64((int(words[0]) + first_run * int(_GOLDEN)) % 2**64)
 
 
 @step

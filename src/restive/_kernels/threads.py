@@ -51,8 +51,19 @@ class _AbandonedError(BaseException):
 
 def stop_if_abandoned() -> None:
     """For a long task of `map_ranges` to call now and then."""
-    if hasattr(_helping, "failed") and _helping.failed.is_set():
+    if getattr(_helping, "is_abandoned", bool)():
         raise _AbandonedError
+
+
+@contextlib.contextmanager
+def until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
+    """For a thread that works for another: leave the block early once that one has given up."""
+    _helping.is_abandoned = is_abandoned
+    try:
+        with contextlib.suppress(_AbandonedError):
+            yield
+    finally:
+        vars(_helping).clear()
 
 
 def interruptibly(call: Callable[[], _Result]) -> _Result:
@@ -101,8 +112,7 @@ def map_ranges(
             results[start] = task(start, min(start + length, count))
 
     def help_out() -> None:
-        _helping.failed = failed
-        with contextlib.suppress(_AbandonedError), _setting_on_failure(failed):
+        with until(failed.is_set), _setting_on_failure(failed):
             drain()
 
     pool = _pool(os.getpid(), threads - 1)

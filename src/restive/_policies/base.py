@@ -15,6 +15,7 @@ from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, check_problem
 from restive._model.rules import Waits
+from restive._model.workers import even_ranges
 from restive._policies.selection import choose, new_tie_keys
 from restive._policies.within_rules import choose_within, preferring, wishes_from
 
@@ -82,6 +83,14 @@ class Policy:
     def fresh(self) -> Self:
         """This policy as it was before it first acted. One that remembers returns a copy."""
         return self
+
+    def blocks(self, runs: int, wanted: int) -> list[range]:
+        """Runs that a simulation keeps together. The actions must not depend on `wanted`."""
+        return even_ranges(runs, wanted)
+
+    def for_block(self, block: range, runs: int) -> Self:
+        """A fresh policy that acts in one of the `blocks` as this one would among all runs."""
+        return self.fresh()
 
     def for_problem(self, problem: Problem, start: "Start" = None) -> "Policy":
         """What `plan` and `compare` run on `problem`. A trained policy adapts to it, or refuses."""

@@ -57,6 +57,9 @@ class HiddenGittins(BeliefPolicy):
         twin.index, twin._last = self._first_index.copy(), None
         return twin
 
+    def blocks(self, runs: int, wanted: int) -> list[range]:
+        return [range(runs)]  # what it learns in one run serves the others
+
     def advantages_at(self, beliefs: Floats) -> Floats:
         return self._refined(beliefs, self.index.max_work)
 

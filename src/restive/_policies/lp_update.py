@@ -12,6 +12,7 @@ from restive._model.limits import MOST_LOOKAHEAD
 from restive._model.merging import affordable_part, merge_types
 from restive._model.problem import Problem
 from restive._model.rules import Waits
+from restive._model.workers import even_ranges
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
@@ -23,9 +24,9 @@ from restive._solvers.staging import Whereabouts
 SHORTEST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 96
 # A look-ahead is long enough once doubling it finds only this share more of the budget's harm.
 _SETTLED = 0.15
-# Rows of a batch go to this many warm solvers, whatever the number of threads.
-_CHAINS = 4
 _ARM_SECONDS = 2e-7
+# Rows of a batch go to warm solvers, whose number does not depend on the threads or the workers.
+_FEWEST_CHAINS, _MOST_CHAINS, _ROWS_IN_A_CHAIN = 4, 32, 16
 
 
 class LpUpdate(Policy):
@@ -62,10 +63,19 @@ class LpUpdate(Policy):
         else:
             self.lookahead = checked_count("lookahead", lookahead, least=1, most=MOST_LOOKAHEAD)
         self._chains: dict[int, Fluid] = {}
+        self._is_one_chain = False
 
     def fresh(self) -> Self:
         twin = copy.copy(self)
         twin._chains = {}
+        return twin
+
+    def blocks(self, runs: int, wanted: int) -> list[range]:
+        return _chained(runs) if wanted > 1 else [range(runs)]
+
+    def for_block(self, block: range, runs: int) -> Self:
+        twin = self.fresh()
+        twin._is_one_chain = len(block) < runs
         return twin
 
     def appraise(
@@ -89,7 +99,7 @@ class LpUpdate(Policy):
     def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
         arms, states = self._scaled.problem.arms, known
         scores = np.empty((*states.shape, arms.n_actions))
-        rows = np.array_split(np.arange(len(states)), min(_CHAINS, len(states)))
+        rows = [range(len(states))] if self._is_one_chain else _chained(len(states))
 
         def decide_chain(chain: int) -> None:
             # Taken out while in use, so that no two threads share a solver.
@@ -187,6 +197,11 @@ class LpUpdate(Policy):
                 break
             lookahead *= 2
         return lookahead
+
+
+def _chained(rows: int) -> list[range]:
+    """Rows that share a solver, each starting from where the last one left it."""
+    return even_ranges(rows, min(max(rows // _ROWS_IN_A_CHAIN, _FEWEST_CHAINS), _MOST_CHAINS))
 
 
 def decision_seconds(problem: Problem, lookahead: int) -> float:

@@ -22,10 +22,11 @@ class Expected(BeliefPolicy):
 
     def __init__(self, problem: Problem, name: str, known: TablePolicy) -> None:
         super().__init__(problem, name, known.seed, known.notes)
-        self._table = known.advantages[problem.arms.type_of]
+        self._table = np.ascontiguousarray(known.advantages[problem.arms.type_of])
 
     def advantages_at(self, beliefs: Floats) -> Floats:
-        return np.asarray(self._table @ beliefs.transpose(1, 2, 0)).transpose(2, 0, 1)
+        # A BLAS product would round a run differently according to how many there are.
+        return np.asarray(np.einsum("nas,bns->bna", self._table, np.ascontiguousarray(beliefs)))
 
 
 class Likeliest(Expected):
@@ -57,6 +58,14 @@ class OnChain(Policy):
     def fresh(self) -> Self:
         twin = copy.copy(self)
         twin.inner = self.inner.fresh()
+        return twin
+
+    def blocks(self, runs: int, wanted: int) -> list[range]:
+        return self.inner.blocks(runs, wanted)
+
+    def for_block(self, block: range, runs: int) -> Self:
+        twin = copy.copy(self)
+        twin.inner = self.inner.for_block(block, runs)
         return twin
 
     def preferences(self, known: Any, waits: Waits | None = None) -> Floats:

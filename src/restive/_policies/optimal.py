@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from restive._kernels.arrays import Floats, Ints
 from restive._model.problem import Problem
 from restive._model.rules import Waits
@@ -27,7 +29,8 @@ class Optimal(Policy):
         """Its own choices, and then the others that are worth acting on, to take their places."""
         others = self._runners_up.preferences(known, waits)
         is_chosen = super().preferences(known, waits) > 0
-        return others + is_chosen * (4 * abs(others).max() or 1)
+        reach = abs(others).max(axis=(1, 2), keepdims=True)  # each run's own
+        return others + is_chosen * np.where(reach > 0, 4 * reach, 1)
 
     @cached_property
     def _runners_up(self) -> TablePolicy:

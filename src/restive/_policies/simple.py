@@ -57,6 +57,11 @@ class Random(Policy):
     def fresh(self) -> Self:
         return type(self)(self.problem, self.seed)
 
+    def for_block(self, block: range, runs: int) -> Self:
+        twin = self.fresh()
+        twin._key = stream(self.seed, Purpose.POLICY, block.start)
+        return twin
+
     def _decide(self, states: Ints) -> Ints:
         (runs, arms), actions = states.shape, np.empty(states.shape, np.int64)
 
@@ -113,7 +118,8 @@ class RoundRobin(Policy):
 
     def preferences(self, known: Any, waits: Waits) -> Floats:
         turns = np.broadcast_to(waits.waited, known.shape[:2])
-        return _spending_all(self.problem, turns[..., np.newaxis] / (turns.max() + 1))
+        shares = turns / (turns.max(axis=1, keepdims=True) + 1)
+        return _spending_all(self.problem, shares[..., np.newaxis])
 
     def wishes(self, states: Shorts, waits: Waits) -> Wishes:
         return wishes_as_ranked(waits.waited + 1, int(waits.waited.max()) + 1)

@@ -7,6 +7,7 @@ from html import escape
 from restive._model.problem import Spend
 from restive._model.progress import doing
 from restive._model.rules import Rules
+from restive._model.splitting import AnyExecutor, takes_executor
 from restive._policies.base import Policy
 from restive._report.page import render
 from restive._tasks.briefing.briefing import brief
@@ -48,6 +49,7 @@ class Report:
 
 
 @fork_safe
+@takes_executor
 def report(
     model: Model,
     budget: int = 50,
@@ -59,6 +61,7 @@ def report(
     rules: Rules | None = None,
     seed: int = 0,
     chance: bool = False,
+    executor: AnyExecutor | None = None,
 ) -> Report:
     """Make a plan, and a page that says why these units are on it and what it should achieve.
 

@@ -14,9 +14,16 @@ class Observer:
     """Draws the first states from `start`, then the symbols, and keeps `beliefs [runs,N,S]`."""
 
     def __init__(
-        self, arms: Arms, start: Floats, runs: int, horizon: int, seed: int, trajectories: bool
+        self,
+        arms: Arms,
+        start: Floats,
+        runs: int,
+        horizon: int,
+        seed: int,
+        trajectories: bool,
+        first_run: int,
     ) -> None:
-        self._channel, self._key = channel_of(arms), stream(seed, Purpose.OBSERVATION)
+        self._channel, self._key = channel_of(arms), stream(seed, Purpose.OBSERVATION, first_run)
         self.beliefs = np.empty((runs, arms.n_arms, arms.n_states))
         self.beliefs[:] = start
         kept = (horizon + 1, horizon) if trajectories else (0, 0)

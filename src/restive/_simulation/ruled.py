@@ -64,7 +64,7 @@ def _by_actions(problem: Problem, limits: Limits, actor: Actor, simulator: Simul
         wished = actor.act(
             simulator.known(), **({"allowed": limits.allowed(waits)} if asks else {})
         )
-        actions = checked_actions(within, wished, len(waits.waited), period)
+        actions = checked_actions(within, wished, len(waits.waited), period, simulator.first_run)
         if width > 2:
             return preferring(actions, width)
         return wishes_as_ranked(np.ascontiguousarray(actions + 1), top_rank=2, worthless=1)

@@ -1,26 +1,23 @@
 """What a policy earns, by simulation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._display.displayed import Displayed, View
-from restive._kernels.arrays import Floats, Ints, frozen
+from restive._kernels.arrays import Floats, frozen
 from restive._kernels.masks import Shorts
 from restive._model.beliefs import checked_start
 from restive._model.checks import checked_count
-from restive._model.errors import InputError
 from restive._model.limits import check_runs
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
+from restive._model.splitting import AnyExecutor, pieces_wanted, spread, takes_executor
 from restive._model.wording import counted
 from restive._policies import registry
-from restive._policies.base import Actor, Policy, TablePolicy
-from restive._policies.simple import Idle
-from restive._simulation.checking import checked_actions, have_same_states
-from restive._simulation.ruled import follow_rules
-from restive._simulation.simulator import Simulator, compiled_rule
+from restive._policies.base import Actor
+from restive._simulation.blocks import Simulation, blocks_of, portable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +53,7 @@ class Runs(Displayed):
         )
 
 
+@takes_executor
 @doing("Simulating")
 def simulate(
     problem: Problem,
@@ -65,6 +63,8 @@ def simulate(
     runs: int = 200,
     seed: int = 0,
     trajectories: bool = False,
+    *,
+    executor: AnyExecutor | None = None,
 ) -> Runs:
     """Follow a policy for `horizon` periods, `runs` times over.
 
@@ -83,6 +83,7 @@ def simulate(
         runs: The number of runs.
         seed: Fixes the arms' luck, and is the seed of a policy given by name.
         trajectories: Whether to keep every state and action.
+        executor: Shares out the runs. A `concurrent.futures` executor or a Dask `Client`.
 
     Raises:
         InputError: Among other things, if the policy breaks the budget.
@@ -90,52 +91,9 @@ def simulate(
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=1)
     check_runs(runs, horizon, problem.arms.n_arms, trajectories=bool(trajectories))
-    seed, start = checked_count("seed", seed), _checked_start(problem, start, runs)
-    actor = registry.policy(policy, problem, seed)
-    if isinstance(actor, Policy):
-        actor = actor.fresh()
-    binding = (
-        replace(problem, budget=0, costs=(), rules=None) if isinstance(actor, Idle) else problem
-    )
-
-    simulator = Simulator(problem.arms, start, runs, horizon, seed, bool(trajectories))
-    if binding.limits is not None:
-        follow_rules(problem, actor, simulator, seed)
-    elif isinstance(actor, TablePolicy) and _keeps_to_its_table(actor, problem):
-        simulator.follow(compiled_rule(binding, actor))
-    else:
-        for period in range(horizon):
-            actions = actor.act(simulator.known())
-            simulator.step(period, checked_actions(binding, actions, runs, period))
-
-    # Unlike a BLAS product, this sums each run in the same order however many there are.
-    weights = problem.discount ** np.arange(horizon)
-    returns = np.einsum("rt,t->r", simulator.rewards, weights)
-    logs = simulator.logs() if trajectories else ()
-    return Runs(frozen(simulator.rewards), frozen(returns), *map(frozen, logs))
-
-
-def _checked_start(problem: Problem, start: ArrayLike, runs: int) -> Ints | Floats:
-    arms = problem.arms
-    states = checked_start(arms, start)
-    if states.shape[: -1 - arms.is_hidden] not in ((), (1,), (runs,)):
-        raise InputError(
-            f"start has shape {states.shape}, but runs is {runs}. Give one state for each arm, "
-            "or a row of them for each run."
-        )
-    return states
-
-
-def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:
-    """Whether the table says all that the policy does, and its actions need no checking.
-
-    A policy may have been made for other arms, to see what a wrong model costs.
-    """
-    own = policy.problem
-    return (
-        not (own.arms.is_hidden or problem.arms.is_hidden or own.limits)
-        and getattr(policy.act, "__func__", None) is Policy.act
-        and type(policy)._decide in (TablePolicy._decide, Idle._decide)
-        and (own.budget, own.spend, own.costs) == (problem.budget, problem.spend, problem.costs)
-        and have_same_states(own.arms, problem.arms)
-    )
+    seed, start = checked_count("seed", seed), checked_start(problem.arms, start)
+    actor = portable(registry.policy(policy, problem, seed))
+    simulation = Simulation(problem, actor, start, horizon, runs, seed, bool(trajectories))
+    blocks = spread(simulation.run, blocks_of(actor, runs, pieces_wanted()), "Simulating the runs")
+    parts = zip(*blocks, strict=True)
+    return Runs(*(frozen(np.concatenate(each) if each[1:] else each[0]) for each in parts))

@@ -13,7 +13,7 @@ from restive._kernels.ranking import new_ranks
 from restive._kernels.sampling import new_sampler
 from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advance
 from restive._kernels.streams import Purpose, stream
-from restive._kernels.threads import map_ranges, thread_count
+from restive._kernels.threads import map_ranges, stop_if_abandoned, thread_count
 from restive._model.arms import Arms
 from restive._model.errors import InputError
 from restive._model.problem import Problem
@@ -54,17 +54,26 @@ def compiled_rule(problem: Problem, policy: TablePolicy) -> Rule:
 class Simulator:
     """Holds `states [runs,N]`, and fills in the rewards and logs as it steps them.
 
-    `start` has checked states, or beliefs if the arms are hidden.
+    `start` has checked states, or beliefs if the arms are hidden. The runs have the luck of
+    those from `first_run` on.
     """
 
     def __init__(
-        self, arms: Arms, start: Any, runs: int, horizon: int, seed: int, trajectories: bool
+        self,
+        arms: Arms,
+        start: Any,
+        runs: int,
+        horizon: int,
+        seed: int,
+        trajectories: bool,
+        first_run: int = 0,
     ) -> None:
+        self.first_run = first_run
         self._world = World(
             sampler=new_sampler(arms.transitions),
             rewards=arms.rewards.reshape(-1),
             first_rows=(arms.type_of * (arms.n_actions * arms.n_states)).astype(np.int32),
-            key=stream(seed, Purpose.ENVIRONMENT),
+            key=stream(seed, Purpose.ENVIRONMENT, first_run),
         )
         self._work = _PERIOD_WORK + _ARM_WORK * arms.n_arms
         kept = (horizon + 1, horizon) if trajectories else (0, 0)
@@ -75,7 +84,7 @@ class Simulator:
             self.action_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
             self._observer = None
             if arms.is_hidden:
-                self._observer = Observer(arms, start, runs, horizon, seed, trajectories)
+                self._observer = Observer(arms, start, runs, horizon, seed, trajectories, first_run)
                 start = self._observer.first_states
         except (MemoryError, ValueError):
             raise InputError(
@@ -126,6 +135,7 @@ class Simulator:
         runs, arms = self.states.shape
 
         def task(start: int, stop: int) -> None:
+            stop_if_abandoned()
             actions = np.empty((min(stop - start, _RUNS_TOGETHER), arms), np.int32)
             advance(self._world, self._batch(start, stop, actions), *rule.for_thread(), first, last)
 

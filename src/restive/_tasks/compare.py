@@ -13,6 +13,7 @@ from restive._model.errors import InputError
 from restive._model.limits import check_runs
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
+from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.wording import listed
 from restive._policies.base import Policy
 from restive._policies.simple import Idle, idling_fault
@@ -27,6 +28,7 @@ from restive._tasks.problems import rules_for
 from restive._tasks.uncertainty.evidence import not_carried
 
 
+@takes_executor
 @doing("Comparing the policies")
 def compare(
     problem: Problem,
@@ -38,6 +40,7 @@ def compare(
     *,
     budgets: Iterable[int] | None = None,
     draws: int = 40,
+    executor: AnyExecutor | None = None,
 ) -> Comparison:
     """Simulate policies on the same luck, and set each against idling, the best and the bound.
 
@@ -55,6 +58,8 @@ def compare(
             set against the problem's own.
         draws: If `start` is a model, the runs are shared among this many draws of it, with at
             least two runs each. 0 takes the model as true.
+        executor: Shares out runs, budgets and draws. A `concurrent.futures` executor
+            or a Dask `Client`.
     """
     check_problem(problem)
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=2)

@@ -6,6 +6,7 @@ from typing import Any
 from restive._model.checks import checked_choice, checked_count
 from restive._model.errors import InputError
 from restive._model.progress import doing
+from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.wording import listed, quoted
 from restive._tasks.fit_hidden import checked_hiding, fit_hidden
 from restive._tasks.fit_history import fit_history
@@ -24,6 +25,7 @@ from restive._tasks.uncertainty.effects import with_effect_notes
 
 
 @fork_safe
+@takes_executor
 @doing("Fitting the model")
 def fit(
     log: Any,
@@ -54,6 +56,7 @@ def fit(
     hidden_states: int | None = None,
     restarts: int | None = None,
     seed: int = 0,
+    executor: AnyExecutor | None = None,
 ) -> Model:
     """Estimate how units move between states, from a log with a row for each unit and period.
 
@@ -104,6 +107,7 @@ def fit(
             to 16, and fit those by EM. Rewards are then given for the symbols.
         restarts: How many random starts EM tries, by default 16.
         seed: For those starts.
+        executor: Shares out those starts. A `concurrent.futures` executor or a Dask `Client`.
     """
     hiding = checked_hiding(hidden_states, restarts, seed)
     options = checked_options(gaps, pooling, clusters, is_hidden=hiding is not None)

@@ -11,6 +11,7 @@ from restive._model.beliefs import distributions
 from restive._model.checks import checked_count, is_number
 from restive._model.errors import InputError
 from restive._model.limits import MOST_SEQUENCE_PROBABILITIES
+from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.stacking import dense, whole_numbers
 from restive._tasks.estimation.ascent import Effort
 from restive._tasks.estimation.passes import MOST_SPACE
@@ -49,6 +50,7 @@ class SequenceFit:
     agreeing: int
 
 
+@takes_executor
 def fit_sequences(
     symbols: Any,
     actions: Any = None,
@@ -62,6 +64,7 @@ def fit_sequences(
     max_iterations: int = 1000,
     tol: float = 1e-4,
     seed: int = 0,
+    executor: AnyExecutor | None = None,
 ) -> SequenceFit:
     """Fit a hidden Markov model whose moves depend on an action, by EM.
 
@@ -82,6 +85,7 @@ def fit_sequences(
         max_iterations: The most passes over the data in one climb.
         tol: How far any probability may still have to move. At 0, no climb stops early.
         seed: For the random starts.
+        executor: Shares out those starts. A `concurrent.futures` executor or a Dask `Client`.
     """
     for name, value in (("prior", prior), ("tol", tol)):
         if not (is_number(value) and value >= 0):

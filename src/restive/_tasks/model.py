@@ -12,6 +12,7 @@ from restive._model.arms import Arms
 from restive._model.problem import Problem, Spend
 from restive._model.rules import Rules
 from restive._tasks.relaying import fork_safe
+from restive._model.splitting import AnyExecutor, takes_executor
 
 if TYPE_CHECKING:
     from restive._tasks.estimation.population import Population
@@ -123,8 +124,14 @@ class Model(Displayed):
 
         return draw_arms(self, count, seed)
 
+    @takes_executor
     def index_intervals(
-        self, discount: float = 0.95, *, draws: int = 200, seed: int = 0
+        self,
+        discount: float = 0.95,
+        *,
+        draws: int = 200,
+        seed: int = 0,
+        executor: AnyExecutor | None = None,
     ) -> tuple[Floats, Floats]:
         """The low and high ends [K,S] of a 90% interval on each Whittle index."""
         from restive._tasks.uncertainty.indices import index_intervals

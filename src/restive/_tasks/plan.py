@@ -15,6 +15,7 @@ from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
 from restive._model.progress import doing
 from restive._model.rules import Rules
+from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.wording import counted
 from restive._policies.base import Policy
 from restive._solvers.bound import Bound, bound, bound_from, bound_from_counts
@@ -83,6 +84,7 @@ class Plan(Displayed):
 
 
 @fork_safe
+@takes_executor
 @doing("Ranking the units")
 def plan(
     model: Model | Arms,
@@ -95,6 +97,7 @@ def plan(
     rules: Rules | None = None,
     seed: int = 0,
     chance: bool = False,
+    executor: AnyExecutor | None = None,
 ) -> Plan:
     """Rank a model's units, and choose those to act on.
 
@@ -114,6 +117,8 @@ def plan(
         seed: Settles ties, in a way that does not depend on the order of the units.
         chance: Add the column chance: how likely each unit would be to be chosen if the true
             model were known. It takes a choice under each of 100 draws of the model.
+        executor: Shares out those draws, and the indices of hidden types. A
+            `concurrent.futures` executor or a Dask `Client`.
     """
     model = Model(model) if isinstance(model, Arms) else model
     check_type("model", model, Model, "Get one from restive.fit(log) or restive.load(path).")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import polars as pl
 
+from restive._model.workers import PROTOCOL
 from restive._model import forks
 from restive._model.errors import InputError
 
@@ -48,7 +49,7 @@ def fork_safe(task: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
 def _relay(call: Callable[[], object]) -> object:
     request = io.BytesIO()
     try:
-        _Pickler(request).dump(call)
+        _Pickler(request, PROTOCOL).dump(call)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise _cannot_pass(error) from error
     idle = _idle_helpers.setdefault(os.getpid(), [])

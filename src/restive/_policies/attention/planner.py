@@ -14,6 +14,7 @@ from restive._kernels.arrays import Floats, Ints, frozen
 from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.rules import Waits
+from restive._model.workers import even_ranges
 from restive._policies.attention.device import expected_additions, quick_max
 from restive._policies.attention.networks import Network
 from restive._policies.attention.runtime import plain_modes, threads_for
@@ -24,6 +25,9 @@ from restive._policies.lagrangian import Start
 from restive._policies.selection import Keys, choose, quota
 from restive._solvers.relaxation import own_states
 from restive._solvers.staging import Whereabouts
+
+# Smaller batches would repeat too much of the work.
+_LEAST_BLOCK_RUNS, _LEAST_BLOCK_ARMS = 32, 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +127,11 @@ class Attention(Policy):
         check_fits(self, problem)
         device = str(self._tokens.device)
         return Training(problem, self.seed, network=self, steps=0, start=start, device=device).run()
+
+    def blocks(self, runs: int, wanted: int) -> list[range]:
+        """The same everywhere, as rounding depends on the batch and settles ties of equal arms."""
+        least = max(_LEAST_BLOCK_RUNS, _LEAST_BLOCK_ARMS // self.problem.arms.n_arms)
+        return even_ranges(runs, runs // least)
 
     @plain_modes()
     def inspect(self, states: ArrayLike) -> Inspection:

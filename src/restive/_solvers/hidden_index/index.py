@@ -13,8 +13,10 @@ from restive._model.arms import Arms
 from restive._model.beliefs import check_hidden, distributions
 from restive._model.checks import checked_choice, checked_count, checked_discount, is_number
 from restive._model.errors import InputError
+from restive._model.splitting import spread
 from restive._model.stacking import dense
 from restive._solvers.hidden_index.batch import Batch, new_batch
+from restive._solvers.hidden_index.errands import Errand, run_errand
 from restive._solvers.hidden_index.ladder import Ladder
 from restive._solvers.hidden_index.levels import Learner
 
@@ -141,10 +143,14 @@ class HiddenIndex:
             if not len(open_rows):
                 break
             each = work / len(open_rows)
-            for arm_type, rows in batch.by_type(open_rows):
-                share = min(each * len(rows), work)
-                spent = self._narrow_type(batch, arm_type, rows, widths[rows], share)
-                work, wanting[rows] = work - spent, spent >= share > 0
+            groups = batch.by_type(open_rows)
+            errands = [self._errand(batch, *group, widths, each) for group in groups]
+            done = spread(run_errand, errands, "Narrowing each type's indices")
+            for (arm_type, rows), (errand, spent) in zip(groups, done, strict=True):
+                self._take_in(batch, arm_type, rows, errand)
+                work, wanting[rows] = work - spent, spent >= errand.work > 0
+                if work <= 0:  # a type may overrun a small share
+                    break
         return work
 
     def close(self, batch: Batch, tol: float, work: float) -> None:
@@ -161,19 +167,21 @@ class HiddenIndex:
     def __repr__(self) -> str:
         return f"HiddenIndex({self.arms!r}, discount={self.discount}, tol={self.tol})"
 
-    def _narrow_type(
-        self, batch: Batch, arm_type: int, rows: Ints, widths: Floats, work: float
-    ) -> float:
-        """Narrow one type's rows in its ladder's units, and return the work done."""
-        (least, span, error), bounds = self._units(arm_type), (batch.lower[rows], batch.upper[rows])
-        lower, upper = (((bound - least) / span).clip(0, 1) for bound in bounds)
-        wanted = np.clip(widths - 3 * error, _NARROWEST * span, 2 * span) / span
-        beliefs = self._own_beliefs(batch, arm_type, rows)
-        spent = self.ladder(arm_type).narrow(beliefs, wanted, lower, upper, work)
+    def _errand(
+        self, batch: Batch, arm_type: int, rows: Ints, widths: Floats, each: float
+    ) -> Errand:
+        least, span, error = self._units(arm_type)
+        bounds = (((ends[rows] - least) / span).clip(0, 1) for ends in (batch.lower, batch.upper))
+        wanted = np.clip(widths[rows] - 3 * error, _NARROWEST * span, 2 * span) / span
+        ladder, beliefs = copy.copy(self.ladder(arm_type)), self._own_beliefs(batch, arm_type, rows)
+        return Errand(ladder, each * len(rows), beliefs, wanted, *bounds)
+
+    def _take_in(self, batch: Batch, arm_type: int, rows: Ints, errand: Errand) -> None:
+        least, span, error = self._units(arm_type)
+        self.ladders[arm_type] = errand.ladder
         self._limit_memory(arm_type)
-        batch.lower[rows] = np.maximum(least + span * lower - error, bounds[0])
-        batch.upper[rows] = np.minimum(least + span * upper + error, bounds[1])
-        return spent
+        batch.lower[rows] = np.maximum(least + span * errand.lower - error, batch.lower[rows])
+        batch.upper[rows] = np.minimum(least + span * errand.upper + error, batch.upper[rows])
 
     def _own_beliefs(self, batch: Batch, arm_type: int, rows: Ints) -> Floats:
         return np.ascontiguousarray(batch.beliefs[rows, : self.arms.sizes[arm_type]])

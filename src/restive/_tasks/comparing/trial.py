@@ -1,28 +1,25 @@
 """The runs that every policy and budget shares, and their yardsticks."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints, frozen
-from restive._model.arms import Arms
 from restive._model.problem import Problem
-from restive._policies.simple import Idle, Random, idling_fault
-from restive._simulation.simulate import simulate
-from restive._solvers.bound import bound_from, observed_form
+from restive._model.splitting import pieces_wanted, spread
+from restive._policies.simple import Idle, idling_fault
+from restive._simulation.blocks import blocks_of, may_remember, portable
 from restive._tasks.comparing import intervals
 from restive._tasks.comparing.entrants import Entrant
 from restive._tasks.comparing.intervals import UNDEFINED, Estimate
+from restive._tasks.comparing.worlds import Step, Worlds
 from restive._tasks.model import Model
-from restive._tasks.uncertainty.draws import draw_arms
+from restive._tasks.uncertainty.draws import Posterior
 
 _log = logging.getLogger("restive")
-# For tightening all the draws' bounds, whose mean is too noisy to repay more. As with every time
-# limit here, it is estimated from sizes, so the result is the same on every machine.
-_BOUNDS_SECONDS = 1.5
 
 
 class Trial:
@@ -39,49 +36,45 @@ class Trial:
         model: Model | None,
         draws: int,
     ) -> None:
-        self.problem, self._start, self._model = problem, start, model
+        self.problem = problem
         self._horizon, runs, self._seed = setting
         # Two runs of a draw tell its luck from its model.
         self.draws = 0 if model is None or not draws else min(draws, max(runs // 2, 2))
         self._sizes = np.bincount(np.arange(runs) % max(self.draws, 1))
-        self._idle_returns, self._idle = np.empty(runs), np.empty(len(self._sizes))
+        self._posterior = Posterior(model) if model is not None and self.draws else None
+        edges: list[int] = [0, *self._sizes.cumsum().tolist()]
+        self._setting = (problem, start, self._horizon, self._seed, edges)
+        self._idle_returns = np.empty(runs)
         self._bounds: dict[int, Floats] = {}
 
     def run(self, entries: Sequence[tuple[Problem, Entrant]]) -> list[Floats]:
         """Each entrant's returns [runs] on its problem. Draws are made once for all of them."""
-        returns = [np.empty(len(self._idle_returns)) for _ in entries]
-        is_first = not self._bounds
-        unbounded = {each.budget: each for each, _ in entries if each.budget not in self._bounds}
+        # Entry 0 is idling, whose bound at no budget is its expected return.
+        unspent = replace(self.problem, budget=0, costs=(), rules=None)
+        actors = [(problem, portable(entrant.actor)) for problem, entrant in entries]
+        actors.insert(0, (unspent, Idle(unspent, self._seed)))
+        worlds = Worlds(*self._setting, self._posterior, actors)
+        simulated = [at for at, (_, actor) in enumerate(actors) if not isinstance(actor, Idle)]
+        simulated = simulated if self._bounds else [0, *simulated]
+        budgets = {problem.budget: at for at, (problem, _) in enumerate(actors)}
+        unbounded = {budget: at for budget, at in budgets.items() if budget not in self._bounds}
         self._bounds |= {budget: np.empty(len(self._sizes)) for budget in unbounded}
-        for number, (arms, rows, start, seed) in enumerate(self._worlds()):
-            setting = (start, self._horizon, rows.stop - rows.start, seed)
-            say = _log.debug if number else _log.info
-            base = _under(self.problem, arms)
-            observed, whereabouts = observed_form(base, start)
-            if is_first:
-                self._idle_returns[rows] = simulate(base, "idle", *setting).returns
-                counts = whereabouts.counts(observed.arms)
-                self._idle[number] = _expected_idle_return(observed, counts, self._horizon)
-            for (problem, entrant), found in zip(entries, returns, strict=True):
-                if isinstance(actor := entrant.actor, Idle):
-                    found[rows] = self._idle_returns[rows]
-                    continue
-                if self.draws and type(actor) is Random:  # or each draw would repeat its choices
-                    actor = Random(actor.problem, seed)
-                say("Simulating %s at a budget of %s.", entrant.label, f"{problem.budget:,}")
-                world = base if problem is self.problem else _under(problem, arms)
-                found[rows] = simulate(world, actor, *setting).returns
-            for budget, problem in unbounded.items():
-                self._bounds[budget][number] = self._idle[number]
-                if budget:
-                    say("Finding the bound at a budget of %s.", f"{budget:,}")
-                    seen = _under(problem, observed.arms)
-                    seconds = _BOUNDS_SECONDS / self.draws if self.draws else None
-                    ceiling = bound_from(seen, whereabouts, self._horizon, seconds)
-                    self._bounds[budget][number] = ceiling.value
-            if self.draws and number % 10 == 0:
-                _log.info("Done with draw %d of %d of the model.", number + 1, self.draws)
-        return [*map(frozen, returns)]
+        returns = [self._idle_returns, *(np.empty(len(self._idle_returns)) for _ in entries)]
+        steps = self._steps(worlds, simulated, [*unbounded.values()])
+        labels = ["idle", *(entrant.label for _, entrant in entries)]
+        for (world, entry, block), outcome in self._taken(worlds, steps, labels):
+            if block is None:
+                self._bounds[actors[entry][0].budget][world] = outcome
+            else:
+                returns[entry][worlds.edges[world] :][block.start : block.stop] = outcome
+        return [
+            frozen(returns[at] if at in simulated else self._idle_returns.copy())
+            for at in range(1, len(actors))
+        ]
+
+    @property
+    def _idle(self) -> Floats:
+        return self._bounds[0]
 
     @property
     def idle(self) -> float:
@@ -146,17 +139,32 @@ class Trial:
         periods = float(np.sum(self.problem.discount ** np.arange(self._horizon)))
         return 1e-10 * stake * periods + 1e-13 * abs(self.idle)
 
-    def _worlds(self) -> Iterator[tuple[Arms, slice, Ints | Floats, int]]:
-        """The arms, the runs that they serve, those runs' starts, and the seed of their luck."""
-        if self._model is None or not self.draws:
-            yield self.problem.arms, slice(0, len(self._idle_returns)), self._start, self._seed
-            return
-        seeds = np.random.SeedSequence([self._seed, 4]).generate_state(self.draws).tolist()
-        drawn = draw_arms(self._model, self.draws, self._seed, like=self.problem.arms)
-        ends = self._sizes.cumsum().tolist()
-        for arms, first, last, seed in zip(drawn, [0, *ends], ends, seeds, strict=False):
-            rows = slice(first, last)
-            yield arms, rows, self._start if self._start.ndim == 1 else self._start[rows], seed
+    def _steps(self, worlds: Worlds, simulated: list[int], bounded: list[int]) -> list[Step]:
+        steps, wanted = [], -(-pieces_wanted() // len(self._sizes))
+        for world, runs in enumerate(self._sizes.tolist()):
+            for entry in simulated:
+                blocks = blocks_of(worlds.entries[entry][1], runs, wanted)
+                steps += [Step(world, entry, block) for block in blocks]
+            steps += [Step(world, entry) for entry in bounded]
+        return steps
+
+    def _taken(
+        self, worlds: Worlds, steps: list[Step], labels: list[str]
+    ) -> Iterator[tuple[Step, Any]]:
+        """Each step with its outcome. The first world's are announced while they are awaited."""
+        pieces = _pieces(steps, worlds)
+        outcomes = spread(worlds.take, pieces, "Simulating and bounding")
+        for piece in pieces:
+            for world, entry, block in piece:
+                budget = worlds.entries[entry][0].budget
+                if world == 0 and budget and block is None:
+                    _log.info("Finding the bound at a budget of %s.", f"{budget:,}")
+                elif world == 0 and entry and block is not None and block.start == 0:
+                    _log.info("Simulating %s at a budget of %s.", labels[entry], f"{budget:,}")
+            for step, outcome in zip(piece, next(outcomes), strict=True):
+                yield step, outcome
+                if self.draws and step.world % 10 == 0 and step[1:] == steps[-1][1:]:
+                    _log.info("Done with draw %d of %d of the model.", step.world + 1, self.draws)
 
     def _overall(self, by_draw: Floats) -> float:
         return float(by_draw @ (self._sizes / self._sizes.sum()))
@@ -172,14 +180,14 @@ class Trial:
         return intervals.over_draws(intervals.less_luck(gains, luck, self._sizes), self._sizes)
 
 
-def _under(problem: Problem, arms: Arms) -> Problem:
-    return problem if arms is problem.arms else replace(problem, arms=arms)
-
-
-def _expected_idle_return(problem: Problem, counts: Floats, horizon: int) -> float:
-    moves, rewards = problem.arms.transitions[:, 0], problem.arms.rewards[:, 0]
-    terms = []
-    for period in range(horizon):
-        terms.append(problem.discount**period * float((counts * rewards).sum()))
-        counts = np.einsum("ki,kij->kj", counts, moves)
-    return math.fsum(terms)
+def _pieces(steps: list[Step], worlds: Worlds) -> list[list[Step]]:
+    """The steps that go to a worker together."""
+    if (wanted := pieces_wanted()) == 1:
+        return [[step] for step in steps]
+    by_world = len(worlds.edges) > wanted  # so that a draw is made once
+    pieces: dict[object, list[Step]] = {}
+    for step in steps:
+        # Objects that may remember meet their runs in the same order as without workers.
+        in_order = step.block is not None and may_remember(worlds.entries[step.entry][1])
+        pieces.setdefault(None if in_order else step.world if by_world else step, []).append(step)
+    return list(pieces.values())

@@ -1,13 +1,17 @@
 """Searching for the best hidden Markov model from many starts."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from restive._kernels.arrays import Floats
+from restive._kernels.blas import one_blas_thread
+from restive._kernels.lanes import WIDTH
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.limits import MOST_RESTARTS
+from restive._model.splitting import spread
 from restive._tasks.estimation.ascent import Effort, Summits, climb
 from restive._tasks.estimation.sequences import Parameters, Sequences, normalised
 
@@ -76,20 +80,38 @@ def search(
     iterations = min(effort.max_iterations, _SCOUTING_ITERATIONS)
     scouting = replace(effort, max_iterations=iterations, least_gain=_SCOUTING_GAIN, race=True)
     sample = _sample(sequences, rng)
-    scouts = climb(sample, starts, prior, scouting)
-    heights = np.nan_to_num(scouts.heights, nan=-np.inf, neginf=-np.inf)
+    models, heights = _scouted(sample, starts, prior, scouting)
+    heights = np.nan_to_num(heights, nan=-np.inf, neginf=-np.inf)
     order = np.argsort(-heights, stable=True)
     agreeing = int(np.count_nonzero(heights >= heights.max() - _SAME_HEIGHT))
     if sample is not sequences and np.isfinite(heights).all():
         # A sample may rank the summits wrongly, or lack an event that the rest holds.
         distinct = order[np.append(True, np.diff(heights[order]) < -_SAME_HEIGHT)][:_FINALISTS]
-        pairs = zip(scouts.models.take(distinct), starts.take(distinct), strict=True)
+        pairs = zip(models.take(distinct), starts.take(distinct), strict=True)
         finalists = Parameters(*(found + (start - found) / 1000 for found, start in pairs))
         if len(distinct) == 1:
             return Search(climb(sequences, finalists, prior, effort), agreeing)
         scouts = climb(sequences, finalists, prior, scouting)
-        order = np.argsort(-scouts.heights, stable=True)
-    return Search(climb(sequences, scouts.models.take(order[:1]), prior, effort), agreeing)
+        models, order = scouts.models, np.argsort(-scouts.heights, stable=True)
+    return Search(climb(sequences, models.take(order[:1]), prior, effort), agreeing)
+
+
+def _scouted(
+    sample: Sequences, starts: Parameters, prior: Parameters, effort: Effort
+) -> tuple[Parameters, Floats]:
+    """The models reached and their heights. Starts race in heats that fill the kernel's lanes."""
+    heats = [starts.take(slice(at, at + WIDTH)) for at in range(0, len(starts.initial), WIDTH)]
+    ends = list(spread(partial(_heat, sample, prior, effort), heats, "Trying the sets of restarts"))
+    *models, heights = map(np.concatenate, zip(*ends, strict=True))
+    return Parameters(*models), heights
+
+
+@one_blas_thread()
+def _heat(
+    sample: Sequences, prior: Parameters, effort: Effort, starts: Parameters
+) -> tuple[Floats, ...]:
+    summits = climb(sample, starts, prior, effort)
+    return *summits.models, summits.heights
 
 
 def _frequencies(sequences: Sequences, symbols: int) -> Floats:

@@ -28,21 +28,11 @@ _KEPT = 1e-4
 _TINY = 1e-300
 
 
-def draw_arms(model: Model, count: int, seed: int, like: Arms | None = None) -> Iterator[Arms]:
-    """`count` draws. The units, labels and mean rewards are those of `like`, or the model's."""
+def draw_arms(model: Model, count: int, seed: int) -> Iterator[Arms]:
+    """`count` draws. The units, labels and mean rewards are the model's."""
     count, seed = checked_count("count", count), checked_count("seed", seed)
-    posterior, arms = Posterior(model), model.arms if like is None else like
-    return (
-        Arms(
-            posterior.draw(seed, number),
-            posterior.draw_rewards(seed, number, arms.rewards),
-            type_of=arms.type_of,
-            state_labels=arms.state_labels,
-            action_labels=arms.action_labels,
-            type_labels=arms.type_labels,
-        )
-        for number in range(count)
-    )
+    posterior, arms = Posterior(model), model.arms
+    return (posterior.draw_arms(seed, number, arms) for number in range(count))
 
 
 class Posterior:
@@ -73,6 +63,17 @@ class Posterior:
             self._below = (
                 _Units(model, worth) if model.cluster_of_type is None else _Clusters(model)
             )
+
+    def draw_arms(self, seed: int, number: int, like: Arms) -> Arms:
+        """A draw with the units, labels and mean rewards of `like`."""
+        return Arms(
+            self.draw(seed, number),
+            self.draw_rewards(seed, number, like.rewards),
+            type_of=like.type_of,
+            state_labels=like.state_labels,
+            action_labels=like.action_labels,
+            type_labels=like.type_labels,
+        )
 
     def draw(self, seed: int, number: int) -> Floats:
         """[K,A,S,S], which depend only on the seed and the draw's number."""

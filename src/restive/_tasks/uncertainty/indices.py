@@ -1,12 +1,15 @@
 """Intervals on a fitted model's Whittle indices."""
 
+from functools import partial
+
 import numpy as np
 
 from restive._kernels.arrays import Floats, frozen
+from restive._kernels.blas import one_blas_thread
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.limits import MOST_DRAWS, MOST_KEPT_NUMBERS
-from restive._model.progress import counting
+from restive._model.splitting import spread
 from restive._solvers.indices import whittle
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.draws import Posterior
@@ -22,9 +25,9 @@ def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tup
     seed = checked_count("seed", seed)
     posterior, rewards = Posterior(model), model.arms.rewards
     values = np.empty((*rewards[:, 0].shape, draws))
-    for number in counting("Finding the indices of each draw", range(draws), draws):
-        arms = Arms(posterior.draw(seed, number), posterior.draw_rewards(seed, number, rewards))
-        values[..., number] = whittle(arms, discount).values
+    task = partial(_indices, posterior, rewards, discount, seed)
+    for number, found in enumerate(spread(task, range(draws), "Finding the indices of each draw")):
+        values[..., number] = found
     values.sort(axis=-1)  # NaN goes last
     known = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
     # Order statistics, since an index can be infinite. The k-th of n has k/(n+1) below it.
@@ -34,3 +37,11 @@ def index_intervals(model: Model, discount: float, draws: int, seed: int) -> tup
         for at in (outside - 1, known - outside)
     )
     return low, high
+
+
+@one_blas_thread()
+def _indices(
+    posterior: Posterior, rewards: Floats, discount: float, seed: int, number: int
+) -> Floats:
+    arms = Arms(posterior.draw(seed, number), posterior.draw_rewards(seed, number, rewards))
+    return whittle(arms, discount).values
