@@ -18,13 +18,21 @@ from distributed.versions import VersionMismatchWarning
 from restive._model.errors import InputError
 from restive._model.progress import doing
 from restive._model.wording import quoted
-from restive._model.workers import PROTOCOL, Task, Workers, WorkersError, check_versions, versions
+from restive._model.workers import (
+    POLL_SECONDS,
+    PROTOCOL,
+    Task,
+    Workers,
+    WorkersError,
+    check_versions,
+    ends_soon,
+    versions,
+)
 
 DASK_EXECUTORS = (distributed.Client, ClientExecutor)
 
 # For the scheduler to answer, for a first worker to join, and for one to replace the last.
 _CONNECT_SECONDS, _JOIN_SECONDS, _REJOIN_SECONDS = 10.0, 10.0, 60.0
-_POLL_SECONDS = 0.25
 
 
 @doing("Connecting to the scheduler")
@@ -79,7 +87,7 @@ class Cluster(Workers):
 
     def results(self, future: Any) -> Any:
         with self._connected():
-            while not _ends_soon(future):
+            while not ends_soon(future):
                 self._threads(_REJOIN_SECONDS)
             if future.cancelled():
                 raise CancelledError
@@ -114,7 +122,7 @@ class Cluster(Workers):
                     f"Start some with `dask worker {self._address}`."
                 )
             with doing("Waiting for a worker"):
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
         return dict(threads)
 
     def _check_dask(self) -> None:
@@ -146,12 +154,6 @@ def _in_turn(threads: dict[str, int]) -> list[str]:
     """Each worker, once for each of its threads."""
     turns = range(max(threads.values()))
     return [worker for turn in turns for worker, count in threads.items() if turn < count]
-
-
-def _ends_soon(future: Any) -> bool:
-    with contextlib.suppress(TimeoutError):
-        future.exception(_POLL_SECONDS)
-    return bool(future.done())
 
 
 def _entry() -> Callable[..., bytes]:

@@ -20,6 +20,7 @@ Task = Callable[[Any], Any]
 
 # The first that keeps arrays read-only. Otherwise every kernel would be compiled again for them.
 PROTOCOL = 5
+POLL_SECONDS = 0.25
 _FEWEST_BATCHES, _MOST_BATCHES = 2, 16  # for each worker
 _NUMERICS = ("restive", "numpy", "scipy", "numba", "highspy")
 
@@ -109,7 +110,10 @@ class Threads(Workers):
 
 
 def perform(
-    wanted: dict[str, str], task: bytes, pieces: bytes, is_unwanted: Callable[[], bool] = lambda: False
+    wanted: dict[str, str],
+    task: bytes,
+    pieces: bytes,
+    is_unwanted: Callable[[], bool] = lambda: False,
 ) -> bytes:
     """A worker's part. It unpickles afresh, so that nothing is left over from an earlier try."""
     check_versions(wanted, versions(), "A worker")
@@ -157,8 +161,17 @@ def _apart(task: Task, pieces: Sequence[Any], is_unwanted: Callable[[], bool]) -
     return Context().run(run)  # a fork would otherwise inherit the executor, and use it
 
 
+def ends_soon(future: Any) -> bool:
+    """A wait without a limit would be deaf to Ctrl-C, under the handler that Polars installs."""
+    with contextlib.suppress(TimeoutError):
+        future.exception(POLL_SECONDS)
+    return bool(future.done())
+
+
 def _awaited(future: Any) -> Any:
     try:
+        while not ends_soon(future):
+            pass
         return future.result()
     except (BrokenExecutor, CancelledError) as error:
         raise _stopped(error) from None

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restive._model.errors import InputError
 from restive._kernels.arrays import Floats, Ints
 from restive._kernels.blas import one_blas_thread
+from restive._model.errors import InputError
 from restive._model.problem import Problem
 from restive._model.workers import even_ranges
 from restive._policies.base import Actor, Policy, TablePolicy

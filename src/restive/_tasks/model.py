@@ -11,8 +11,8 @@ from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
 from restive._model.problem import Problem, Spend
 from restive._model.rules import Rules
-from restive._tasks.relaying import fork_safe
 from restive._model.splitting import AnyExecutor, takes_executor
+from restive._tasks.relaying import fork_safe
 
 if TYPE_CHECKING:
     from restive._tasks.estimation.population import Population

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import polars as pl
 
-from restive._model.workers import PROTOCOL
 from restive._model import forks
 from restive._model.errors import InputError
+from restive._model.workers import PROTOCOL
 
 if TYPE_CHECKING:
     import subprocess

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from restive._tasks.relaying import fork_safe
 from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.blas import one_blas_thread
 from restive._model.problem import Problem
@@ -14,6 +13,7 @@ from restive._policies.selection import Keys
 from restive._tasks.deciding import decide
 from restive._tasks.expectation import expected_counts
 from restive._tasks.model import Model, Units
+from restive._tasks.relaying import fork_safe
 from restive._tasks.uncertainty.draws import Posterior
 
 DRAWS = 100
