@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import astuple, replace
 from pathlib import Path
+from unittest import mock
 
 import hidden_worlds
 import numpy as np
@@ -74,15 +75,10 @@ def used_policy(executor):
 
 def attention(executor):
     pytest.importorskip("torch")
-    return simulated(_trained().problem, _trained(), executor, runs=65, horizon=2)
-
-
-@functools.cache
-def _trained():
-    made = rs.Problem(problem().arms.with_types(np.arange(1024) % 3), 300)
-    return rs.policy(
-        "attention", made, variant="paper", steps=1, batch_size=2, width=8, device="cpu"
-    )
+    policy = rs.policy("attention", problem(), variant="paper", steps=0, width=8, device="cpu")
+    sizes = {"_LEAST_BLOCK_RUNS": 3, "_LEAST_BLOCK_ARMS": 1}
+    with mock.patch.multiple("restive._policies.attention.planner", **sizes):
+        return simulated(problem(), policy, executor, horizon=3)
 
 
 def sweep(executor):

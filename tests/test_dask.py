@@ -164,6 +164,11 @@ def test_other_versions_are_refused(cluster, monkeypatch):
     )
 
 
+def test_a_worker_is_not_a_scheduler(cluster):
+    worker, _ = cluster.client.nthreads()
+    assert "No Dask scheduler answers" in refusal("index", "log.csv", "--scheduler", worker)
+
+
 def test_ctrl_c_stops_the_workers(cluster, tmp_path):
     split_work.check_ctrl_c_stops_the_workers(cluster.client, tmp_path / "periods")
 

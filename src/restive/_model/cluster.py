@@ -1,5 +1,6 @@
 """Workers on a Dask cluster. Importing this imports `distributed`."""
 
+import asyncio
 import contextlib
 import itertools
 import pickle
@@ -39,6 +40,8 @@ _CONNECT_SECONDS, _JOIN_SECONDS, _REJOIN_SECONDS = 10.0, 10.0, 60.0
 def connect(address: str) -> Any:
     """A client, which the caller must close."""
     try:
+        # The client itself would wait for ever for a server that accepts and then says nothing.
+        asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
             return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError:
@@ -51,6 +54,13 @@ def connect(address: str) -> Any:
             f"The scheduler's address {quoted(address)} cannot be used: {str(error).rstrip('.')}. "
             "Write it as in tcp://127.0.0.1:8786."
         ) from None
+
+
+async def _greet(address: str) -> None:
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, connection_args=security) as server:
+        if (await server.identity())["type"] != "Scheduler":
+            raise ConnectionRefusedError
 
 
 class Cluster(Workers):
@@ -73,7 +83,7 @@ class Cluster(Workers):
         self, task: Task, pieces: Sequence[Any], stack: contextlib.ExitStack
     ) -> Iterator[Any]:
         packed, submit = self.packed(task), self._client.submit
-        large = {"distributed.admin.large-graph-warning-threshold": "1 EB"}
+        large = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
         with self._connected(), dask.config.set(large):
             # Scattered data would be lost with its worker. The scheduler can redo a task.
             shared = submit(bytes, packed, **self._options)
