@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import split_work
 from click.testing import CliRunner
-from own_policies import Fatal, Greedy, Lowest, Slow, Wandering
+from own_policies import Fatal, Greedy, Lowest, Wandering
 from split_work import START, WORK, compared, local, model, problem, wait_until
 
 import restive as rs
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 TESTS = Path(__file__).parent
+MACHINES = TESTS.parent / "examples" / "machines.json"
 
 
 class Cluster:
@@ -184,18 +185,17 @@ def test_a_worker_killed_midway_changes_nothing(cluster, tmp_path):
     assert killed.wait(10) == -signal.SIGKILL
 
 
-def test_the_loss_of_the_scheduler_is_explained(shared, tmp_path):
-    def kill():
-        wait_until((tmp_path / "periods").exists)
-        shared.kill([shared.scheduler])
-
+def test_the_loss_of_the_scheduler_is_one_message(shared):
     shared.ready(0 if any(each.poll() is None for each in shared.workers.values()) else 1)
-    threading.Thread(target=kill, daemon=True).start()
-    with (
-        distributed.Client(shared.address, timeout=1, set_as_default=False) as client,
-        pytest.raises(rs.InputError, match=r"The scheduler at tcp://\S+ has gone"),
-    ):
-        rs.simulate(problem(), Slow(tmp_path / "periods"), START, 10_000, 2, executor=client)
+    options = ["--budget", "2", "--policy", "lp-update", "--runs", "5000", "--scheduler"]
+    command = [sys.executable, "-m", "restive", "compare", MACHINES, *options, shared.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Simulating lp-update"))
+        shared.kill([shared.scheduler])
+        said = [line for line in process.stderr if not line.endswith(" s)\n")]
+    assert process.returncode == 2
+    assert len(said) == 1
+    assert said[0].startswith(f"Error: The scheduler at {shared.address} has gone")
 
 
 def test_a_scheduler_without_workers_is_explained(shared, monkeypatch):

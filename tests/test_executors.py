@@ -58,7 +58,7 @@ def test_forked_processes_give_the_local_result_and_their_death_is_explained(tmp
                 rs.simulate(problem(), Fatal(tmp_path / "note"), START, executor=executor)
 
 
-def test_a_large_problem_is_sent_twice_to_a_worker_and_no_ids_at_all(monkeypatch):
+def test_a_large_problem_is_sent_twice_to_a_worker_without_the_list_of_ids(monkeypatch):
     monkeypatch.setattr("restive._model.workers.Workers.allowance", 100)
     executor = Recording()
     split_work.chances(executor)

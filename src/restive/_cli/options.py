@@ -209,7 +209,9 @@ def scheduler_option(command: Callable[..., None]) -> Callable[..., None]:
         from restive._model.cluster import connect
         from restive._model.splitting import using
 
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # we explain its faults
+        # These would print tracebacks for faults that get a message of ours.
+        for name in ("distributed", "distributed.client", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         with contextlib.closing(connect(scheduler)) as client, using(client):
             return command(**options)
 

@@ -88,11 +88,11 @@ class Cluster(Workers):
             # Scattered data would be lost with its worker. The scheduler can redo a task.
             shared = submit(bytes, packed, **self._options)
             homes = itertools.cycle(_in_turn(self._threads(_REJOIN_SECONDS)))
-            for batch in self.batches(pieces, len(packed)):
-                options = self._options
+            for number, batch in enumerate(self.batches(pieces, len(packed))):
+                options = self._options | {"priority": -number}  # the order in which we wait
                 if not options.keys() & {"workers", "resources"}:
                     # A hint, or a few long batches would all queue where `shared` is.
-                    options = options | {"workers": [next(homes)], "allow_other_workers": True}
+                    options |= {"workers": [next(homes)], "allow_other_workers": True}
                 yield submit(_entry(), versions(), shared, self.packed(batch), **options)
 
     def results(self, future: Any) -> Any:
