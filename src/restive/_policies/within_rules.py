@@ -160,12 +160,26 @@ class Referee:
         actions = choose(problem, worth, self._tie_keys)
         if not self._book.exactly:
             return actions
-        taken = np.take_along_axis(worth, actions[..., np.newaxis], axis=-1)[..., 0]
-        served = np.stack([np.count_nonzero(actions[:, each], axis=1) for each in self._groups], 1)
-        fails = (np.isneginf(taken) | (forced > actions)).any(axis=1)
-        for run in np.flatnonzero(fails | (served > quotas.most).any(axis=1)):
+        # Groups are made to spend all they can, which would upset wishes that keep the rules.
+        wished = advantages.argmax(axis=-1)
+        stands = self._spends_within_rules(wished, quotas, allowed, forced)
+        actions[stands] = wished[stands]
+        for run in np.flatnonzero(~self._spends_within_rules(actions, quotas, allowed, forced)):
             actions[run] = self._by_timetable(advantages[run], allowed[run], forced[run], period)
         return actions
+
+    def _spends_within_rules(
+        self, actions: Ints, quotas: Quotas, allowed: Bools, forced: Shorts
+    ) -> Bools:
+        """[B], whether each run's actions use the exact budget, and break no rule."""
+        spent = np.take(self._problem.costs, actions)
+        served = np.stack([np.count_nonzero(actions[:, each], axis=1) for each in self._groups], 1)
+        used = np.stack([spent[:, each].sum(axis=1) for each in self._groups], 1)
+        return np.asarray(
+            (used.sum(axis=1) == self._problem.budget)
+            & ((used <= self._limits.group_budgets) & (served <= quotas.most)).all(axis=1)
+            & np.where(actions > 0, allowed, forced == 0).all(axis=1)
+        )
 
     def _keep_to_group_budgets(self, worth: Floats, most: float) -> None:
         """Let each group choose within its own budget, and rule out whatever would cost more."""
