@@ -8,6 +8,7 @@ from restive._model import forks as _forks  # noqa: F401 (it must be here before
 
 if TYPE_CHECKING:
     from restive import classic as classic
+    from restive import gym as gym
     from restive import hidden as hidden
     from restive._model.arms import Arms as Arms
     from restive._model.errors import InputError as InputError
@@ -76,7 +77,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version(__name__)
-        if name not in __all__:
+        if name not in (*__all__, "gym"):  # it needs an extra, so no listing has it
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with _loading:
             module = import_module(f"{__name__}.{_HOMES.get(name, name)}")

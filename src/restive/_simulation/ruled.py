@@ -26,9 +26,7 @@ def follow_rules(problem: Problem, actor: Actor, simulator: Simulator, seed: int
     assert problem.limits is not None
     limits, (runs, horizon) = problem.limits, simulator.rewards.shape
     waits = limits.first_waits.for_runs(runs)
-    tie_keys = new_tie_keys(problem, actor.seed if isinstance(actor, Policy) else seed)
-    referee = Referee(problem, tie_keys)
-    rank = _own_ranks(problem, actor, simulator) or _by_actions(problem, limits, actor, simulator)
+    referee, rank = referee_for(problem, actor, seed), ranker_for(problem, actor, simulator)
     for period in range(horizon):
         wanted = rank(waits, period)
         try:
@@ -37,6 +35,19 @@ def follow_rules(problem: Problem, actor: Actor, simulator: Simulator, seed: int
             raise InputError(f"Period {period}: {error}") from None
         simulator.step(period, actions)
         tick(actions, limits.cooldown, *waits)
+
+
+def referee_for(problem: Problem, actor: Actor, seed: int) -> Referee:
+    """Ties go by the policy's own seed, if it has one."""
+    own_seed = actor.seed if isinstance(actor, Policy) else seed
+    return Referee(problem, new_tie_keys(problem, own_seed))
+
+
+def ranker_for(problem: Problem, actor: Actor, simulator: Simulator) -> _Ranker:
+    """What the policy wants in the simulator's current states, given the waits and the period."""
+    assert problem.limits is not None
+    own = _own_ranks(problem, actor, simulator)
+    return own or _by_actions(problem, problem.limits, actor, simulator)
 
 
 def _own_ranks(problem: Problem, actor: Actor, simulator: Simulator) -> _Ranker | None:

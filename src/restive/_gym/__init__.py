@@ -1,0 +1,1 @@
+"""The Gymnasium adapter. Only `restive.gym` imports it."""
