@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format reference
 
 demo: $(VENV)/.installed
 	$(BIN)/restive plan examples/simulated_calls.csv --budget 10 --group region \
@@ -21,6 +21,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+
+reference: $(VENV)/.installed-dev
+	$(BIN)/python docs/write_reference.py
 
 # pip is the target because a set-up that fails halfway leaves a python without it.
 $(BIN)/pip:

@@ -68,10 +68,15 @@ def policy(name: str | Actor, problem: Problem, seed: int = 0, **options: Any) -
             f"There is no policy {quoted(name)}.{suggestion(name, NAMES)} "
             f"Choose one of {', '.join(map(quoted, NAMES))}."
         )
-    module, member = (_FOR_HIDDEN_ARMS if problem.arms.is_hidden else _FACTORIES)[name]
-    factory: Callable[..., Policy] = getattr(import_module(f"{__package__}.{module}"), member)
+    factory = factory_of(name, is_hidden=problem.arms.is_hidden)
     check_options(name, factory, options)
     return factory(problem, seed, **options)
+
+
+def factory_of(name: str, *, is_hidden: bool) -> Callable[..., Policy]:
+    module, member = (_FOR_HIDDEN_ARMS if is_hidden else _FACTORIES)[name]
+    factory: Callable[..., Policy] = getattr(import_module(f"{__package__}.{module}"), member)
+    return factory
 
 
 def _check_own(own: object, options: dict[str, Any]) -> None:
