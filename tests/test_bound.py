@@ -9,7 +9,7 @@ from awkward_arms import KINDS, awkward_arm
 from numpy.testing import assert_allclose
 
 import restive as rs
-from restive._model.spreading import spread_sample
+from restive._model.golden import golden_sample
 
 
 def awkward_problem(rng, discount, most_arms=30, most_states=6):
@@ -140,7 +140,7 @@ def test_very_many_types_have_the_bound_of_their_few_originals(discount):
 @pytest.mark.parametrize("spend", ["at-most", "exactly"])
 def test_a_sample_of_types_that_misleads_changes_nothing(spend):
     gains = np.random.default_rng(8).random(12_000)
-    gains[spread_sample(12_000, int(12_000 ** (2 / 3)))] = -1e20 if spend == "exactly" else 1e3
+    gains[golden_sample(12_000, int(12_000 ** (2 / 3)))] = -1e20 if spend == "exactly" else 1e3
     arms = rs.Arms(np.ones((12_000, 2, 1, 1)), np.stack([0 * gains, gains], axis=1)[..., None])
     found = rs.bound(rs.Problem(arms, 2000, discount=0, spend=spend), np.zeros(12_000))
     best = np.sort(gains)[::-1]

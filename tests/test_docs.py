@@ -44,6 +44,8 @@ def follow(page):
     """Run a page's Python and shell examples in order. Returns the variables, and what was said."""
     variables, said = {"__name__": "__main__"}, ""
     for language, text in fenced(page):
+        if language in ("python", "sh") and re.search(r"\btrain\b|attention", text):
+            pytest.importorskip("torch")
         if language == "python":
             exec(compile(text, page.name, "exec"), variables)
         for program, *arguments in shell_lines(text) if language == "sh" else ():

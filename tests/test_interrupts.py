@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -136,3 +137,16 @@ def test_a_deaf_library_does_not_keep_the_caller(ctrl_c):
     assert not finished.is_set()
     released.set()
     assert finished.wait(20)
+
+
+def test_a_real_signal_ends_the_wait_under_the_handler_of_polars():
+    script = """
+import os, signal, threading, time, polars
+from restive._kernels.threads import interruptibly
+threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
+try:
+    interruptibly(lambda: (time.sleep(20), os._exit(1)))
+except KeyboardInterrupt:
+    os._exit(0)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

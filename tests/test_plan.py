@@ -166,11 +166,29 @@ def test_a_type_with_no_index_is_named_unless_no_unit_has_it():
     assert "Whittle" not in "".join(plan.notes)
 
 
+def test_arrays_go_to_a_plan_and_its_bound():
+    rng = np.random.default_rng(0)
+    arms = rs.Arms(rng.dirichlet([1, 1], (50, 2, 2)), rng.random((50, 2, 2)))
+    states = rng.integers(2, size=50)
+    plan = rs.plan(arms, 5, states=states, method="whittle")
+    best_first = np.argsort(-rs.whittle(arms).values[np.arange(50), states])
+    assert plan.table["unit"].to_list() == list(map(str, best_first))
+    assert plan.bound == rs.bound(rs.Problem(arms, 5), states)
+
+
+def test_hidden_arms_are_planned_from_beliefs():
+    arms = rs.Arms.rested(np.eye(2), [0, 1], emissions=np.eye(2), type_of=[0, 0, 0])
+    assert rs.plan(arms, 1, states=[[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]]).chosen == ("1",)
+
+
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
         ("log.csv", {}, r"restive\.fit\(log\)"),
         (wearing([0]).arms, {}, "no units"),
+        (wearing([0]), {"states": [0]}, "states of their own"),
+        (wearing([0]).arms, {"states": [[0], [1]]}, "one for each arm"),
+        (wearing([0]).arms, {"states": [3]}, "Use a state from 0 to 2"),
         (wearing([3]), {}, "Use a state from 0 to 2"),
         (wearing([0], gaps=[1], actions=[(0, 1, 2)]), {}, "history"),
         (wearing([0]), {"budget": -1}, "budget is -1"),

@@ -8,9 +8,9 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 
@@ -18,6 +18,7 @@ _Result = TypeVar("_Result")
 _LEAST_SHARED_WORK = 200_000
 _MOST_CHUNK_WORK = 50_000_000
 _CHUNKS_PER_THREAD = 4
+POLL_SECONDS = 0.25
 
 _helping = threading.local()
 
@@ -66,6 +67,19 @@ def until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
         vars(_helping).clear()
 
 
+def ends_soon(future: Any) -> bool:
+    """A wait without a limit would be deaf to Ctrl-C, under the handler that Polars installs."""
+    with contextlib.suppress(TimeoutError):
+        future.exception(POLL_SECONDS)
+    return bool(future.done())
+
+
+def result_of(future: Future[_Result]) -> _Result:
+    while not ends_soon(future):
+        pass
+    return future.result()
+
+
 def interruptibly(call: Callable[[], _Result]) -> _Result:
     """Make a call into a library that is deaf to Ctrl-C. If interrupted, it finishes unheard."""
     main = threading.main_thread()
@@ -74,7 +88,7 @@ def interruptibly(call: Callable[[], _Result]) -> _Result:
     pool = ThreadPoolExecutor(1, thread_name_prefix="restive")
     future = pool.submit(call)
     pool.shutdown(wait=False)
-    return future.result()
+    return result_of(future)
 
 
 @cache
@@ -121,7 +135,7 @@ def map_ranges(
         drain()
         for helper in helpers:
             if not helper.cancel():
-                helper.result()
+                result_of(helper)
     return [results[start] for start in starts]
 
 

@@ -16,17 +16,16 @@ import distributed
 from distributed.cfexecutor import ClientExecutor
 from distributed.versions import VersionMismatchWarning
 
+from restive._kernels.threads import POLL_SECONDS, ends_soon
 from restive._model.errors import InputError
 from restive._model.progress import doing
 from restive._model.wording import quoted
 from restive._model.workers import (
-    POLL_SECONDS,
     PROTOCOL,
     Task,
     Workers,
     WorkersError,
     check_versions,
-    ends_soon,
     versions,
 )
 

@@ -14,13 +14,12 @@ from contextvars import Context
 from pathlib import Path
 from typing import Any
 
-from restive._kernels.threads import stop_if_abandoned, thread_count, until
+from restive._kernels.threads import result_of, stop_if_abandoned, thread_count, until
 
 Task = Callable[[Any], Any]
 
 # The first that keeps arrays read-only. Otherwise every kernel would be compiled again for them.
 PROTOCOL = 5
-POLL_SECONDS = 0.25
 _FEWEST_BATCHES, _MOST_BATCHES = 2, 16  # for each worker
 _NUMERICS = ("restive", "numpy", "scipy", "numba", "highspy")
 
@@ -161,18 +160,9 @@ def _apart(task: Task, pieces: Sequence[Any], is_unwanted: Callable[[], bool]) -
     return Context().run(run)  # a fork would otherwise inherit the executor, and use it
 
 
-def ends_soon(future: Any) -> bool:
-    """A wait without a limit would be deaf to Ctrl-C, under the handler that Polars installs."""
-    with contextlib.suppress(TimeoutError):
-        future.exception(POLL_SECONDS)
-    return bool(future.done())
-
-
 def _awaited(future: Any) -> Any:
     try:
-        while not ends_soon(future):
-            pass
-        return future.result()
+        return result_of(future)
     except (BrokenExecutor, CancelledError) as error:
         raise _stopped(error) from None
 

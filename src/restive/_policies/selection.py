@@ -119,7 +119,7 @@ def quota(problem: Problem) -> int:
 def tie_ranks_of(tie_keys: Keys) -> Shorts:
     """From 1 to N, and highest for the lowest key."""
     tie_ranks = np.empty(len(tie_keys), np.int32)
-    tie_ranks[np.argsort(tie_keys, kind="stable")] = np.arange(len(tie_keys), 0, -1)
+    tie_ranks[np.argsort(tie_keys)] = np.arange(len(tie_keys), 0, -1)
     return tie_ranks
 
 

@@ -92,7 +92,7 @@ def portable(actor: Actor) -> Actor:
 
 
 def _is_built_in(actor: Actor) -> bool:
-    return type(actor).__module__.startswith("restive.") and "act" not in vars(actor)
+    return type(actor).__module__.startswith("restive._policies") and "act" not in vars(actor)
 
 
 def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:

@@ -15,8 +15,8 @@ from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._kernels.numbers import Numbers
 from restive._kernels.pieces import in_pieces
 from restive._model.arms import Arms
+from restive._model.golden import golden_sample
 from restive._model.problem import Problem
-from restive._model.spreading import spread_sample
 from restive._solvers.per_type import solve_each
 
 # Average reward is solved as this close to it. That also settles multichain arms.
@@ -133,7 +133,7 @@ class Relaxation:
         """A price, and how far off it may be."""
         if (types := len(self._start)) < _LEAST_SAMPLED_TYPES:
             return 0.0, 1.0
-        sample = spread_sample(types, int(types ** (2 / 3)))
+        sample = golden_sample(types, int(types ** (2 / 3)))
         arms = self._start[sample].sum()
         share = self._scaled.problem.budget / max(self._start.sum(), 1)
         price = self._minimise(arms * min(share, self._scaled.costs.max()), sample, 0.0, 1.0).price

@@ -1,15 +1,15 @@
 """From a model to the ranked list of its units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from restive._display.displayed import Displayed, View
-from restive._kernels.arrays import Floats, Ints
+from restive._kernels.arrays import Bools, Floats, Ints
 from restive._model.arms import Arms
-from restive._model.beliefs import checked_beliefs
+from restive._model.beliefs import checked_beliefs, checked_start
 from restive._model.checks import check_type, checked_count
 from restive._model.errors import InputError
 from restive._model.problem import Problem, Spend
@@ -18,6 +18,7 @@ from restive._model.rules import Rules
 from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.wording import counted
 from restive._policies.base import Policy
+from restive._policies.selection import Keys, tie_ranks_of
 from restive._solvers.bound import Bound, bound, bound_from, bound_from_counts
 from restive._tasks import remarks
 from restive._tasks.consistency import check_consistent
@@ -90,6 +91,7 @@ def plan(
     model: Model | Arms,
     budget: int = 50,
     *,
+    states: ArrayLike | None = None,
     method: str | Policy = "auto",
     discount: float = 0.95,
     spend: Spend = "at-most",
@@ -105,8 +107,10 @@ def plan(
     expectation. One that was never seen gets the mean score of the others in its group.
 
     Args:
-        model: From `fit` or `load`. It must have units, which bare `Arms` do not.
+        model: From `fit` or `load`; or `Arms`, together with `states`.
         budget: How many units can be acted on, or how much can be spent if actions have costs.
+        states: [N], each arm's state, or beliefs [N,S] for hidden arms. Only for a model that has
+            no units. They are then named by position: "0", "1" and so on.
         method: "auto", the name of any other policy that gives scores, or a trained attention
             policy.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
@@ -123,10 +127,11 @@ def plan(
     model = Model(model) if isinstance(model, Arms) else model
     check_type("model", model, Model, "Get one from restive.fit(log) or restive.load(path).")
     check_consistent(model)
+    model = model if states is None else _with_units(model, states)
     if (units := model.units) is None:
         raise InputError(
             "The model has no units, so there is nothing to rank. "
-            'Fit it from a log, or give a JSON model "units" with their states.'
+            'Fit it from a log, give a JSON model "units", or in Python pass states.'
         )
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     seed = checked_count("seed", seed)
@@ -141,7 +146,7 @@ def plan(
         ceiling = bound(problem, beliefs)
     scores = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
     ruled = remarks.deciding_rules(problem, decision)
-    order = np.lexsort((tie_keys, -scores, ruled >= remarks.RESTING, decision.actions == 0))
+    order = _ranking((decision.actions == 0, ruled >= remarks.RESTING), scores, tie_keys)
     table = _table(model, units, decision, order, ruled if problem.limits else None)
     doubts = not_carried(model) if chance else []
     if chance and not doubts:
@@ -170,13 +175,41 @@ def plan(
     )
 
 
+def _with_units(model: Model, states: ArrayLike) -> Model:
+    if model.units is not None:
+        raise InputError("The model's units have states of their own. Leave out states.")
+    arms, known = model.arms, checked_start(model.arms, states, "states")
+    if known.ndim > 1 + arms.is_hidden:
+        raise InputError(f"states has shape {known.shape}. Give one for each arm.")
+    units = Units(
+        ids=pl.int_range(arms.n_arms, eager=True).cast(pl.String),
+        last_state=np.full(arms.n_arms, -1) if arms.is_hidden else np.asarray(known, np.int64),
+        periods_since_seen=np.zeros(arms.n_arms, np.int64),
+        last_seen=pl.repeat(None, arms.n_arms, dtype=pl.String, eager=True),
+        actions_since_seen=np.zeros((0, 3), np.int64),
+        period=None,
+        beliefs=np.asarray(known, float) if arms.is_hidden else None,
+    )
+    return replace(model, units=units)
+
+
+def _ranking(demotions: tuple[Bools, Bools], scores: Floats, tie_keys: Keys) -> Ints:
+    """By the two flags, the score and the tie key. Plain sorts are far quicker than a `lexsort`."""
+    order = np.argsort(-scores)
+    if (is_tied := (ranked := scores[order])[1:] == ranked[:-1]).any():
+        places = np.append(0, (~is_tied).cumsum()) << 32
+        order = order[np.argsort(places - tie_ranks_of(tie_keys)[order])]
+    classes = (2 * demotions[0].view(np.int8) + demotions[1])[order]
+    return order[np.argsort(classes, kind="stable")]
+
+
 def _bound(problem: Problem, units: Units, counts: Floats) -> Bound:
     if problem.limits is None:
         return bound_from_counts(problem, counts)
     return bound_from(problem, whereabouts(problem.arms, units, counts))
 
 
-def _tie_keys(ids: pl.Series, seed: int) -> NDArray[np.uint64]:
+def _tie_keys(ids: pl.Series, seed: int) -> Keys:
     """Random keys dealt to the ids in sorted order. NumPy keeps raw PCG64 streams fixed."""
     keys = np.empty(len(ids), dtype=np.uint64)
     keys[ids.arg_sort().to_numpy()] = np.random.PCG64(seed).random_raw(len(ids))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from restive._kernels.arrays import Floats
-from restive._model.spreading import spread
+from restive._model.golden import golden_shares
 from restive._tasks.estimation.ascent import Effort, Summits, climb
 from restive._tasks.estimation.sequences import Parameters, Sequences, expect, normalised
 
@@ -74,8 +74,7 @@ def _choose_strength(
 ) -> tuple[float, Parameters]:
     """The strength whose fit best predicts runs of symbols that it was not shown, and that fit."""
     run = (sequences.symbols >= 0).cumsum() // _HELD_RUN
-    # Multiples of the golden ratio pick runs evenly, in step with no pattern.
-    held = spread(run) < 1 / _HELD_ONE_IN
+    held = golden_shares(run) < 1 / _HELD_ONE_IN
     shown = replace(sequences, symbols=np.where(held, -1, sequences.symbols))
     models = pooled.take(np.zeros(len(_STRENGTHS), dtype=np.int64))
     for _ in range(_ROUNDS):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from restive._model.arms import Arms
+from restive._model.golden import golden_sample
 from restive._model.limits import MOST_FITTED_STATES
-from restive._model.spreading import spread_sample
 from restive._tasks.estimation.association import association
 from restive._tasks.estimation.steps import Steps
 
@@ -16,7 +16,7 @@ _WORTH_SAYING = 0.01
 def memory_notes(steps: Steps, arms: Arms, *, has_history: bool) -> list[str]:
     """Each step is set against its own unit's model, so known differences are not memory."""
     actions, states = arms.n_actions, arms.n_states
-    known = spread_sample(len(steps.cells), min(_MOST_STEPS, _MOST_CELLS // states))
+    known = golden_sample(len(steps.cells), min(_MOST_STEPS, _MOST_CELLS // states))
     known = known[steps.previous[known] >= 0]
     if not len(known):
         return []

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
-from restive._model.spreading import spread
+from restive._model.golden import golden_shares
 
 _STRENGTHS = np.geomspace(0.25, 4096, 15)
 # With few rows to judge by, the strength stays near 8 steps: a log-normal prior.
@@ -126,8 +126,7 @@ class _Seen:
         cells, width = np.flatnonzero(counts), counts.shape[-1]
         if most_cells and len(cells) > most_cells:
             _, row_of = np.unique(cells // width, return_inverse=True)
-            # Multiples of the golden ratio sample rows evenly, in step with no pattern.
-            cells = cells[spread(row_of) < most_cells / len(cells)]
+            cells = cells[golden_shares(row_of) < most_cells / len(cells)]
         is_start = np.diff(cells // width, prepend=-1) > 0
         starts = np.flatnonzero(is_start)
         return cls(

@@ -5,13 +5,13 @@ import numpy as np
 from restive._kernels.arrays import Floats, Ints
 
 
-def spread(numbers: Ints) -> Floats:
+def golden_shares(numbers: Ints) -> Floats:
     """A share from 0 to 1 for each number, even over any regular run of them."""
     return np.asarray(numbers * 0.6180339887498949 % 1)
 
 
-def spread_sample(count: int, most: int) -> Ints:
+def golden_sample(count: int, most: int) -> Ints:
     """At most `most` places in `range(count)`, one from each of equal stretches."""
     stride = count // most + 1
     firsts = np.arange(0, count - stride + 1, stride)
-    return firsts + (spread(np.arange(len(firsts))) * stride).astype(np.int64)
+    return firsts + (golden_shares(np.arange(len(firsts))) * stride).astype(np.int64)
