@@ -3,6 +3,7 @@
 PATTERN is a regular expression that picks rows by "heading: name". It needs Linux, for peak memory.
 """
 
+import ctypes
 import multiprocessing
 import os
 import re
@@ -27,6 +28,7 @@ def measure(heading, place, size):
     if heading != "Commands":
         case(small // 10)[0]()  # imports and compilation are not what is measured
     task, baseline = case(size)
+    ctypes.CDLL(None).malloc_trim(0)  # or memory freed by the set-up would hide the task's
     Path("/proc/self/clear_refs").write_text("5")
     before, began = resident("VmRSS"), time.perf_counter()
     task()

@@ -4,6 +4,7 @@ Numba, Polars and Rich are imported only once a command runs, so that help appea
 """
 
 import atexit
+import ctypes
 import errno
 import gc
 import os
@@ -25,6 +26,7 @@ _BAD_INPUT = 2
 # As a shell reports death by SIGINT and SIGPIPE.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 _FULL_DISK_CURE = " Free some space, or write to another disk."
 
 
@@ -37,6 +39,7 @@ class _Commands(click.Group):
         # garbage, again and again and once more at exit, takes a third of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        _keep_freed_memory()
         with stopping_on_signals(), status.shown():
             return super().__call__(*args, **kwargs)
 
@@ -61,6 +64,13 @@ class _Commands(click.Group):
             cure = _FULL_DISK_CURE * (error.errno in (errno.ENOSPC, errno.EDQUOT))
             say(f"Error: {place}{error.strerror or error}.{cure}")
             ctx.exit(_FAILED)
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large arrays back at once, and fresh pages take a fifth of a long log's time."""
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        tune(_M_MMAP_MAX, 0)
+        tune(_M_TRIM_THRESHOLD, 2**30)
 
 
 def _drop_unwritten_output() -> None:

@@ -359,11 +359,11 @@ def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> La
     if given is None:
         return None
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    labels: Sequence[str] = [str(label) for label in given] if is_list else []
+    labels: Sequence[str] = [*map(str, given)] if is_list else []
     if len(labels) != count:
         raise InputError(f"{kind}_labels must be a list of {count} names, one for each {kind}.")
     seen: set[str] = set()
-    for label in labels:
+    for label in labels if len(set(labels)) < count else ():
         if label in seen:
             raise InputError(
                 f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name."

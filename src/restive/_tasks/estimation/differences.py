@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from restive._kernels.arrays import Floats, Ints
+from restive._kernels.pieces import in_pieces
 from restive._model.wording import counted
 from restive._tasks.estimation.mixture import (
     PRIOR_STEPS,
@@ -198,7 +199,14 @@ class _Search:
                 mean += share[:, None, None, None] * rows
                 squares += share[:, None, None, None] * rows * (rows + doubts * (1 - rows))
             rows, doubts = mean, (squares - mean**2) / np.maximum(mean * (1 - mean), 1e-9)
-        weights = 1 / np.clip(by_row(rows, doubts) + 1 / (support[homes] + 1), 1e-12, 0.99) - 1
+        parts = in_pieces(
+            lambda some: by_row(rows[some], doubts[some]),
+            len(rows),
+            length=1024,
+            work_each=rows[0].size * 3,
+        )
+        spreads = np.concatenate(parts) + 1 / (support[homes] + 1)
+        weights = 1 / np.clip(spreads, 1e-12, 0.99) - 1
         units, each = self._made.units, np.arange(len(homes))
         return Differences(units, each, homes, None, rows, counts, weights, population)
 

@@ -37,9 +37,9 @@ def is_known(values: NDArray[Any]) -> Bools:
 
 
 def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
-    rows = _sorted_rows(unit, moments.values)
-    unit, moments = gathered(unit, rows), replace(moments, values=gathered(moments.values, rows))
-    facts = {role: gathered(values, rows) for role, values in facts.items()}
+    rows, unit, in_order = _sorted_rows(unit, moments.values)
+    moments = replace(moments, values=in_order)
+    facts = {role: _reordered(values, rows) for role, values in facts.items()}
     same_unit = unit[1:] == unit[:-1]
     step = choose_step(moments, *_neighbours(same_unit, moments.values), given)
     period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
@@ -65,23 +65,33 @@ def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
     return Rows(unit, period, moments, step, facts, notes)
 
 
-def _sorted_rows(unit: Codes, moment: Ints) -> Ints:
-    """The order of rows by unit, then time, then place in the source."""
+def _sorted_rows(unit: Codes, moment: Ints) -> tuple[Ints, Codes, Ints]:
+    """The order of rows by unit, then time, then place in the source; and both in that order."""
     first, bits = int(moment.min()), len(unit).bit_length()
-    span = int(moment.max()) - first + 1
-    if (int(unit.max()) + 1) * span << bits >= 2**63:
+    time_bits = (int(moment.max()) - first).bit_length()
+    if int(unit.max()).bit_length() + time_bits + bits > 63:
         keys = pl.DataFrame({"unit": unit, "moment": moment}).with_row_index()
-        return keys.sort("unit", "moment", "index")["index"].to_numpy().astype(np.int64)
+        rows = keys.sort("unit", "moment", "index")["index"].to_numpy().astype(np.int64)
+        return rows, gathered(unit, rows), gathered(moment, rows)
 
     # Sorting numbers that hold their own place is several times as fast as an argsort.
     def packed(piece: slice) -> Ints:
-        key = unit[piece].astype(np.int64) * span + (moment[piece] - first)
+        key = unit[piece].astype(np.int64) << time_bits | (moment[piece] - first)
         return np.asarray(key << bits | np.arange(piece.start, piece.stop))
 
     rows = filled(packed, len(unit), np.int64)
     rows.sort()
+    units = filled(lambda piece: rows[piece] >> bits + time_bits, len(rows), np.int32)
+    mask = (1 << time_bits) - 1
+    times = filled(lambda piece: (rows[piece] >> bits & mask) + first, len(rows), np.int64)
     rows &= (1 << bits) - 1
-    return rows
+    return rows, units, times
+
+
+def _reordered(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    is_small = values.dtype.kind == "i" and values.max() <= np.iinfo(np.int8).max
+    source = values.astype(np.int8) if is_small else values  # so that more stay in the cache
+    return filled(lambda piece: source.take(rows[piece]), len(rows), values.dtype)
 
 
 def _neighbours(same_unit: Bools, moments: Ints) -> tuple[Ints, Ints]:

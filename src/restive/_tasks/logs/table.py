@@ -141,13 +141,16 @@ def is_encoded(cells: pl.Series) -> bool:
 
 
 def _categories(cells: pl.Series) -> pl.Series:
-    return cast(pl.Categorical, cells.dtype).categories.to_series()
+    """The texts of an encoded column by code, as far as its highest."""
+    highest = cast(int | None, cells.to_physical().max())
+    codes = pl.int_range(0 if highest is None else highest + 1, dtype=pl.UInt32, eager=True)
+    return codes.cat.to(cells.dtype).cast(pl.String)
 
 
 def blank_cells(cells: pl.Series) -> Bools:
     is_blank, dtype = cells.is_null(), cells.dtype
     if isinstance(dtype, pl.String | pl.Categorical):
-        is_long = isinstance(dtype, pl.Categorical) and len(cells) > _FEW_CELLS
+        is_long = is_encoded(cells) and len(cells) > _FEW_CELLS
         texts = _categories(cells) if is_long else cells.unique().cast(pl.String)
         if spaces := texts.filter(trimmed(texts).is_null()).drop_nulls().to_list():
             is_blank |= cells.is_in(spaces)
