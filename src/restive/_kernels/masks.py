@@ -60,3 +60,16 @@ def first_bit(mask: int) -> int:
 @lowers(first_bit, lambda mask: types.int64)
 def _first_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return call_llvm(builder, "llvm.cttz.i64", _INT64, values[0], ir.IntType(1)(1))
+
+
+def prefetch(array: NDArray[Any], position: int) -> None:
+    """Start to bring `array[position]` into the cache."""
+
+
+@lowers(prefetch, lambda array, position: types.none)
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    position = context.cast(builder, values[1], signature.args[1], types.int64)
+    address = builder.bitcast(builder.gep(array.data, [position]), ir.IntType(8).as_pointer())
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+    return context.get_dummy_value()

@@ -73,10 +73,15 @@ def coarse(word: Word) -> int:
 
 
 @step
+def guide_of(sampler: Sampler, row: int, draw: int) -> Word:
+    return np.uint64(row << sampler.guide_bits) + _slice_of(draw, sampler.guide_bits)
+
+
+@step
 def guess(sampler: Sampler, row: int, draw: int) -> int:
     """A state at most fifteen before the first whose edge reaches `draw`, in a row with guides."""
-    chances, edges, guides, bits = sampler
-    size, state = chances.shape[1], np.int64(guides[np.uint64(row << bits) + _slice_of(draw, bits)])
+    chances, edges, guides, _ = sampler
+    size, state = chances.shape[1], np.int64(guides[guide_of(sampler, row, draw)])
     while state + WIDTH < size and edges[np.uint64(row * size + state + WIDTH - 1)] < draw:
         state = state + WIDTH
     return int(state)

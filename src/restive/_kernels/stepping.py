@@ -7,11 +7,13 @@ import numpy as np
 from restive._kernels.arrays import Floats
 from restive._kernels.compiling import kernel, step
 from restive._kernels.knapsack import Knapsack, Space, pack
-from restive._kernels.masks import Shorts
+from restive._kernels.lanes import WIDTH
+from restive._kernels.masks import Shorts, prefetch
 from restive._kernels.ranking import Ranking, act_on_best
-from restive._kernels.sampling import Sampler, coarse, guess, search, settle
+from restive._kernels.sampling import Sampler, coarse, guess, guide_of, search, settle
 from restive._kernels.streams import Word, period_key, word_at
 
+_CACHED_EDGES = 2**18
 TILE = 128
 """A batch's runs all step this many arms before the next, while their tables are in cache."""
 
@@ -90,6 +92,8 @@ def _move(
     for arm in range(len(states)):
         draws[arm] = coarse(word_at(key, tile + arm))
         rows[arm] = first_rows[arm] + actions[arm] * size + states[arm]
+    if len(edges) > _CACHED_EDGES:
+        _fetch_early(world, rows[: len(states)], draws)
     earned, unsettled = 0.0, 0
     if sampler.guide_bits:
         for arm in range(len(states)):
@@ -106,3 +110,16 @@ def _move(
     for arm in range(len(states) if unsettled else 0):
         states[arm] = settle(sampler.chances[rows[arm]], word_at(key, tile + arm))
     return earned
+
+
+@step
+def _fetch_early(world: World, rows: Shorts, draws: Shorts) -> None:
+    """So that a tile waits for memory once, and not once for each arm."""
+    sampler, size = world.sampler, world.sampler.chances.shape[1]
+    for arm in range(len(rows)):
+        prefetch(world.rewards, rows[arm])
+        first = rows[arm] * size
+        if sampler.guide_bits:
+            first += sampler.guides[guide_of(sampler, rows[arm], draws[arm])]
+        prefetch(sampler.edges, first)
+        prefetch(sampler.edges, first + WIDTH - 1)
