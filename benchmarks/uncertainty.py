@@ -11,7 +11,7 @@ import doubt_worlds as doubts
 import unit_worlds
 
 # These seeds played no part in choosing the fit's priors.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 CASES = [(world, units, {}) for units in (100, 1000, 10_000) for world in unit_worlds.WORLDS]
 CASES.append((unit_worlds.kinds, 1000, {"clusters": 3}))
 

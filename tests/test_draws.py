@@ -95,6 +95,12 @@ def test_units_that_only_seem_to_respond_are_not_reported_as_a_gain():
     assert not found[:, 2].any()
 
 
+def test_a_long_log_does_not_make_the_shape_of_differences_certain():
+    model = fitted(kinds, 20_000, 0)[0]
+    effects = [np.diff(arms.transitions[1:] @ WORTH, axis=1).mean() for arms in model.draws(24, 0)]
+    assert 0.03 < np.std(effects) / np.mean(effects) < 0.06
+
+
 def test_heartsteps_shows_no_gain(shared_data):
     model = rs.fit(shared_data / "heartsteps" / "log.csv", rewards=REWARDS)
     made = rs.compare(rs.Problem(model.arms, 5), model, ["whittle", "random"], horizon=10)

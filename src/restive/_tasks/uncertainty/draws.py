@@ -26,6 +26,8 @@ from restive._tasks.uncertainty.reward_errors import RewardErrors
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
 _TINY = 1e-300
+# About how far a gain is off, however long the log, where units differ in a way that the fit lacks.
+_SHAPE_ERROR = 0.04
 
 
 def draw_arms(model: Model, count: int, seed: int) -> Iterator[Arms]:
@@ -86,7 +88,7 @@ class Posterior:
         drawn = _dirichlet(rng, centres, self._weights)
         inert = rng.random(shared.shape) < self._chances_of_none[:, None, None]
         if self._below is not None:
-            drawn = np.concatenate([drawn, self._below.draw(rng, drawn)])
+            drawn = np.concatenate([drawn, _with_shape_error(rng, self._below.draw(rng, drawn))])
         return np.where(self._no_effect | inert, drawn[:, :1], drawn)
 
     def draw_rewards(self, seed: int, number: int, rewards: Floats) -> Floats:
@@ -137,6 +139,13 @@ class _Clusters:
     def draw(self, rng: np.random.Generator, groups: Floats) -> Floats:
         rows = self._rows * _cluster_errors(rng, self._steps)[self._clusters - 1]
         return _following(rows, np.ones(1), groups[self._homes], self._sources)
+
+
+def _with_shape_error(rng: np.random.Generator, rows: Floats) -> Floats:
+    """`rows` [K,A,S,S], with all effects changed by one share. A chance at most halves."""
+    effects = (rows[:, 1:] - rows[:, :1]) * (_SHAPE_ERROR * rng.standard_normal())
+    rows[:, 1:] = normalised(rows[:, 1:] + np.maximum(effects, -rows[:, 1:] / 2))
+    return rows
 
 
 def _cluster_errors(rng: np.random.Generator, steps: Floats) -> Floats:
