@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -67,6 +68,27 @@ def test_tables(tmp_path):
 
     expected = work()
     assert_equal(in_a_child(work), expected)
+
+
+def test_a_model_from_the_fresh_interpreter_is_read_only():
+    def writeable():
+        model = rs.fit(LOG, rewards=REWARDS)
+        return model.arms.transitions.flags.writeable, model.counts.flags.writeable
+
+    assert in_a_child(writeable) == (False, False)
+
+
+def test_an_executor_may_be_given():
+    model = rs.fit(LOG, rewards=REWARDS)
+
+    def work():
+        with pytest.raises(rs.InputError, match="must be an executor"):
+            rs.plan(model, 10, executor="tcp://127.0.0.1:8786")
+        with ThreadPoolExecutor(2) as executor:
+            return rs.plan(model, 10, method="whittle", chance=True, executor=executor).table.rows()
+
+    expected = work()
+    assert in_a_child(work) == expected
 
 
 def test_a_table_that_cannot_leave_the_child_is_refused():

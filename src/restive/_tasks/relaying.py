@@ -6,6 +6,7 @@ Polars has no way to restart its threads, and multiprocessing lets no worker of 
 import contextlib
 import functools
 import io
+import logging
 import os
 import pickle
 import signal
@@ -41,6 +42,10 @@ def fork_safe(task: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
     def wrapper(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         if "polars" not in forks.stranded:
             return task(*args, **kwargs)
+        if hasattr(kwargs.get("executor"), "submit"):
+            # It cannot be passed on, and the result does not depend on it.
+            del kwargs["executor"]
+            logging.getLogger("restive").info("After a fork, this call does without its executor.")
         return cast(_Result, _relay(functools.partial(wrapper, *args, **kwargs)))
 
     return wrapper
@@ -91,7 +96,7 @@ def serve() -> None:
         folder, request = pickle.load(sys.stdin.buffer)
         try:
             os.chdir(folder)
-            reply = pickle.dumps((_call_in(request)(), None))
+            reply = pickle.dumps((_call_in(request)(), None), PROTOCOL)
         except Exception as error:
             reply = pickle.dumps((None, error))
         replies.write(reply)
