@@ -63,12 +63,32 @@ def test_a_long_step_shows_on_a_terminal_and_leaves_the_pipe_clean(tmp_path):
             assert select.select([screen], [], [], 60)[0]
             shown += os.read(screen, 1024)
         pipe.write_bytes(MACHINES.read_bytes())
-        with contextlib.suppress(OSError):  # how Linux says that the terminal has closed
-            while more := os.read(screen, 1024):
-                shown += more
+        shown += _rest_of(screen)
         rows = list(csv.DictReader(process.stdout))
         assert process.wait() == 0
-    os.close(screen)
     assert [row["rank"] for row in rows] == list("12345")
     assert re.match(rb"\rWorking \(\d+ s\) *\rWorking", shown)
     assert not re.search(rb" s\) *(\r\n|[A-Z]|$)", shown), "the line is wiped before a message"
+
+
+def test_a_narrow_terminal_gets_lines_that_fit_and_no_list_of_steps():
+    termios = pytest.importorskip("termios")
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 40))
+    options = ["--budget", "2", "--policies", "whittle", "--runs", "2"]
+    with started(*RESTIVE, "compare", MACHINES, *options, stderr=terminal) as process:
+        os.close(terminal)
+        shown = _rest_of(screen).decode()
+        assert process.wait() == 0
+    assert "2 runs of 52 periods" in shown
+    assert max(map(len, shown.splitlines())) <= 40
+    assert "Simulating whittle at a budget of 2." not in shown
+
+
+def _rest_of(screen):
+    shown = b""
+    with contextlib.suppress(OSError):  # how Linux says that the terminal has closed
+        while more := os.read(screen, 1024):
+            shown += more
+    os.close(screen)
+    return shown

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import restive as rs
+from restive._model.progress import activities
 from restive._tasks.comparing.intervals import mean_less_luck
 from restive._tasks.comparing.starts import starts_of
 from restive._tasks.model import Units
@@ -138,6 +139,20 @@ def test_default_policies_are_those_that_apply(problem, index):
         labels
         == {"auto (optimal)", "lagrangian", "myopic", "round-robin", "random", "idle"} | index
     )
+
+
+def test_the_status_names_the_policy_that_is_running():
+    under_way, shown = [], set()
+
+    class Watching(First):
+        def act(self, states):
+            shown.update(map(str, under_way))
+            return super().act(states)
+
+    token = activities.set(under_way)
+    rs.compare(problem := small_problem(), START, {"a": "myopic", "b": Watching()}, 3, 4)
+    activities.reset(token)
+    assert f"Simulating b at a budget of {problem.budget}: 2 of 5" in shown
 
 
 def test_labels_notes_and_progress(caplog):

@@ -2,21 +2,19 @@
 
 import contextlib
 import logging
-import shutil
-import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 
 import click
 
-from restive._cli.status import status
+from restive._cli.status import status, terminal_width
+from restive._model.progress import steps_log
 from restive._model.wording import printable
 
 
 def say(message: str) -> None:
     message = printable(message)
-    if sys.stderr is not None and sys.stderr.isatty():
-        width = shutil.get_terminal_size().columns
+    if width := terminal_width():
         message = textwrap.fill(
             message, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
@@ -31,7 +29,8 @@ def say_notes(notes: Iterable[str]) -> None:
 
 class _Sayer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        if not (record.name == steps_log.name and terminal_width()):  # which has the status line
+            say(record.getMessage())
 
 
 @contextlib.contextmanager

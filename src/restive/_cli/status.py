@@ -1,16 +1,27 @@
 """The line that shows a long command to be alive, and what it is doing."""
 
 import contextlib
-import shutil
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
 
 from restive._model.progress import Activity, activities
+from restive._model.wording import printable
 
 _REDRAW_SECONDS = 0.5
 _TERMINAL_SILENCE_SECONDS, _PIPE_SILENCE_SECONDS = 1.0, 5.0
+_USUAL_WIDTH = 80
+
+
+def terminal_width() -> int:
+    """That of standard error, wherever standard output goes. It is 0 for a file or a pipe."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        return 0
+    with contextlib.suppress(OSError):
+        return os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_WIDTH
+    return _USUAL_WIDTH
 
 
 class _Status:
@@ -39,8 +50,8 @@ class _Status:
     def aside(self) -> Iterator[None]:
         """Make way for a message."""
         with self._lock:
-            if self._drawn:
-                self._write(f"\r{'':{self._drawn}}\r")
+            if self._drawn:  # the whole line, as the terminal may have echoed ^C
+                self._write(f"\r{' ' * (terminal_width() - 1)}\r")
             self._drawn, self._last_spoke = 0, time.monotonic()
             yield
 
@@ -51,7 +62,7 @@ class _Status:
 
     def _keep_up(self, under_way: list[Activity]) -> None:
         began = self._last_spoke = time.monotonic()
-        silence = _TERMINAL_SILENCE_SECONDS if sys.stderr.isatty() else _PIPE_SILENCE_SECONDS
+        silence = _TERMINAL_SILENCE_SECONDS if terminal_width() else _PIPE_SILENCE_SECONDS
         while not self._ended.wait(_REDRAW_SECONDS):
             with self._lock:
                 now = time.monotonic()
@@ -59,8 +70,9 @@ class _Status:
                     self._draw(f"{_most_telling(under_way.copy())} ({now - began:,.0f} s)")
 
     def _draw(self, line: str) -> None:
-        if sys.stderr.isatty():
-            line = line.ljust(self._drawn)[: shutil.get_terminal_size().columns - 1]
+        line = printable(line)  # it may hold a policy's file name
+        if width := terminal_width():
+            line = line.ljust(self._drawn)[: width - 1]
             self._drawn = len(line)
             self._write(f"\r{line}")
         else:

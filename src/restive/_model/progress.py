@@ -1,7 +1,8 @@
 """What the library is busy with, for whoever shows progress."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
@@ -21,6 +22,8 @@ class Activity:
 
 # A watcher sets a list here, and reads it from another thread. The outermost activity is first.
 activities: ContextVar[list[Activity]] = ContextVar("activities")
+# For a record of the steps, where no line is rewritten in place.
+steps_log = logging.getLogger("restive.progress")
 
 
 @contextlib.contextmanager
@@ -34,12 +37,13 @@ def doing(label: str, total: int = 0) -> Iterator[Activity]:
         under_way.remove(activity)
 
 
-def counting(label: str, items: Iterable[_Item], total: int) -> Iterator[_Item]:
-    """The items of a loop that can be long."""
-    with doing(label, total) as activity:
+def counting(labels: Sequence[str], items: Iterable[_Item]) -> Iterator[_Item]:
+    """The items of a loop that can be long, each awaited under its own label."""
+    with doing(labels[0], len(labels)) as activity:
         for item in items:
             yield item
             activity.done += 1
+            activity.label = labels[min(activity.done, len(labels) - 1)]
 
 
 @contextlib.contextmanager

@@ -56,14 +56,17 @@ def using(executor: Any) -> Iterator[None]:
 
 
 def spread(
-    task: Callable[[_Piece], _Result], pieces: Sequence[_Piece], label: str
+    task: Callable[[_Piece], _Result],
+    pieces: Sequence[_Piece],
+    label: str | Callable[[_Piece], str],
 ) -> Iterator[_Result]:
     """Like `map`. Whatever is large and common to the pieces belongs in `task`."""
     results: Iterator[_Result] = map(task, pieces)
     if current := _current.get(None):
         workers, stack = current
         results = stack.enter_context(contextlib.closing(workers.map(task, pieces)))
-    return counting(label, results, len(pieces)) if len(pieces) > 1 else results
+    labels = [label if isinstance(label, str) else label(piece) for piece in pieces]
+    return counting(labels, results) if len(pieces) > 1 else results
 
 
 def pieces_wanted() -> int:

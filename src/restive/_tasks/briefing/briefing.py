@@ -1,7 +1,6 @@
 """Everything that the report shows, gathered for one plan."""
 
 import contextlib
-import logging
 from dataclasses import dataclass
 
 import polars as pl
@@ -16,8 +15,6 @@ from restive._tasks.charting import main_types, moves_charts
 from restive._tasks.comparing.comparison import Comparison
 from restive._tasks.model import Model
 from restive._tasks.plan import Plan
-
-_log = logging.getLogger("restive")
 
 _MOST_LISTED, _RUNNERS_UP = 1000, 5
 _MOST_TYPES, _MOST_MAPPED_TYPES = 8, 2
@@ -82,7 +79,6 @@ def brief(
         with contextlib.suppress(InputError):
             reached = trial.reached(model, problem, simulated, seed)
 
-    _log.info("Writing the report.")
     standing, count = listing.standings(model, units, plan), len(plan.chosen)
     shown = pl.concat([standing.head(min(count, _MOST_LISTED)), standing.slice(count, _RUNNERS_UP)])
     shown = listing.with_outlooks(model, units, shown)

@@ -1,7 +1,6 @@
 """The comparison that backs a plan, sized so that a report stays quick."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -19,8 +18,6 @@ from restive._tasks.comparing.entrants import Entry
 from restive._tasks.comparing.starts import starts_of
 from restive._tasks.deciding import METHODS
 from restive._tasks.model import Model, Units
-
-_log = logging.getLogger("restive")
 
 _BASELINES = ("myopic", "round-robin", "random")
 _COSTLY = ("optimal", "lp-update", "attention")
@@ -127,7 +124,6 @@ def _with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison
 
 def reached(model: Model, problem: Problem, method: str, seed: int) -> Bools:
     """[N], whether each unit is ever acted on in one simulated run."""
-    _log.info("Following one run, to see who is never reached.")
     units, horizon = units_of(model), FOLLOWED_PERIODS
     start, _ = starts_of(problem.arms, units, 1, seed)
     actor = Entry(start, horizon, seed).make(problem, method).actor

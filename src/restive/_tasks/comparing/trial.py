@@ -1,6 +1,5 @@
 """The runs that every policy and budget shares, and their yardsticks."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from restive._kernels.arrays import Floats, Ints, frozen
 from restive._model.problem import Problem
+from restive._model.progress import steps_log
 from restive._model.splitting import pieces_wanted, spread
 from restive._policies.simple import Idle, idling_fault
 from restive._simulation.blocks import blocks_of, may_remember, portable
@@ -18,8 +18,6 @@ from restive._tasks.comparing.intervals import UNDEFINED, Estimate
 from restive._tasks.comparing.worlds import Step, Worlds
 from restive._tasks.model import Model
 from restive._tasks.uncertainty.draws import Posterior
-
-_log = logging.getLogger("restive")
 
 
 class Trial:
@@ -152,19 +150,25 @@ class Trial:
         self, worlds: Worlds, steps: list[Step], labels: list[str]
     ) -> Iterator[tuple[Step, Any]]:
         """Each step with its outcome. The first world's are announced while they are awaited."""
+
+        def described(step: Step) -> str:
+            work = "Finding the bound" if step.block is None else f"Simulating {labels[step.entry]}"
+            return f"{work} at a budget of {worlds.entries[step.entry][0].budget:,}"
+
         pieces = _pieces(steps, worlds)
-        outcomes = spread(worlds.take, pieces, "Simulating and bounding")
+        outcomes = spread(
+            worlds.take,
+            pieces,
+            lambda piece: described(piece[0]) if len(piece) == 1 else "Simulating and bounding",
+        )
         for piece in pieces:
-            for world, entry, block in piece:
-                budget = worlds.entries[entry][0].budget
-                if world == 0 and budget and block is None:
-                    _log.info("Finding the bound at a budget of %s.", f"{budget:,}")
-                elif world == 0 and entry and block is not None and block.start == 0:
-                    _log.info("Simulating %s at a budget of %s.", labels[entry], f"{budget:,}")
+            for step in piece:
+                if step.world == 0 and step.entry and not (step.block and step.block.start):
+                    steps_log.info("%s.", described(step))
             for step, outcome in zip(piece, next(outcomes), strict=True):
                 yield step, outcome
                 if self.draws and step.world % 10 == 0 and step[1:] == steps[-1][1:]:
-                    _log.info("Done with draw %d of %d of the model.", step.world + 1, self.draws)
+                    steps_log.info("Done with draw %d of %d.", step.world + 1, self.draws)
 
     def _overall(self, by_draw: Floats) -> float:
         return float(by_draw @ (self._sizes / self._sizes.sum()))
