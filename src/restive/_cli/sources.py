@@ -12,6 +12,7 @@ import click
 from restive._cli.output import Output
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
+from restive._model.progress import doing
 from restive._tasks.logs.paths import TableFile
 from restive._tasks.reading import copy_stream, readable
 from restive._tasks.writing import scratch
@@ -141,7 +142,7 @@ def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
         from tempfile import mkdtemp
 
         copy = Path(stack.enter_context(scratch(Path(mkdtemp()))), Path(name).name)
-        with copy.open("w+b") as target:
+        with copy.open("w+b") as target, doing("Reading the input"):
             copy_stream(file, target, name)
             target.seek(0)
             head = target.read(_HEAD_BYTES)
