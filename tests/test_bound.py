@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import joint
@@ -147,6 +148,19 @@ def test_a_sample_of_types_that_misleads_changes_nothing(spend):
     assert_allclose([found.value, found.price], [best[:2000].sum(), best[2000]], rtol=1e-9)
 
 
+@pytest.mark.parametrize("penalty", [1e9, 1e12, 1e18])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_budget_that_takes_just_the_types_without_a_penalty(seed, penalty):
+    """Every price down to the penalty then spends it, but the lowest leave no digits."""
+    rng = np.random.default_rng(seed)
+    rewards, is_barred = rng.random((12_000, 3, 1)), rng.random(12_000) < 0.5
+    rewards[is_barred, 1:] = -penalty
+    arms = rs.Arms(np.ones((12_000, 3, 1, 1)), rewards)
+    problem = rs.Problem(arms, int((~is_barred).sum()), discount=0.9, spend="exactly")
+    best = np.where(is_barred, rewards[:, 0, 0], rewards[:, 1:, 0].max(axis=1))
+    assert_allclose(rs.bound(problem, np.zeros(12_000)).value, 10 * best.sum(), rtol=1e-9)
+
+
 @pytest.mark.parametrize("spend", ["at-most", "exactly"])
 @pytest.mark.parametrize(("likeness", "crowd"), [(0, 0), (0.97, 0), (0, 3000)])
 def test_finite_horizon_bound_of_many_types(likeness, crowd, spend):
@@ -157,6 +171,41 @@ def test_finite_horizon_bound_of_many_types(likeness, crowd, spend):
     problem, start = rs.Problem(arms, arms.n_arms // 5, spend=spend), np.zeros(arms.n_arms, int)
     expected = occupancy.staged_value(problem, start, 5)
     assert -1e-9 <= rs.bound(problem, start, 5).value / expected - 1 <= 1e-7
+
+
+@pytest.mark.parametrize("kind", ["deterministic", "banded"])
+def test_a_small_budget_among_many_types_has_as_tight_a_bound(kind, monkeypatch):
+    rng = np.random.default_rng(12)
+    arms = rs.Arms(*zip(*(awkward_arm(rng, kind, 10) for _ in range(510)), strict=True))
+    problem, start = rs.Problem(arms, 1), np.zeros(510)
+    found = rs.bound(problem, start, 40)
+    monkeypatch.setattr("restive._solvers.fluid._POLISHING_SECONDS", np.inf)
+    assert_allclose(found.value, rs.bound(problem, start, 40).value, rtol=1e-5)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 0.999, 1])
+def test_a_long_horizon_has_the_same_bound_in_stretches(discount, monkeypatch):
+    rng = np.random.default_rng(10)
+    for horizon in (2001, 4000, 4567):
+        problem, start = awkward_problem(rng, discount)
+        found = rs.bound(problem, start, horizon)
+        with monkeypatch.context() as patch:
+            patch.setattr("restive._solvers.bound._STRETCH", horizon)
+            whole = rs.bound(problem, start, horizon)
+        assert_allclose([found.value, found.price], [whole.value, whole.price], 1e-10, 1e-10)
+
+
+@pytest.mark.parametrize(("discount", "horizon"), [(0.9, 10**6), (1, 10**5)])
+def test_a_long_horizon_takes_little_memory(discount, horizon):
+    problem, start = dense_problem(np.random.default_rng(11), 3, 12, 1, discount=discount)
+    expected = rs.bound(problem, start).value * (horizon if discount == 1 else 1)
+    rs.bound(problem, start, 2)  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-4)
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_several_starts_bound_their_mean():

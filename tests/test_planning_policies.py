@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import restive as rs
+from restive._model.merging import merge_types
 from restive._solvers import fluid_program
 
 SMALL = json.loads((Path(__file__).parent / "reference" / "small_optima.json").read_text())["cases"]
@@ -209,3 +210,13 @@ def test_bad_options(options):
     problem = rs.Problem(sparse_arms(np.random.default_rng(9), 2, 2), 1)
     with pytest.raises(rs.InputError, match=next(iter(options))):
         rs.policy("lp-update", problem, **options)
+
+
+@pytest.mark.parametrize("penalty", [-1, -1e30])
+def test_equal_types_are_merged_and_no_others(penalty):
+    few, copies = sparse_arms(np.random.default_rng(0), 5, 3), np.arange(100) * 3 % 5
+    rewards = few.rewards[copies]
+    rewards[:, 1, 0] = penalty
+    merged, merged_as = merge_types(rs.Problem(rs.Arms(few.transitions[copies], rewards), 10))
+    assert merged.arms.n_types == 5
+    assert_array_equal(merged.arms.rewards[merged_as], rewards)

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from restive._kernels.arrays import Ints
 from restive._model.arms import Arms
@@ -18,15 +20,21 @@ def merge_types(problem: Problem) -> tuple[Problem, Ints]:
     blends = sum(np.einsum("kn,n->k", x, np.cos(np.arange(x.shape[1]))) for x in (moves, gains))
     if len(np.unique(blends)) == arms.n_types:
         return problem, np.arange(arms.n_types)
-    _, firsts, alike = np.unique(blends, return_index=True, return_inverse=True)
-    first = firsts[alike]
+    first = _first_equal(np.asarray(blends))
     later = np.flatnonzero(first != np.arange(arms.n_types))
     rows = moves, gains, arms.sizes[:, np.newaxis]
     unlike = later[np.any([(x[later] != x[first[later]]).any(axis=1) for x in rows], axis=0)]
-    first[unlike] = unlike
+    if len(unlike):  # as where a huge penalty drowns the rest of a blend
+        whole = np.column_stack([x[unlike] for x in rows])
+        first[unlike] = unlike[_first_equal(whole.view(f"V{whole.strides[0]}").ravel())]
     kept, merged_as = np.unique(first, return_inverse=True)
     merged = _part(arms, kept, np.arange(arms.n_actions), merged_as[arms.type_of])
     return replace(problem, arms=merged, rules=None), merged_as
+
+
+def _first_equal(values: NDArray[Any]) -> Ints:
+    _, firsts, alike = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[alike]
 
 
 def affordable_part(problem: Problem) -> tuple[Problem, Ints]:

@@ -19,6 +19,8 @@ from restive._solvers.ruled_bound import loosened
 from restive._solvers.staging import Whereabouts
 
 _MOST_STAGED_PERIODS = 400
+# A pass keeps a policy for each period, so a longer horizon is solved a stretch at a time.
+_STRETCH = 2000
 _MOST_DESCENT_SECONDS = 20
 _CALL_SECONDS = 1e-4
 
@@ -120,11 +122,25 @@ def bound_from_counts(
 
     weights = discount ** np.arange(horizon, dtype=np.float64)
     price = Relaxation(scaled, start, min(discount, 1 - 1 / horizon)).price
-    prices = np.full(horizon, price)
+    near, far = np.split(weights, [_STRETCH])
+    prices = np.full(len(near), price)
     passes = min(200 + 60 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
     passes = max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0
     if seconds is not None:
         passes = min(passes, int(seconds / (pass_seconds(problem, horizon) + _CALL_SECONDS)))
-    solved = Fluid(scaled, np.zeros(start.shape), prices, shares=False, passes=passes).solve(start)
-    value = offset * weights.sum() + scaled.scale * solved.value
-    return Bound(float(value), scaled.scale * float(np.average(solved.prices, weights=weights)))
+    final_values = _values_over(int(np.count_nonzero(far)), scaled, price, start)
+    solved = Fluid(scaled, final_values, prices, shares=False, passes=passes).solve(start)
+    value = solved.value + price * problem.budget * far.sum()
+    return Bound(
+        float(offset * weights.sum() + scaled.scale * value),
+        scaled.scale * float(np.average(solved.prices, weights=near)),
+    )
+
+
+def _values_over(periods: int, scaled: Scaled, price: float, start: Floats) -> Floats:
+    """[K,S], what each state is worth with that many periods to go, all at one price."""
+    values = np.zeros(start.shape)
+    for left in range(periods, 0, -_STRETCH):
+        prices = np.full(min(left, _STRETCH) + 1, price)
+        values = Fluid(scaled, values, prices, shares=False, passes=0).solve(start).next_values
+    return values

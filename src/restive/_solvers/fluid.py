@@ -23,6 +23,8 @@ from restive._solvers.relaxation import Scaled
 # Sums run over fixed batches, so that their rounding does not depend on the number of threads.
 _BATCH_CELLS = 2560
 _MOST_SECANTS = 50
+# The share of a small budget that prices may miss it by. The bound's slack goes with its square.
+_MOST_MISSED = 0.01
 # Once the budget is met to within one type's arms, the last digits take this many passes a period.
 _POLISHING_PASSES, _POLISHING_SECONDS = 6, 0.2
 
@@ -114,7 +116,8 @@ class Fluid:
                 precision=300 * precision,
             )
             missed = abs(slope[(prices > 0) | (slope < 0) | (not non_negative)]).sum()
-            is_close = missed <= weights.sum() * max(problem.costs) * arms.n_arms / arms.n_types
+            one_type = max(problem.costs) * arms.n_arms / arms.n_types
+            is_close = missed <= weights.sum() * min(one_type, _MOST_MISSED * problem.budget)
             quick = min(passes_left(), _POLISHING_SECONDS / pass_seconds(problem, len(weights)))
             if is_close and quick < _POLISHING_PASSES * len(weights):
                 return prices

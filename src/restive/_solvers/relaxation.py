@@ -24,6 +24,9 @@ _LEAST_LEAK = 1e-13
 _TOLERANCE = 1e-12
 # With this many types, a sample of them first shows roughly where the price lies.
 _LEAST_SAMPLED_TYPES = 10_000
+# A penalty's price drowns the other rewards, so the search goes there only if nothing nearer does.
+# Steps from a price near zero would be lost in rounding.
+_LEAST_GUESS, _MOST_GUESS = 1e-9, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +140,7 @@ class Relaxation:
         arms = self._start[sample].sum()
         share = self._scaled.problem.budget / max(self._start.sum(), 1)
         price = self._minimise(arms * min(share, self._scaled.costs.max()), sample, 0.0, 1.0).price
-        return price, 0.03 * abs(price) or 0.01
+        return (price, 0.03 * abs(price)) if _LEAST_GUESS < abs(price) < _MOST_GUESS else (0.0, 1.0)
 
     def _minimise(self, budget: float, types: Ints | None, guess: float, reach: float) -> _Line:
         """Bracket the price, then cut at the crossing of the two ends' lines until it is exact.
