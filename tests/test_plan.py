@@ -173,6 +173,7 @@ def test_arrays_go_to_a_plan_and_its_bound():
     plan = rs.plan(arms, 5, states=states, method="whittle")
     best_first = np.argsort(-rs.whittle(arms).values[np.arange(50), states])
     assert plan.table["unit"].to_list() == list(map(str, best_first))
+    assert plan.table["group"].to_list() == [arms.type_labels[arm] for arm in best_first]
     assert plan.bound == rs.bound(rs.Problem(arms, 5), states)
 
 

@@ -201,6 +201,10 @@ class Arms:
         return self._type_labels or _numbered(self.n_types)
 
     @property
+    def has_type_labels(self) -> bool:
+        return self._type_labels is not None
+
+    @property
     def symbol_labels(self) -> Labels:
         return self._symbol_labels or _numbered(self.n_symbols)
 

@@ -78,10 +78,11 @@ def without_unit_types(model: Model) -> Model:
 
 def group_columns(model: Model, types: Ints) -> dict[str, pl.Series]:
     """The group and the cluster of `types`, as far as the model has those."""
-    columns, labels = {}, model.group_labels
-    if labels not in _UNGROUPED:
-        groups = types if model.group_of_type is None else model.group_of_type[types]
-        columns["group"] = labelled(labels, groups)
+    columns, homes = {}, model.group_of_type
+    if homes is None and model.arms.n_types > 1 and not model.arms.has_type_labels:
+        columns["group"] = pl.Series(types).cast(pl.String)  # far quicker than making the labels
+    elif (labels := model.group_labels) not in _UNGROUPED:
+        columns["group"] = labelled(labels, types if homes is None else homes[types])
     if model.cluster_of_type is not None:
         columns["cluster"] = pl.Series(model.cluster_of_type[types]).replace(0, None)
     return columns
