@@ -140,6 +140,7 @@ def put(name, change):
         ("population", put("counts", lambda counts: counts * np.nan)),
         ("population", put("weights", np.negative)),
         ("population", put("group_of_type", lambda homes: homes.astype(float))),
+        ("population", put("group_of_type", lambda homes: homes.astype(np.complex64))),
         ("population", put("waited", lambda waited: waited - 5)),
         ("units", put("eligible", lambda flags: flags.astype(np.int8))),
         ("units", lambda found: found.details["units"].update(ids=["P001"] * 12)),

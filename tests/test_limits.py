@@ -112,6 +112,11 @@ def test_a_history_of_many_groups_is_refused_before_its_rewards_are_spread():
     refused(lambda: rs.fit(LOG, rewards=WORTH, group="unit", history=10), "Use fewer groups")
 
 
+@pytest.mark.parametrize("option", ["edges", "state_order"])
+def test_a_vast_range_is_not_listed(option):
+    refused(lambda: rs.fit(LOG, rewards=WORTH, **{option: range(10**10)}), "over 2,000 values")
+
+
 def test_a_long_header_over_empty_rows(tmp_path):
     path = fuzzing.written(tmp_path, b"unit,period,state,action" + b",x" * 5000 + b"\n" * 10**6)
     refused(lambda: rs.fit(path, rewards=WORTH), "leave out at least")
@@ -129,6 +134,15 @@ def test_huge_files_and_endless_streams(tmp_path, monkeypatch):
         result = CliRunner().invoke(main, ["plan", "-", "--budget", "1"], input=endless)
     assert result.exit_code == 2
     assert "standard input goes on past" in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs sparse files")
+@pytest.mark.parametrize("head", [b"", b"\x1f\x8b" + np.random.default_rng(0).bytes(5000)], ids=len)
+def test_a_large_file_of_the_wrong_kind_is_not_read(tmp_path, head):
+    path = fuzzing.written(tmp_path, head)
+    os.truncate(path, 10**9)
+    refused(lambda: rs.load(path), "is not a restive model")
+    refused(lambda: rs.fit(path, rewards=WORTH), "is not a table")
 
 
 def test_compressed_files_that_expand(tmp_path, monkeypatch):
@@ -189,6 +203,7 @@ def test_runs_horizons_and_draws(model):
         (lambda: rs.compare(problem, model, runs=10**9), "fewer runs"),
         (lambda: rs.bound(problem, start, horizon=10**10), "the limit is"),
         (lambda: rs.policy("lp-update", problem, lookahead=10**9), "the limit is"),
+        (lambda: rs.compare(problem, start, budgets=range(10**10)), "over 1,000 values"),
         (lambda: model.index_intervals(draws=10**10), "the limit is"),
     ]:
         refused(call, message)

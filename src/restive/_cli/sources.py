@@ -14,15 +14,13 @@ from restive._model.checks import checked_count
 from restive._model.errors import InputError
 from restive._model.progress import doing
 from restive._tasks.logs.paths import TableFile
-from restive._tasks.reading import copy_stream, readable
+from restive._tasks.reading import HEAD_BYTES, copy_stream, readable
 from restive._tasks.writing import scratch
 
 if TYPE_CHECKING:
     from restive._model.rules import Rules
     from restive._policies.base import Policy
     from restive._tasks.model import Model
-
-_HEAD_BYTES = 4096
 
 
 def open_model(
@@ -136,7 +134,7 @@ def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
     with opened as file, contextlib.ExitStack() as stack:
         if source != "-" and file.seekable():
             with readable(name):
-                head = file.read(_HEAD_BYTES)
+                head = file.read(HEAD_BYTES)
             yield source, head
             return
         from tempfile import mkdtemp
@@ -145,7 +143,7 @@ def _rereadable(source: str) -> Iterator[tuple[str, bytes]]:
         with copy.open("w+b") as target, doing("Reading the input"):
             copy_stream(file, target, name)
             target.seek(0)
-            head = target.read(_HEAD_BYTES)
+            head = target.read(HEAD_BYTES)
         try:
             yield str(copy), head
         except InputError as error:

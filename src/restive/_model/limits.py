@@ -3,8 +3,14 @@
 They lie above real use, and are there to stop an accident before it fills the memory.
 """
 
+from collections.abc import Iterable
+from itertools import islice
+from typing import TypeVar
+
 from restive._model.errors import InputError
 from restive._model.wording import counted
+
+_Item = TypeVar("_Item")
 
 GIGABYTE = 10**9
 
@@ -45,7 +51,8 @@ MOST_ATTENTION_STATES = 1_000_000
 
 # Runs
 MOST_HORIZON = 10_000_000
-MOST_LOOKAHEAD = 10_000
+MOST_LOOKAHEAD = 1000
+MOST_BUDGETS = 1000
 MOST_DRAWS = 100_000
 MOST_RUN_PERIODS = 500_000_000
 MOST_KEPT_NUMBERS = 2_000_000_000
@@ -55,6 +62,14 @@ def check_size(subject: str, size: int, noun: str, most: int, cure: str) -> None
     """The message reads "`subject` `size` `noun`, and the limit is `most`. `cure`"."""
     if size > most:
         raise InputError(f"{subject} {size:,} {noun}, and the limit is {most:,}. {cure}")
+
+
+def short_list(name: str, given: Iterable[_Item], most: int, cure: str) -> list[_Item]:
+    """Reads no further than the limit, since `given` may be a vast range."""
+    items = list(islice(given, most + 1))
+    if len(items) > most:
+        raise InputError(f"{name} has over {most:,} values, which is the limit. {cure}")
+    return items
 
 
 def check_dense(name: str, size: int) -> None:

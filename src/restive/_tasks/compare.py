@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.limits import check_runs
+from restive._model.limits import MOST_BUDGETS, check_runs, short_list
 from restive._model.problem import Problem, check_problem
 from restive._model.progress import doing
 from restive._model.splitting import AnyExecutor, takes_executor
@@ -150,7 +150,8 @@ def _units_of(model: Model) -> Units:
 def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Problem]:
     if budgets is None:
         return []
-    given = list(budgets) if isinstance(budgets, Iterable) else [budgets]
+    budgets = budgets if isinstance(budgets, Iterable) else [budgets]
+    given = short_list("budgets", budgets, MOST_BUDGETS, "Space them further apart.")
     distinct = {checked_count(f"budgets[{place}]", each) for place, each in enumerate(given)}
     if len(distinct) == 1:
         distinct.add(problem.budget)

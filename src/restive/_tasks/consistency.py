@@ -84,12 +84,12 @@ def check_consistent(model: Model) -> None:
 
 def check_storable(model: Model) -> None:
     """Like `check_consistent`, and also reads every value, which is too slow to do at each use."""
-    check_consistent(model)
     arrays = {name: getattr(model, name) for name in MODEL_ARRAYS}
     arrays |= vars(model.units) if model.units else {}
     for name, (kinds, least, most) in _RANGES.items():
         if (array := arrays.get(name)) is not None and not _is_within(array, kinds, least, most):
             raise InputError(f"The model's {name} has impossible values. Use those of a fit.")
+    check_consistent(model)
     if model.population and any(a.dtype != float for a in vars(model.population).values()):
         raise InputError("model.population must hold floats. Use that of a fit.")
     if not _types_agree(model):

@@ -19,7 +19,7 @@ from restive._tasks.consistency import check_storable
 from restive._tasks.estimation.population import Population
 from restive._tasks.model import MODEL_ARRAYS, Model, Units
 from restive._tasks.model_json import parse_model
-from restive._tasks.reading import read_file
+from restive._tasks.reading import HEAD_BYTES, read_file
 from restive._tasks.writing import write_whole
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
 _UNIT_TEXTS = ("ids", "last_seen")
-_HEAD_BYTES = 4096
 _POPULATION = "population_"
 _MISFITS = (
     *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
@@ -55,7 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns the kind of object that was saved, and a `Model` for JSON.
     """
     name = checked_path(path)
-    return decode(read_file(name), name)
+    return decode(read_file(name, name, lambda head: _check_head(head, name)), name)
 
 
 @doing("Saving the model")
@@ -77,14 +76,18 @@ def encode(model: Saved) -> bytes:
 
 def decode(content: bytes, name: str) -> Saved:
     """Like `load`, for the content of the file called `name`."""
+    _check_head(content, name)
     if is_archive(content):
         return _restore(unpack(content, name), name)
-    if _is_json(content, name):
-        return parse_model(content, name)
-    raise InputError(
-        f"{name} is not a restive model, or its start is damaged. Give a file written by "
-        "`restive fit` or restive.save, or a model typed as JSON. A log has to be fitted first."
-    )
+    return parse_model(content, name)
+
+
+def _check_head(head: bytes, name: str) -> None:
+    if not (is_archive(head) or _is_json(head, name)):
+        raise InputError(
+            f"{name} is not a restive model, or its start is damaged. Give a file written by "
+            "`restive fit` or restive.save, or a model typed as JSON. A log has to be fitted first."
+        )
 
 
 def is_model(head: bytes, name: str) -> bool:
@@ -93,9 +96,7 @@ def is_model(head: bytes, name: str) -> bool:
 
 
 def _is_json(head: bytes, name: str) -> bool:
-    return name.lower().endswith(".json") or head[:_HEAD_BYTES].lstrip(_BEFORE_JSON).startswith(
-        b"{"
-    )
+    return name.lower().endswith(".json") or head[:HEAD_BYTES].lstrip(_BEFORE_JSON).startswith(b"{")
 
 
 def checked_path(path: object) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from restive._model.checks import checked_choice, checked_count
 from restive._model.errors import InputError
+from restive._model.limits import MOST_FITTED_STATES, short_list
 from restive._model.progress import doing
 from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.wording import listed, quoted
@@ -171,6 +172,5 @@ def _state_names(order: Iterable[object] | None) -> list[str] | None:
         return None
     if not isinstance(order, Iterable) or isinstance(order, set | frozenset):
         raise InputError(f"The state order is {quoted(order)}. Give a list of every state.")
-    return [
-        as_text(name).strip() for name in (order.split(",") if isinstance(order, str) else order)
-    ]
+    names = (as_text(n).strip() for n in (order.split(",") if isinstance(order, str) else order))
+    return short_list("The state order", names, MOST_FITTED_STATES, "Give each state once.")

@@ -3,7 +3,7 @@
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -11,18 +11,23 @@ from typing import IO
 from restive._model import limits
 from restive._model.errors import InputError
 
+HEAD_BYTES = 4096
 _PIECE = 1 << 20
 
 
-def read_file(path: str, name: str | None = None) -> bytes:
-    """The content at `path`. Messages call it `name`."""
-    name = name or path
+def read_file(path: str, name: str, check_head: Callable[[bytes], None] = lambda _: None) -> bytes:
+    """The content at `path`. Messages call it `name`.
+
+    `check_head` can refuse it by its first bytes, before a large file of the wrong kind is read.
+    """
     # Unlike pathlib, this leaves a name such as ~old.csv alone.
-    with readable(name), Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111
+    with readable(name), Path(os.path.expanduser(path)).open("rb", 0) as file:  # noqa: PTH111
         about = os.fstat(file.fileno())
         if not stat.S_ISREG(about.st_mode):
             content = io.BytesIO()
             copy_stream(file, content, name)
+            content.seek(0)
+            check_head(content.read(HEAD_BYTES))
             return content.getvalue()
         if about.st_size > limits.MOST_FILE_BYTES:
             raise InputError(
@@ -30,6 +35,8 @@ def read_file(path: str, name: str | None = None) -> bytes:
                 f"{gigabytes(limits.MOST_FILE_BYTES)}. Check the path, or export only the "
                 "recent periods and the columns that are used."
             )
+        check_head(file.read(HEAD_BYTES))
+        file.seek(0)
         return file.read()
 
 

@@ -101,7 +101,7 @@ class _Checkpoint:
             self._due = began + max(_LEAST_SECONDS_BETWEEN_SAVES, taken / _MOST_SAVING_SHARE)
 
     def _resume(self) -> None:
-        content = read_file(self.path) if Path(self.path).is_file() else b""
+        content = read_file(self.path, self.path) if Path(self.path).is_file() else b""
         broken = InputError(
             f"{self.path} is damaged, or from another release. Delete it to start afresh."
         )

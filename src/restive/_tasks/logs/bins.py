@@ -11,7 +11,7 @@ import numpy as np
 from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.limits import MOST_FITTED_STATES
+from restive._model.limits import MOST_FITTED_STATES, short_list
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.logs.labels import Labels, is_numeric, named_states
 from restive._tasks.logs.table import Codes
@@ -41,7 +41,8 @@ def _parsed_edges(edges: Iterable[float] | str | float) -> tuple[float, ...]:
         # A comma is a decimal one if something else is there to separate the edges.
         texts = re.split(r";" if ";" in edges else r",?\s+" if " " in edges.strip() else ",", edges)
     else:
-        texts = [str(edge) for edge in (edges if isinstance(edges, Iterable) else [edges])]
+        given = edges if isinstance(edges, Iterable) else [edges]
+        texts = short_list("edges", map(str, given), MOST_FITTED_STATES, "Use fewer bins.")
     texts = [text.strip().replace("\u2212", "-") for text in texts if text.strip()]
     for text in texts:
         if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):

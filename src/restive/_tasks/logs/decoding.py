@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections import deque
 
 import polars as pl
@@ -10,6 +11,7 @@ from restive._model.errors import InputError
 from restive._model.wording import quoted
 
 _PIECE = 1 << 16
+_CONTROL = re.compile(r"[\x01-\x08\x10-\x19\x1c-\x1e]")
 _CURE = (
     "Name its encoding with the encoding option, such as cp1251 (Cyrillic), cp932 (Japanese), "
     "gbk (Chinese) or cp1252 (Western), or save it as UTF-8."
@@ -45,6 +47,12 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, boo
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"{name}, line {line}: this is not {encoding} text. {_CURE}") from None
+
+
+def is_binary(head: bytes) -> bool:
+    """Whether a file starts with zeros alone, or with more control characters than text has."""
+    text = head.decode(json.detect_encoding(head), "replace")
+    return 20 * len(_CONTROL.findall(text)) > len(text) or set(text) == {"\0"}
 
 
 def checked_encoding(encoding: object) -> str | None:

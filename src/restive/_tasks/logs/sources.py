@@ -11,7 +11,7 @@ import polars as pl
 
 from restive._model.errors import InputError
 from restive._model.wording import listed, quoted
-from restive._tasks.logs.decoding import garbled, unknown_encoding
+from restive._tasks.logs.decoding import garbled, is_binary, unknown_encoding
 from restive._tasks.logs.delimited import read_delimited
 from restive._tasks.logs.frames import as_text as as_text
 from restive._tasks.logs.frames import read_frame
@@ -51,9 +51,16 @@ def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Gri
     file = TableFile.of(source)
     path = Path(file.path)
     name = str(path) if str(path).isprintable() else quoted(path)
+    refusal = f"{name} is not a table. Save it as CSV, xlsx or Parquet."
     if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"{name} is not a table. Save it as CSV, xlsx or Parquet.")
-    content = read_file(file.path, name)
+        raise InputError(refusal)
+
+    def check_head(head: bytes) -> None:
+        is_named = file.encoding or head.startswith((*WORKBOOK_MARKS, PARQUET_MARK))
+        if not is_named and is_binary(head):
+            raise InputError(refusal)
+
+    content = read_file(file.path, name, check_head)
     if content.startswith(WORKBOOK_MARKS):
         return read_sheets(content, name, wanted, file.sheet)
     if file.sheet is not None:
