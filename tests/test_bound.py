@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import restive as rs
 from restive._model.golden import golden_sample
+from restive._solvers.bound import bound_from, observed_form
 
 
 def awkward_problem(rng, discount, most_arms=30, most_states=6):
@@ -288,3 +289,20 @@ def test_penalties_do_not_hide_the_gains_of_arms_with_one_state(forbidden):
 def test_an_exact_budget_can_force_a_prohibitive_penalty():
     problem = rs.Problem(rs.Arms(np.full((2, 2, 2), 0.5), [[0, 1], [-1e30, 1]]), 1, spend="exactly")
     assert_allclose(rs.bound(problem, [0], 1).value, -1e30)
+
+
+@pytest.mark.parametrize(("types", "seconds"), [(1, 0.02), (400, 0.01)])
+def test_a_bound_that_is_cut_short_is_still_close(types, seconds):
+    """Shor's algorithm does better on one wearing type, and secants on many that are alike."""
+    if types == 1:
+        at = np.arange(30)
+        wear = 0.7 * np.eye(30) + 0.3 * np.eye(30)[np.minimum(at + 1, 29)]
+        arms = rs.Arms([wear, np.eye(30)[0 * at]], [-((at / 30) ** 2)] * 2, type_of=[0] * 100)
+        start = np.arange(100) % 30
+    else:
+        moves = dense_problem(np.random.default_rng(0), 400, 3, 0)[0].arms.transitions
+        arms = rs.Arms(0.9 * np.eye(3) + 0.1 * moves, np.tile([0, 0.5, 1], (400, 2, 1)))
+        start = np.zeros(400, int)
+    problem = observed_form(rs.Problem(arms, arms.n_arms // 25), start)
+    tight, hurried, untightened = (bound_from(*problem, 52, s).value for s in (None, seconds, 0))
+    assert -1e-9 <= hurried - tight < 0.02 * (untightened - tight)

@@ -90,8 +90,8 @@ class _StepCompiler(Compiler):  # type: ignore[misc]
 @cache
 def _announce_once(is_kept: bool) -> None:
     logging.getLogger("restive").info(
-        "Compiling for this machine. %s",
-        "Later runs skip this step."
+        "Compiling a solver for this machine. %s",
+        "It is kept for later runs."
         if is_kept
         else "To skip this step in later runs, set NUMBA_CACHE_DIR to a folder you may write to.",
     )

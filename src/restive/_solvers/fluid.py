@@ -23,6 +23,8 @@ from restive._solvers.relaxation import Scaled
 # Sums run over fixed batches, so that their rounding does not depend on the number of threads.
 _BATCH_CELLS = 2560
 _MOST_SECANTS = 50
+# Shor's algorithm may take this many passes a period just to find its scale.
+_SCALING_PASSES = 4
 # The share of a small budget that prices may miss it by. The bound's slack goes with its square.
 _MOST_MISSED = 0.01
 # Once the budget is met to within one type's arms, the last digits take this many passes a period.
@@ -63,6 +65,7 @@ class Fluid:
         whole = shares and program_seconds(problem, len(first_prices)) < np.inf
         self.program = FluidProgram(scaled, final_values, self._weights) if whole else None
         self._wants_shares = shares
+        self._precision = 1e-12 * problem.arms.n_arms * self._weights.sum()
         self._prices = self._first_prices = first_prices
         self._batches = [
             (size, members[first : first + length])
@@ -92,7 +95,10 @@ class Fluid:
 
         if self.program and (solved := self.program.solve(start)):
             return Solution(dual(solved[0])[0], solved[0], next_values, solved[1])
-        self._prices = self._descend(dual, lambda: self._passes - len(trials))
+        first, self._prices = self._prices, self._descend(dual, lambda: self._passes - len(trials))
+        if 0 < self._passes < _SCALING_PASSES * len(first) and not has_smooth_dual(problem):
+            self._by_secants(dual, first)  # either search may be far the better
+            self._prices = min(trials, key=lambda trial: trial[0])[2]
         shares = self._mixed_shares(stages, trials) if self._wants_shares else None
         return Solution(dual(self._prices)[0], self._prices, next_values, shares)
 
@@ -106,15 +112,8 @@ class Fluid:
     def _descend(self, dual: Objective, passes_left: Callable[[], int]) -> Floats:
         problem, prices, weights = self._scaled.problem, self._prices, self._weights
         arms, non_negative = problem.arms, problem.spend == "at-most"
-        precision = 1e-12 * arms.n_arms * weights.sum()
         if has_smooth_dual(problem) and self._passes:
-            prices, slope = by_secants(
-                dual,
-                prices,
-                non_negative=non_negative,
-                evaluations=min(self._passes, _MOST_SECANTS),
-                precision=300 * precision,
-            )
+            prices, slope = self._by_secants(dual, prices)
             missed = abs(slope[(prices > 0) | (slope < 0) | (not non_negative)]).sum()
             one_type = max(problem.costs) * arms.n_arms / arms.n_types
             is_close = missed <= weights.sum() * min(one_type, _MOST_MISSED * problem.budget)
@@ -127,7 +126,16 @@ class Fluid:
             reach=0.3 / max(problem.budget, 1) / np.maximum(weights, 1e-12),
             non_negative=non_negative,
             evaluations=passes_left(),
-            precision=precision,
+            precision=self._precision,
+        )
+
+    def _by_secants(self, dual: Objective, prices: Floats) -> tuple[Floats, Floats]:
+        return by_secants(
+            dual,
+            prices,
+            non_negative=self._scaled.problem.spend == "at-most",
+            evaluations=min(self._passes, _MOST_SECANTS),
+            precision=300 * self._precision,
         )
 
     def _stages(self, start: Floats) -> staged.Stages:

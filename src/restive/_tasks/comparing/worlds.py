@@ -16,12 +16,14 @@ from restive._policies.base import Actor
 from restive._policies.simple import Random
 from restive._simulation.blocks import Simulation
 from restive._solvers.bound import bound_from, observed_form
+from restive._solvers.fluid import pass_seconds
 from restive._solvers.staging import Whereabouts
 from restive._tasks.uncertainty.draws import Posterior
 
-# For tightening all the draws' bounds, whose mean is too noisy to repay more. As with every time
+# For tightening one budget's bounds: the runs are too noisy to repay more. As with every time
 # limit here, it is estimated from sizes, so the result is the same on every machine.
 _BOUNDS_SECONDS = 1.5
+_FEWEST_PASSES = 30
 
 
 class Step(NamedTuple):
@@ -79,7 +81,9 @@ class Worlds:
         problem, _ = self.entries[step.entry]
         if not problem.budget:
             return _expected_idle_return(observed, whereabouts.counts(observed.arms), self.horizon)
-        seconds = _BOUNDS_SECONDS / (len(self.edges) - 1) if self.posterior else None
+        seconds = _BOUNDS_SECONDS / (len(self.edges) - 1)
+        if self.posterior is None:
+            seconds = max(seconds, _FEWEST_PASSES * pass_seconds(observed, self.horizon))
         return bound_from(_under(problem, observed.arms), whereabouts, self.horizon, seconds).value
 
     @one_blas_thread()
