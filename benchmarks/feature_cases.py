@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from multiprocessing.util import Finalize
 from pathlib import Path
 
 import inputs
@@ -118,6 +119,14 @@ def arrays_to_plan(count):
     return task, lambda: rs.whittle(rs.Arms(*given))
 
 
+def arrays_to_list(count):
+    given, states = inputs.dense(count), np.arange(count) % 2
+    return (
+        lambda: rs.plan(rs.Arms(*given), count // 10, states=states),
+        lambda: rs.whittle(rs.Arms(*given)),
+    )
+
+
 def decision(name, make, **options):
     def case(count):
         problem, start = problem_of(make, count, **options)
@@ -151,6 +160,26 @@ def hidden_simulation(name, **options):
 def comparison(count):
     problem, start = problem_of(inputs.sparse, count)
     return partial(rs.compare, problem, start), drawing(count, 200 * HORIZON)
+
+
+def episode(count):
+    problem, start = problem_of(inputs.sparse, count)
+    env, action = rs.gym.Env(problem, start, HORIZON), np.arange(count) < problem.budget
+    return (
+        lambda: [env.reset(seed=0), *(env.step(action.astype(int))[1] for _ in range(HORIZON))],
+        drawing(count, HORIZON),
+    )
+
+
+def on_dask(count):
+    from distributed import Client
+
+    problem, start = problem_of(inputs.sparse, count)
+    task = partial(rs.compare, problem, start, ["whittle", "random"])
+    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    task(executor=client, runs=4)  # so that the workers have loaded the kernels
+    Finalize(None, client.close, exitpriority=0)
+    return partial(task, executor=client), task
 
 
 def fit(name, **options):
@@ -219,6 +248,7 @@ TABLES = {
     ],
     "Deciding": [
         ("Arrays to `auto` and `bound`, 2 states", 100_000, "`whittle`", arrays_to_plan),
+        ("Arrays to `plan`, 2 states", 100_000, "`whittle`", arrays_to_list),
         ("`auto`, sparse", 10_000, "solve", decision("auto", inputs.sparse)),
         ("`auto`, one type", 1_000_000, "sort", decision("auto", inputs.one_type)),
         ("`auto`, 3 actions", 10_000, "solve", decision("auto", three_actions, **COSTS)),
@@ -237,6 +267,8 @@ TABLES = {
         ("`auto`, hidden", 1000, "draw", hidden_simulation("auto")),
         ("`gittins`, hidden", 1000, "draw", hidden_simulation("gittins", rested=True)),
         ("`compare`, sparse", 1000, "draw", comparison),
+        ("`compare` on two Dask workers", 2000, "threads", on_dask),
+        ("`gym.Env`, an episode", 10_000, "draw", episode),
     ],
     "Logs and models": [
         ("`fit`, CSV", 20_000, "read", fit("alike.csv")),
