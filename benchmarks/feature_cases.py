@@ -4,8 +4,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
-from multiprocessing.util import Finalize
 from pathlib import Path
 
 import inputs
@@ -18,6 +18,7 @@ RUNS, HORIZON = 8, 52
 RULES = rs.Rules(cooldown=2, longest_wait=30)
 BY_REGION = ["--group", "region", *(f"--reward={s}={v}" for s, v in inputs.REWARDS.items())]
 COSTS = {"costs": (0, 1, 3)}
+opened = ExitStack()
 
 
 def file(name, units):
@@ -176,9 +177,9 @@ def on_dask(count):
 
     problem, start = problem_of(inputs.sparse, count)
     task = partial(rs.compare, problem, start, ["whittle", "random"])
-    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    client = opened.enter_context(Client(n_workers=2, threads_per_worker=1, **local))
     task(executor=client, runs=4)  # so that the workers have loaded the kernels
-    Finalize(None, client.close, exitpriority=0)
     return partial(task, executor=client), task
 
 
@@ -203,9 +204,9 @@ def save_and_load(units):
     model, content = rs.load(path), path.read_bytes()
 
     def plain():
-        with copy.open("wb") as opened:
-            opened.write(content)
-            os.fsync(opened.fileno())
+        with copy.open("wb") as target:
+            target.write(content)
+            os.fsync(target.fileno())
         copy.read_bytes()
 
     return lambda: (rs.save(model, copy), rs.load(copy)), plain

@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from feature_cases import TABLES
+from feature_cases import TABLES, opened
 from timing import best_times, duration, row, table
 
 
@@ -26,14 +26,19 @@ def measure(heading, place, size):
     """The seconds of the task and of its baseline, and the bytes that the task adds at its peak."""
     _, small, _, case = TABLES[heading][place]
     if heading != "Commands":
-        case(small // 10)[0]()  # imports and compilation are not what is measured
-    task, baseline = case(size)
+        with opened:  # imports and compilation are not what is measured
+            case(small // 10)[0]()
+    with opened:
+        return time_and_weigh(*case(size), is_command=heading == "Commands")
+
+
+def time_and_weigh(task, baseline, *, is_command):
     ctypes.CDLL(None).malloc_trim(0)  # or memory freed by the set-up would hide the task's
     Path("/proc/self/clear_refs").write_text("5")
     before, began = resident("VmRSS"), time.perf_counter()
     task()
     first, peak = time.perf_counter() - began, resident("VmHWM") - before
-    if heading == "Commands":
+    if is_command:
         peak = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     if first > 5:
         return first, *best_times([baseline]), peak

@@ -37,7 +37,7 @@ def is_known(values: NDArray[Any]) -> Bools:
 
 
 def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
-    rows, unit, in_order = _sorted_rows(unit, moments.values)
+    rows, unit, in_order = sorted_rows(unit, moments.values)
     moments = replace(moments, values=in_order)
     facts = {role: _reordered(values, rows) for role, values in facts.items()}
     same_unit = unit[1:] == unit[:-1]
@@ -65,7 +65,7 @@ def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
     return Rows(unit, period, moments, step, facts, notes)
 
 
-def _sorted_rows(unit: Codes, moment: Ints) -> tuple[Ints, Codes, Ints]:
+def sorted_rows(unit: Codes, moment: Ints) -> tuple[Ints, Codes, Ints]:
     """The order of rows by unit, then time, then place in the source; and both in that order."""
     first, bits = int(moment.min()), len(unit).bit_length()
     time_bits = (int(moment.max()) - first).bit_length()

@@ -8,19 +8,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from restive._kernels.arrays import Floats, Ints
-from restive._model import limits
-from restive._model.errors import InputError
+from restive._kernels.pieces import gathered
 from restive._model.wording import counted
-from restive._tasks.logs.arranging import Facts, Rows, is_known
+from restive._tasks.logs.arranging import Facts, Rows, is_known, sorted_rows
 from restive._tasks.logs.dates import Moments, read_clock
 from restive._tasks.logs.labels import says_no
 from restive._tasks.logs.periods import Step, calendar_step
+from restive._tasks.logs.slots import Slots
 from restive._tasks.logs.table import Codes, Table
 
 Events = Literal["last", "carry", "count"]
 
 _DAY = 86_400_000_000  # microseconds
-_KEY = ["unit", "period"]
+_KEY = "slot"
 _STATES = {
     "last": "the last value before any action",
     "carry": "the last value before any action, which holds until the next",
@@ -42,12 +42,14 @@ def into_periods(
 ) -> Rows:
     """Under "count", the state is 1 on each row that is to be counted."""
     step = calendar_step(moments, given)
-    period = step.periods(moments.values)
+    rows, unit, period = sorted_rows(unit, step.periods(moments.values))
+    slots = Slots(table.name, unit, period, step)
+    columns = dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True)) | facts
+    # Polars groups by one sorted number ten times as fast as by a unit and a period.
     events = pl.DataFrame(
-        {"unit": unit, "period": period, "row": np.arange(len(unit))}
-        | dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True))
-        | facts
-    )
+        {_KEY: slots.of(unit, period), "row": rows}
+        | {name: gathered(values, rows) for name, values in columns.items()}
+    ).set_sorted(_KEY)
     blanks = [
         pl.col(role).fill_nan(None)
         if facts[role].dtype.kind == "f"
@@ -55,8 +57,8 @@ def into_periods(
         for role in facts
     ]
     events = events.with_columns(blanks)
-    readings = events.filter(pl.col("state").is_not_null()).select(*_KEY, "state", "seen_at", "row")
-    actions = events.filter(pl.col("action") > 0).select(*_KEY, "action", "acted_at")
+    readings = events.filter(pl.col("state").is_not_null()).select(_KEY, "state", "seen_at", "row")
+    actions = events.filter(pl.col("action") > 0).select(_KEY, "action", "acted_at")
     if mode == "count":
         states, notes = _counts(readings, actions)
     elif mode == "carry":  # the state at every action is known, so none needs to be moved
@@ -74,10 +76,11 @@ def into_periods(
             f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
         )
     others = [role for role in facts if role not in ("state", "action")]
-    standing = [_latest(events.select(*_KEY, "seen_at", role), role) for role in others]
+    standing = [_latest(events.select(_KEY, "seen_at", role), role) for role in others]
 
-    parts = [states, taken.drop("is_mixed"), events.select(_KEY), *standing]
-    unit, period, places = _every_period(table, parts, step, to_the_end=mode != "last")
+    parts = [states, taken.drop("is_mixed"), *standing]
+    used = [part[_KEY].to_numpy() for part in parts]
+    unit, period, places = slots.every_period(used, to_the_end=mode != "last")
     filled: Facts = {}
     for part, place in zip(parts, places, strict=True):
         for cells in part.drop(_KEY):
@@ -149,7 +152,7 @@ def _with_actions(readings: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame
     """The readings, with the times of the first and the last action in their periods."""
     when = pl.col("acted_at")
     spans = actions.group_by(_KEY).agg(first=when.min(), last=when.max())
-    return readings.join(spans, on=_KEY, how="left")
+    return readings.join(spans, on=_KEY, how="left", maintain_order="left").set_sorted(_KEY)
 
 
 def _before_their_outcome(
@@ -163,7 +166,7 @@ def _before_their_outcome(
         f"{counted(int(is_early.sum()), 'action')} came before the first value of a period, and "
         "counted for the period before it."
     )
-    moved = actions.with_columns(pl.col("period") - is_early.cast(pl.Int64)).drop("seen_at")
+    moved = actions.with_columns(pl.col(_KEY) - is_early.cast(pl.Int64)).drop("seen_at")
     return moved, [note] * is_early.any()
 
 
@@ -173,8 +176,8 @@ def _last_values(
     """A reading after its period's first or last action is the next one's, unless that has one."""
     readings, when = _with_actions(readings, actions), pl.col("seen_at")
     before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
-    after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col("period") + 1)
-    latest = _at_the_latest(pl.concat([before, after]))
+    after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col(_KEY) + 1)
+    latest = _at_the_latest(before.merge_sorted(after, _KEY).set_sorted(_KEY))
     states = latest.group_by(_KEY).agg(pl.col("state").min(), is_torn=_differs("state"))
     if states["is_torn"].any():
         torn = latest.join(states.filter("is_torn"), on=_KEY, how="semi").sort("state", "row")
@@ -185,30 +188,10 @@ def _last_values(
             f"the unit has a different state at the same time on {table.row_name(min(rows))}, so "
             "it cannot be told which is the last. Add the time of day, or remove one of the two.",
         )
-    return states.select(*_KEY, "state")
+    return states.select(_KEY, "state")
 
 
 def _carried(states: NDArray[Any], unit: Codes) -> NDArray[Any]:
     """Each blank takes its unit's last value. A unit's first row stays as it is."""
     is_source = is_known(states) | np.append(True, unit[1:] != unit[:-1])
     return states.take(np.maximum.accumulate(np.arange(len(unit)) * is_source))
-
-
-def _every_period(
-    table: Table, parts: list[pl.DataFrame], step: Step, *, to_the_end: bool
-) -> tuple[Codes, Ints, list[Ints]]:
-    """Rows from each unit's first period to its last or the log's, and where `parts` go in them."""
-    period = pl.col("period")
-    spans = pl.concat(part.select(_KEY) for part in parts).group_by("unit")
-    ends = spans.agg(first=period.min(), last=period.max()).sort("unit")
-    first, last = ends["first"].to_numpy(), ends["last"].to_numpy()
-    lengths = (last.max() if to_the_end else last) - first + 1
-    if (size := lengths.sum(dtype=np.float64)) > limits.MOST_EVENT_ROWS:
-        raise InputError(
-            f"{table.name}: periods of {step} make {size:,.0f} rows, and the limit is "
-            f"{limits.MOST_EVENT_ROWS:,}. Use a longer step, or look for a mistyped date."
-        )
-    shift = lengths.cumsum() - lengths - first
-    unit = np.arange(len(first), dtype=np.int32).repeat(lengths)
-    places = [shift[part["unit"].to_numpy()] + part["period"].to_numpy() for part in parts]
-    return unit, np.arange(len(unit)) - shift[unit], places
