@@ -26,6 +26,7 @@ def random_model(rng, states, symbols, *leading):
 @pytest.mark.parametrize(
     ("states", "lengths"), [(3, [1, 2, 7, 50, 300, 50]), (19, [40] * 30), (2, [100_000, 3])]
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 def test_plain_steps_are_hmmlearns(states, lengths):
     rng = np.random.default_rng(states)
     start, symbols = random_model(rng, states, 4), [rng.integers(4, size=n) for n in lengths]

@@ -150,6 +150,8 @@ def put(name, change):
     ],
 )
 def test_impossible_values_under_a_good_checksum_are_refused(sample, change):
+    if sample == "grounded":
+        pytest.importorskip("torch")
     path = fuzzing.ROOT / "tests" / "samples" / f"version_1_{sample}.restive"
     found = archive.unpack(path.read_bytes(), "m")
     change(found)

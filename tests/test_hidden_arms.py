@@ -64,7 +64,7 @@ def test_emissions_by_type_or_by_action_are_not_confused():
         rs.gittins,
         lambda arms: rs.optimum(rs.Problem(arms, 1)),
         lambda arms: rs.policy("optimal", rs.Problem(arms, 1)),
-        lambda arms: rs.policy("attention", rs.Problem(arms, 1)),
+        lambda arms: pytest.importorskip("torch") and rs.policy("attention", rs.Problem(arms, 1)),
     ],
 )
 def test_what_needs_observed_states_says_so(call):
