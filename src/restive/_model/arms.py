@@ -366,14 +366,14 @@ def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> La
     labels: Sequence[str] = [*map(str, given)] if is_list else []
     if len(labels) != count:
         raise InputError(f"{kind}_labels must be a list of {count} names, one for each {kind}.")
+    if len(set(labels)) == count:
+        return tuple(labels)
     seen: set[str] = set()
-    for label in labels if len(set(labels)) < count else ():
+    for label in labels:
         if label in seen:
-            raise InputError(
-                f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name."
-            )
+            break
         seen.add(label)
-    return tuple(labels)
+    raise InputError(f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name.")
 
 
 def _numbered(count: int) -> Labels:

@@ -59,7 +59,7 @@ def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
 
 
 def _part(arms: Arms, types: Ints, actions: Ints, type_of: Ints) -> Arms:
-    if len(arms.types_by_size) == 1:
+    if not arms.is_padded:
         chosen = np.ix_(types, actions)
         return Arms(arms.transitions[chosen], arms.rewards[chosen], type_of=type_of)
     sized = list(zip(types, arms.sizes[types], strict=True))

@@ -140,10 +140,10 @@ def whittle(problem: Problem, seed: int) -> TablePolicy:
     """
     _check_two_actions("whittle", problem)
     arms, found = problem.arms, indices.whittle(problem.arms, problem.discount)
-    scores, notes = found.values, []
-    if not found.indexable.all():
-        scores = np.where(found.indexable[:, np.newaxis], scores, 0)
-    if len(unranked := np.unique(arms.type_of[~found.indexable.take(arms.type_of)])):
+    if found.indexable.all():
+        return _index_policy(problem, "whittle", seed, found.values, [])
+    scores, notes = np.where(found.indexable[:, np.newaxis], found.values, 0), []
+    if len(unranked := np.unique(arms.type_of[~found.indexable[arms.type_of]])):
         from restive._policies.lagrangian import lagrangian
 
         scores[unranked] = lagrangian(problem.without_rules(), seed).advantages[unranked, 1]

@@ -10,7 +10,12 @@ from restive._kernels.arrays import Floats, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.limits import MOST_HIDDEN_PROBABILITIES, MOST_HIDDEN_STATES, MOST_HIDDEN_WORK
+from restive._model.limits import (
+    MOST_HIDDEN_PROBABILITIES,
+    MOST_HIDDEN_STATES,
+    MOST_HIDDEN_WORK,
+    check_size,
+)
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.ascent import Effort
 from restive._tasks.estimation.borrowing import borrow
@@ -150,14 +155,14 @@ def _check_log(log: Log, hiding: Hiding) -> None:
             f"{log.name}: no unit has symbols in two periods, so nothing shows how states move. "
             "Give more of each unit's history."
         )
-    size = max(groups, hiding.restarts) * actions * states * (states + symbols)
-    if size > MOST_HIDDEN_PROBABILITIES:
-        raise InputError(
-            f"{log.name}: {counted(groups, 'group')}, {counted(hiding.restarts, 'restart')}, "
-            f"{actions} actions, {symbols:,} symbols and {states} hidden states make {size:,} "
-            f"probabilities, and the limit is {MOST_HIDDEN_PROBABILITIES:,}. "
-            "Use fewer of one of these."
-        )
+    check_size(
+        f"{log.name}: {counted(groups, 'group')}, {counted(hiding.restarts, 'restart')}, "
+        f"{actions} actions, {symbols:,} symbols and {states} hidden states make",
+        max(groups, hiding.restarts) * actions * states * (states + symbols),
+        "probabilities",
+        MOST_HIDDEN_PROBABILITIES,
+        "Use fewer of one of these.",
+    )
     if len(log.unit) > (most := MOST_HIDDEN_WORK // states**2):
         raise InputError(
             f"{log.name} has {len(log.unit):,} rows, and the limit for {states} hidden states is "

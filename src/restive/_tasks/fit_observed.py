@@ -9,7 +9,7 @@ from restive._kernels.arrays import Bools, Floats, Ints, frozen
 from restive._model.arms import Arms
 from restive._model.checks import checked_choice
 from restive._model.errors import InputError
-from restive._model.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES
+from restive._model.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES, check_size
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.estimation.differences import Clusters, Differences, find_differences
 from restive._tasks.estimation.filling import fill_gaps
@@ -141,12 +141,13 @@ def with_reward_noise(model: Model, log: Log) -> Model:
 
 def check_fit_size(log: Log) -> None:
     groups, actions, states = log.shape
-    if (size := groups * actions * states**2) > MOST_FITTED_PROBABILITIES:
-        raise InputError(
-            f"{log.name}: {counted(groups, 'group')}, {actions} actions and {states:,} states make "
-            f"{size:,} probabilities, and the limit is {MOST_FITTED_PROBABILITIES:,}. "
-            "Use fewer groups, or cut the states into fewer bins."
-        )
+    check_size(
+        f"{log.name}: {counted(groups, 'group')}, {actions} actions and {states:,} states make",
+        groups * actions * states**2,
+        "probabilities",
+        MOST_FITTED_PROBABILITIES,
+        "Use fewer groups, or cut the states into fewer bins.",
+    )
 
 
 def _rewards(log: Log, stated: Amounts | None) -> tuple[Floats, list[str]]:

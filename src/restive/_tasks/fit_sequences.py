@@ -10,7 +10,7 @@ from restive._kernels.lanes import WIDTH
 from restive._model.beliefs import distributions
 from restive._model.checks import checked_count, is_number
 from restive._model.errors import InputError
-from restive._model.limits import MOST_SEQUENCE_PROBABILITIES
+from restive._model.limits import MOST_SEQUENCE_PROBABILITIES, check_size
 from restive._model.splitting import AnyExecutor, takes_executor
 from restive._model.stacking import dense, whole_numbers
 from restive._tasks.estimation.ascent import Effort
@@ -103,12 +103,13 @@ def fit_sequences(
     given = None if start is None else _checked_start(start)
     needed = max(int(taken.max()), 0) + 1, int(shown.max()) + 1
     n_actions, states, n_symbols = _sizes(given, n_states, *needed, fixed_emissions)
-    if (size := count * states * (n_actions * states + n_symbols)) > MOST_SEQUENCE_PROBABILITIES:
-        raise InputError(
-            f"{states:,} states, {n_actions:,} actions and {n_symbols:,} symbols make {size:,} "
-            f"probabilities over all restarts, and the limit is {MOST_SEQUENCE_PROBABILITIES:,}. "
-            "Use fewer states or restarts, and number the symbols and actions from 0 without holes."
-        )
+    check_size(
+        f"{states:,} states, {n_actions:,} actions and {n_symbols:,} symbols make",
+        count * states * (n_actions * states + n_symbols),
+        "probabilities over all restarts",
+        MOST_SEQUENCE_PROBABILITIES,
+        "Use fewer states or restarts, and number the symbols and actions from 0 without holes.",
+    )
     sequences = _sequences(shown, taken, np.unique(edges), n_actions)
     if sequences.longest > (most := MOST_SPACE // -(-states // WIDTH)):
         raise InputError(

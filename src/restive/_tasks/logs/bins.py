@@ -11,7 +11,7 @@ import numpy as np
 from restive._kernels.arrays import Floats
 from restive._model.checks import checked_count
 from restive._model.errors import InputError
-from restive._model.limits import MOST_FITTED_STATES, short_list
+from restive._model.limits import MOST_FITTED_STATES, check_size, short_list
 from restive._model.wording import counted, listed, quoted
 from restive._tasks.logs.labels import Labels, is_numeric, named_states
 from restive._tasks.logs.table import Codes
@@ -29,10 +29,8 @@ def checked_bins(bins: int | None, edges: Iterable[float] | str | float | None) 
     count = len(found) + 1 if found else bins
     if count is None:
         return None
-    if (count := checked_count("The number of bins", count, least=2)) > MOST_FITTED_STATES:
-        raise InputError(
-            f"There are {count:,} bins, and the limit is {MOST_FITTED_STATES:,}. Use fewer."
-        )
+    count = checked_count("The number of bins", count, least=2)
+    check_size("There are", count, "bins", MOST_FITTED_STATES, "Use fewer.")
     return found or count
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model.errors import InputError
-from restive._model.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, MOST_GROUPS
+from restive._model.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, MOST_GROUPS, check_size
 from restive._model.wording import counted, listed, quoted, suggestion
 from restive._tasks.logs.table import Codes, Column, Table
 
@@ -104,12 +104,13 @@ def read_actions(
     If `gaps_are_idle`, a log may list only the periods with an action, as a call register does.
     """
     place = table.place("action")
-    if len(column.texts) > MOST_FITTED_ACTIONS:
-        raise InputError(
-            f"{place}: there are {len(column.texts):,} different actions, and the limit is "
-            f"{MOST_FITTED_ACTIONS}. "
-            "Name the column that says what was done with the action option."
-        )
+    check_size(
+        f"{place}: there are",
+        len(column.texts),
+        "different actions",
+        MOST_FITTED_ACTIONS,
+        "Name the column that says what was done with the action option.",
+    )
     values = set(map(_value_key, column.texts))
     is_flag = values <= _FLAGS.keys()
     claims = {"0" if is_plainly_idle(value) else value for value in values} & {"0", *_MAYBE_IDLE}

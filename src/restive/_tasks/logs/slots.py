@@ -4,7 +4,6 @@ import numpy as np
 
 from restive._kernels.arrays import Ints
 from restive._model import limits
-from restive._model.errors import InputError
 from restive._tasks.logs.periods import Step
 from restive._tasks.logs.table import Codes
 
@@ -37,9 +36,11 @@ class Slots:
 
     def _lengths(self, first: Ints, last: Ints) -> Ints:
         lengths = last - first + 1
-        if (size := lengths.sum(dtype=np.float64)) > limits.MOST_EVENT_ROWS:
-            raise InputError(
-                f"{self._name}: periods of {self._step} make {size:,.0f} rows, and the limit is "
-                f"{limits.MOST_EVENT_ROWS:,}. Use a longer step, or look for a mistyped date."
-            )
+        limits.check_size(
+            f"{self._name}: periods of {self._step} make",
+            int(lengths.sum(dtype=np.float64)),  # as integers, the sum could overflow
+            "rows",
+            limits.MOST_EVENT_ROWS,
+            "Use a longer step, or look for a mistyped date.",
+        )
         return lengths
