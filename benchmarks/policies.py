@@ -9,8 +9,8 @@ import numpy as np
 from timing import best_time, duration, row, table
 
 import restive as rs
-from restive._solvers.bound import state_counts
-from restive._solvers.relaxation import Relaxation, Scaled
+from restive._solvers.bounds.bound import state_counts
+from restive._solvers.bounds.relaxation import Relaxation, Scaled
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))

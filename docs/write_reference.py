@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 import restive as rs
+from restive._fitted.model import Units
 from restive._policies import registry
 from restive._policies.attention.training import Training
-from restive._tasks.model import Units
 
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = (rs, rs.hidden, rs.classic, rs.gym)

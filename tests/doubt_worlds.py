@@ -40,7 +40,7 @@ def gain_intervals(model, seed):
     policy, intervals = rs.policy("whittle", problem), []
     for draws in (40, 0):
         # The bound takes most of the time, and plays no part in a gain.
-        with patch("restive._tasks.comparing.worlds.bound_from", return_value=rs.Bound(0, 0)):
+        with patch("restive._evaluation.worlds.bound_from", return_value=rs.Bound(0, 0)):
             made = rs.compare(problem, model, [policy], HORIZON, seed=seed, draws=draws)
         gain, high = made.table.select("gain", "gain_high").row(0)
         # `compare` gives 95% intervals.

@@ -14,8 +14,8 @@ import polars as pl
 import xlsxwriter
 
 import restive as rs
-from restive._tasks import archive
-from restive._tasks.files import decode, encode
+from restive._storage import archive
+from restive._storage.files import decode, encode
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("*.restive"))

@@ -10,8 +10,8 @@ from awkward_arms import KINDS, awkward_arm
 from numpy.testing import assert_allclose
 
 import restive as rs
-from restive._model.golden import golden_sample
-from restive._solvers.bound import bound_from, observed_form
+from restive._core.quasi_random import golden_sample
+from restive._solvers.bounds.bound import bound_from, observed_form
 
 
 def awkward_problem(rng, discount, most_arms=30, most_states=6):
@@ -180,7 +180,7 @@ def test_a_small_budget_among_many_types_has_as_tight_a_bound(kind, monkeypatch)
     arms = rs.Arms(*zip(*(awkward_arm(rng, kind, 10) for _ in range(510)), strict=True))
     problem, start = rs.Problem(arms, 1), np.zeros(510)
     found = rs.bound(problem, start, 40)
-    monkeypatch.setattr("restive._solvers.fluid._POLISHING_SECONDS", np.inf)
+    monkeypatch.setattr("restive._solvers.bounds.fluid._POLISHING_SECONDS", np.inf)
     assert_allclose(found.value, rs.bound(problem, start, 40).value, rtol=1e-5)
 
 
@@ -191,7 +191,7 @@ def test_a_long_horizon_has_the_same_bound_in_stretches(discount, monkeypatch):
         problem, start = awkward_problem(rng, discount)
         found = rs.bound(problem, start, horizon)
         with monkeypatch.context() as patch:
-            patch.setattr("restive._solvers.bound._STRETCH", horizon)
+            patch.setattr("restive._solvers.bounds.bound._STRETCH", horizon)
             whole = rs.bound(problem, start, horizon)
         assert_allclose([found.value, found.price], [whole.value, whole.price], 1e-10, 1e-10)
 

@@ -221,7 +221,7 @@ def test_the_librarys_progress_goes_to_standard_error(monkeypatch):
         _announce_once.__wrapped__(is_kept=True)
         return rs.Arms.rested([[1]], [1])
 
-    monkeypatch.setattr("restive._tasks.files.load", compiling_load)
+    monkeypatch.setattr("restive._storage.files.load", compiling_load)
     result = run("index", MACHINES)
     assert "Compiling" in result.stderr
     assert "Compiling" not in result.stdout

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 import restive as rs
-from restive._model.progress import activities
-from restive._tasks.comparing.intervals import mean_less_luck
-from restive._tasks.comparing.starts import starts_of
-from restive._tasks.model import Units
+from restive._evaluation.intervals import mean_less_luck
+from restive._evaluation.starts import starts_of
+from restive._fitted.model import Units
+from restive._runtime.progress import activities
 
 START = [0, 1, 2, 0]
 HORIZON = 8

@@ -119,7 +119,7 @@ def test_a_large_problem_is_sent_once(cluster, monkeypatch):
 
 
 def test_a_command_gives_the_local_output_and_report(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("restive._tasks.briefing.trial._MOST_RUNS", 4)
+    monkeypatch.setattr("restive._report.briefing.trial._MOST_RUNS", 4)
     rs.save(model(), saved := tmp_path / "calls.restive")
     command = f"compare {saved} --budget 5 --policy whittle --horizon 4 --runs 4 --report".split()
     here = CliRunner().invoke(main, [*command, f"{tmp_path}/here.html"])
@@ -155,7 +155,7 @@ def test_faults_on_a_worker_are_explained(cluster, monkeypatch):
 
 
 def test_other_versions_are_refused(cluster, monkeypatch):
-    monkeypatch.setattr("restive._model.cluster.versions", lambda: {"numpy": "1.0"})
+    monkeypatch.setattr("restive._runtime.cluster.versions", lambda: {"numpy": "1.0"})
     with pytest.raises(rs.InputError, match=r"A worker has numpy 2.*, but this process has 1\.0"):
         rs.simulate(problem(), "idle", START, executor=cluster.client)
     monkeypatch.setattr("distributed.versions._version_cached", lambda package: "1.0")
@@ -200,7 +200,7 @@ def test_the_loss_of_the_scheduler_is_one_message(shared):
 
 def test_a_scheduler_without_workers_is_explained(shared, monkeypatch):
     shared.kill(shared.workers.values())
-    monkeypatch.setattr("restive._model.cluster._JOIN_SECONDS", 0.1)
+    monkeypatch.setattr("restive._runtime.cluster._JOIN_SECONDS", 0.1)
     message = refusal("fit", "log.csv", "--scheduler", shared.ready(0).address)
     assert (
         f"has had no workers for 0.1 s. Start some with `dask worker {shared.address}`" in message
@@ -208,7 +208,7 @@ def test_a_scheduler_without_workers_is_explained(shared, monkeypatch):
 
 
 def test_an_address_without_a_scheduler_is_explained(monkeypatch):
-    monkeypatch.setattr("restive._model.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("restive._runtime.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"

@@ -15,7 +15,7 @@ from unit_worlds import CENTRE, REWARDS, alike, kinds, programme, scattered
 
 import restive as rs
 from restive._cli import main
-from restive._tasks.comparing.intervals import over_draws
+from restive._evaluation.intervals import over_draws
 
 MACHINES = Path(__file__).parents[1] / "examples" / "machines.json"
 

@@ -15,8 +15,8 @@ from split_work import START, WORK, local, model, problem
 
 import restive as rs
 from restive._cli import main
-from restive._model import extras
-from restive._model.progress import activities
+from restive._runtime import extras
+from restive._runtime.progress import activities
 
 
 class Recording(Executor):
@@ -59,7 +59,7 @@ def test_forked_processes_give_the_local_result_and_their_death_is_explained(tmp
 
 
 def test_a_large_problem_is_sent_twice_to_a_worker_without_the_list_of_ids(monkeypatch):
-    monkeypatch.setattr("restive._model.workers.Workers.allowance", 100)
+    monkeypatch.setattr("restive._runtime.workers.Workers.allowance", 100)
     executor = Recording()
     split_work.chances(executor)
     assert len(executor.sent) == 2 * 3

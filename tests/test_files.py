@@ -13,9 +13,9 @@ import pytest
 import safetensors.numpy
 
 import restive as rs
-from restive._tasks import archive
-from restive._tasks.files import decode, encode
-from restive._tasks.model import Units
+from restive._fitted.model import Units
+from restive._storage import archive
+from restive._storage.files import decode, encode
 
 SAMPLE = Path(__file__).parent / "samples" / "version_1.restive"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")

@@ -9,7 +9,7 @@ from fit_worlds import dense, errors, nudge, regions, simulate, smoothed, spiky,
 from scipy.special import digamma, gammaln
 
 import restive as rs
-from restive._tasks.estimation import shrinkage
+from restive._estimation.markov import shrinkage
 
 
 def fit(log, states, **options):

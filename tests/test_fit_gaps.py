@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from unit_worlds import REWARDS, alike, programme
 
 import restive as rs
-from restive._tasks.estimation.steps import read_steps
-from restive._tasks.logs.log import Layout, read_log
+from restive._data.log import Layout, read_log
+from restive._estimation.markov.steps import read_steps
 
 SLOW = np.array([[[[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0, 0.1, 0.9]], [[0.9, 0.1, 0]] * 3]])
 

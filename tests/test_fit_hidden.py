@@ -11,8 +11,8 @@ from hidden_worlds import MOVES, SIGNALS, WORTH, as_log, simulate
 
 import restive as rs
 from restive._cli import commands, main
-from restive._tasks.estimation import borrowing
-from restive._tasks.estimation.ascent import Effort
+from restive._estimation.hmm import shrinkage as borrowing
+from restive._estimation.hmm.em import Effort
 
 STATES, SYMBOLS, ACTIONS = simulate(1500, 40)
 LUCK = np.random.default_rng(1).random((2, *SYMBOLS.shape))

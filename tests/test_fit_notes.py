@@ -9,8 +9,8 @@ from scipy import stats
 from unit_worlds import CENTRE, REWARDS, programme, scattered
 
 import restive as rs
-from restive._tasks.estimation.association import association
-from restive._tasks.logs.notes import never_seen
+from restive._estimation.notes import never_seen
+from restive._fitted.association import association
 
 WORTH = np.array([*REWARDS.values()])
 

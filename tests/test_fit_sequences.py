@@ -9,7 +9,7 @@ from hidden_worlds import MOVES, SIGNALS, simulate
 from hmmlearn.hmm import CategoricalHMM
 
 import restive as rs
-from restive._tasks.estimation.sequences import Parameters, Sequences, expect
+from restive._estimation.hmm.sequences import Parameters, Sequences, expect
 from restive.hidden import fit_sequences
 
 PLAIN = {"prior": 0, "accelerate": False}

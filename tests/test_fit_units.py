@@ -27,8 +27,8 @@ from unit_worlds import (
 
 import restive as rs
 from restive._cli import main
-from restive._tasks.estimation import differences
-from restive._tasks.estimation.mixture import Histories, weigh
+from restive._estimation.hierarchy import unit_types as differences
+from restive._fitted.mixture import Histories, weigh
 
 SIDES = ("east", "west")
 

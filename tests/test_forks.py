@@ -13,7 +13,7 @@ from numpy.testing import assert_equal
 from processes import EXAMPLES, run
 
 import restive as rs
-from restive._kernels.threads import Lock
+from restive._runtime.threads import Lock
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="forks are safe only on Linux"),

@@ -17,9 +17,9 @@ import polars as pl
 import pytest
 
 import restive as rs
-from restive._tasks import archive
-from restive._tasks.files import decode
-from restive._tasks.logs import delimited
+from restive._data.formats import delimited
+from restive._storage import archive
+from restive._storage.files import decode
 
 CASES = dict.fromkeys(fuzzing.KINDS, 40) | {"workbook": 3, "parquet": 3, "saved_bytes": 200}
 ROWS = [["unit", "period", "state", "action"]] + [

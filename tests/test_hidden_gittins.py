@@ -10,10 +10,10 @@ from belief_trees import tree_value
 from index_oracles import frozen_index, tree_bounds
 
 import restive as rs
-from restive._solvers.hidden_index.ladder import Ladder
-from restive._solvers.hidden_index.levels import Learner, Level
-from restive._tasks.archive import pack, unpack
-from restive._tasks.indexing import index_table
+from restive._planning.index_table import index_table
+from restive._solvers.pomdp.levels import Learner, Level
+from restive._solvers.pomdp.price_grid import Ladder
+from restive._storage.archive import pack, unpack
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "reference" / "hidden_gittins.json").read_text())["cases"]

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import restive as rs
 from restive._cli import main
-from restive._solvers import return_to_state
+from restive._solvers.pomdp import return_to_state
 
 ROOT = Path(__file__).parents[1]
 CASES = json.loads((ROOT / "tests" / "reference" / "hidden_gittins.json").read_text())["cases"]

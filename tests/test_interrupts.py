@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 from processes import RESTIVE, complaints, run, started
 
 import restive as rs
-from restive._kernels import threads
 from restive._kernels.blas import one_blas_thread
-from restive._solvers import indices
+from restive._runtime import threads
+from restive._solvers.indices import whittle as indices
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -142,7 +142,7 @@ def test_a_deaf_library_does_not_keep_the_caller(ctrl_c):
 def test_a_real_signal_ends_the_wait_under_the_handler_of_polars():
     script = """
 import os, signal, threading, time, polars
-from restive._kernels.threads import interruptibly
+from restive._runtime.threads import interruptibly
 threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
 try:
     interruptibly(lambda: (time.sleep(20), os._exit(1)))

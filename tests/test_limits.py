@@ -16,8 +16,8 @@ from click.testing import CliRunner
 
 import restive as rs
 from restive._cli import main
-from restive._model import limits
-from restive._model.stacking import padded_size
+from restive._core.stacking import padded_size
+from restive._runtime import limits
 
 PAGE = Path(__file__).parents[1] / "docs" / "limits.md"
 WORTH = {0: 0, 1: 1}

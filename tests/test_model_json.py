@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import restive as rs
-from restive._tasks.files import decode
+from restive._storage.files import decode
 
 MACHINES = Path(__file__).parents[1] / "examples" / "machines.json"
 MOVES = [[[0.75, 0.25], [0, 1]], [[1, 0], [0.5, 0.5]]]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import restive as rs
-from restive._solvers import krylov, product
-from restive._solvers.optimum import joint_work
+from restive._solvers.joint import krylov, product
+from restive._solvers.joint.optimum import joint_work
 
 CASES = json.loads((Path(__file__).parent / "reference/small_optima.json").read_text())["cases"]
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import restive as rs
-from restive._tasks.expectation import expected_scores
-from restive._tasks.model import Units
+from restive._fitted.expectation import expected_scores
+from restive._fitted.model import Units
 
 # Acting leaves the moves as they are, so each state's index is just what acting adds.
 WEAR = [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]

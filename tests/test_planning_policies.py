@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import restive as rs
-from restive._model.merging import merge_types
-from restive._solvers import fluid_program
+from restive._core.merging import merge_types
+from restive._solvers.bounds import fluid_program
 
 SMALL = json.loads((Path(__file__).parent / "reference" / "small_optima.json").read_text())["cases"]
 

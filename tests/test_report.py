@@ -22,7 +22,7 @@ SECTIONS = {"", "list", "policies", "budget", "left-out", "indices", "dynamics",
 
 @pytest.fixture(autouse=True)
 def _few_runs(monkeypatch):
-    monkeypatch.setattr("restive._tasks.briefing.trial._MOST_RUNS", 10)
+    monkeypatch.setattr("restive._report.briefing.trial._MOST_RUNS", 10)
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +153,7 @@ def test_a_failed_simulation_leaves_the_list(tmp_path, monkeypatch):
     def fail(*arguments, **options):
         raise rs.InputError("Period 3: too many are resting.")
 
-    monkeypatch.setattr("restive._tasks.briefing.trial.compare", fail)
+    monkeypatch.setattr("restive._report.briefing.trial.compare", fail)
     page = page_of(typed(tmp_path), 1)
     assert "There is no forecast. The simulation could not go on. Period 3" in page.text[""]
     assert next(iter(page.reasons())) == "a"
@@ -337,7 +337,7 @@ def test_many_states_and_a_long_list_stay_small():
 
 
 def test_a_stand_in_is_named(calls, monkeypatch):
-    monkeypatch.setattr("restive._tasks.briefing.trial._SECONDS_FOR_DECISIONS", 0.01)
+    monkeypatch.setattr("restive._report.briefing.trial._SECONDS_FOR_DECISIONS", 0.01)
     page = page_of(calls, 10, method="lp-update")
     assert "made by the method lp-update, which was not simulated" in page.text["policies"]
 

@@ -23,7 +23,7 @@ MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify(
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
 def test_long_labels_and_large_amounts_do_not_widen_the_page(tmp_path, monkeypatch):
-    monkeypatch.setattr("restive._tasks.briefing.trial._MOST_RUNS", 10)
+    monkeypatch.setattr("restive._report.briefing.trial._MOST_RUNS", 10)
     long = "Unbroken" * 15
     log = pl.read_csv(LOG).with_columns(
         pl.col("unit", "state", "region") + long,

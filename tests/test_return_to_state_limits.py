@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restive._solvers import return_to_state
+from restive._solvers.pomdp import return_to_state
 
 
 def test_a_patient_frozen_arm_stops_at_the_work_limit(monkeypatch):

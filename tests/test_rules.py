@@ -304,7 +304,7 @@ def test_compare_under_a_longest_wait():
 def test_rules_too_large_to_prove_are_still_never_broken_in_silence(monkeypatch):
     arms = one_state_arms([1] * 10)
     rules = rs.Rules(cooldown=3, waited=[9] * 3 + [0] * 7)
-    monkeypatch.setattr("restive._model.timetable._MOST_CELLS", 0)
+    monkeypatch.setattr("restive._core.timetable._MOST_CELLS", 0)
     with pytest.raises(rs.InputError, match="Period 1: Spending exactly 2 conflicts"):
         rs.simulate(rs.Problem(arms, 2, spend="exactly", rules=rules), "myopic", [0] * 10)
     rules = rs.Rules(cooldown=5, longest_wait=5, waited=[0] * 3 + [1, 1, 2, 2, 3, 3, 4])

@@ -8,7 +8,7 @@ import pytest
 from processes import MACHINES, RESTIVE, complaints, run
 
 import restive as rs
-from restive._tasks.writing import write_whole
+from restive._runtime.writing import write_whole
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -26,7 +26,7 @@ def test_a_kill_leaves_no_copy(tmp_path):
         pytest.skip("this disk has no nameless files")
     script = """
 import os, sys
-from restive._tasks.writing import write_whole
+from restive._runtime.writing import write_whole
 os.fsync = lambda descriptor: os.kill(os.getpid(), 9)
 write_whole(sys.argv[1], b"later")
 """

@@ -10,9 +10,9 @@ from scipy import stats
 from unit_worlds import REWARDS, kinds, programme, responders, scattered
 
 import restive as rs
+from restive._estimation.hierarchy.variances import Peak
+from restive._fitted.random_effects import Scatter
 from restive._kernels.deviations import infer_deviations
-from restive._tasks.estimation.scatter import Scatter
-from restive._tasks.estimation.variances import Peak
 
 ONE = np.zeros(1, dtype=np.int64)
 

@@ -10,7 +10,7 @@ from processes import EXAMPLES
 from threadpoolctl import threadpool_info
 
 import restive as rs
-from restive._kernels.threads import map_ranges
+from restive._runtime.threads import map_ranges
 
 
 def solve(size):

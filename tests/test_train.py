@@ -20,11 +20,11 @@ from test_attention import ABLATIONS, TINY_PAPER, reference_problem
 
 import restive as rs
 from restive._cli import main
-from restive._model.progress import activities
+from restive._fitted.model import Units
 from restive._policies.attention.training import Training
-from restive._tasks import train
-from restive._tasks.archive import pack, unpack
-from restive._tasks.model import Units
+from restive._runtime.progress import activities
+from restive._storage import checkpoints as train
+from restive._storage.archive import pack, unpack
 
 ROOT = Path(__file__).parents[1]
 LOG = [str(ROOT / "examples" / "simulated_calls.csv"), "--group", "region", "--budget", "10"]

@@ -4,69 +4,69 @@ from importlib import import_module
 from threading import RLock
 from typing import TYPE_CHECKING
 
-from restive._model import forks as _forks  # noqa: F401 (it must be here before a fork)
+from restive._runtime import forks as _forks  # noqa: F401 (it must be here before a fork)
 
 if TYPE_CHECKING:
     from restive import classic as classic
     from restive import gym as gym
     from restive import hidden as hidden
-    from restive._model.arms import Arms as Arms
-    from restive._model.errors import InputError as InputError
-    from restive._model.problem import Problem as Problem
-    from restive._model.rules import Rules as Rules
+    from restive._core.arms import Arms as Arms
+    from restive._core.problem import Problem as Problem
+    from restive._core.rules import Rules as Rules
+    from restive._estimation.fit import fit as fit
+    from restive._evaluation.compare import compare as compare
+    from restive._evaluation.comparison import Comparison as Comparison
+    from restive._fitted.model import Model as Model
+    from restive._planning.plan import Plan as Plan
+    from restive._planning.plan import plan as plan
     from restive._policies.base import Policy as Policy
     from restive._policies.registry import policy as policy
     from restive._report.report import Report as Report
     from restive._report.report import report as report
+    from restive._runtime.errors import InputError as InputError
     from restive._simulation.simulate import Runs as Runs
     from restive._simulation.simulate import simulate as simulate
-    from restive._solvers.bound import Bound as Bound
-    from restive._solvers.bound import bound as bound
-    from restive._solvers.hidden_index.index import hidden_gittins as hidden_gittins
-    from restive._solvers.indices import Indices as Indices
-    from restive._solvers.indices import gittins as gittins
-    from restive._solvers.indices import whittle as whittle
-    from restive._solvers.optimum import Optimum as Optimum
-    from restive._solvers.optimum import optimum as optimum
-    from restive._tasks.compare import compare as compare
-    from restive._tasks.comparing.comparison import Comparison as Comparison
-    from restive._tasks.files import load as load
-    from restive._tasks.files import save as save
-    from restive._tasks.fit import fit as fit
-    from restive._tasks.model import Model as Model
-    from restive._tasks.plan import Plan as Plan
-    from restive._tasks.plan import plan as plan
-    from restive._tasks.train import train as train
+    from restive._solvers.bounds.bound import Bound as Bound
+    from restive._solvers.bounds.bound import bound as bound
+    from restive._solvers.indices.whittle import Indices as Indices
+    from restive._solvers.indices.whittle import gittins as gittins
+    from restive._solvers.indices.whittle import whittle as whittle
+    from restive._solvers.joint.optimum import Optimum as Optimum
+    from restive._solvers.joint.optimum import optimum as optimum
+    from restive._solvers.pomdp.hidden_index import hidden_gittins as hidden_gittins
+    from restive._storage.checkpoints import train as train
+    from restive._storage.files import load as load
+    from restive._storage.files import save as save
 
 # Names load on first use, so that `restive --help` pays for neither Numba nor Polars.
 _HOMES = {
-    "Arms": "_model.arms",
-    "Bound": "_solvers.bound",
-    "Comparison": "_tasks.comparing.comparison",
-    "Indices": "_solvers.indices",
-    "InputError": "_model.errors",
-    "Model": "_tasks.model",
-    "Optimum": "_solvers.optimum",
-    "Plan": "_tasks.plan",
+    "Arms": "_core.arms",
+    "Bound": "_solvers.bounds.bound",
+    "Comparison": "_evaluation.comparison",
+    "Indices": "_solvers.indices.whittle",
+    "InputError": "_runtime.errors",
+    "Model": "_fitted.model",
+    "Optimum": "_solvers.joint.optimum",
+    "Plan": "_planning.plan",
     "Policy": "_policies.base",
-    "Problem": "_model.problem",
+    "Problem": "_core.problem",
     "Report": "_report.report",
-    "Rules": "_model.rules",
+    "Rules": "_core.rules",
     "Runs": "_simulation.simulate",
-    "bound": "_solvers.bound",
-    "compare": "_tasks.compare",
-    "fit": "_tasks.fit",
-    "gittins": "_solvers.indices",
-    "hidden_gittins": "_solvers.hidden_index.index",
-    "load": "_tasks.files",
-    "optimum": "_solvers.optimum",
-    "plan": "_tasks.plan",
+    "bound": "_solvers.bounds.bound",
+    "compare": "_evaluation.compare",
+    "fit": "_estimation.fit",
+    "gittins": "_solvers.indices.whittle",
+    "hidden_gittins": "_solvers.pomdp.hidden_index",
+    "load": "_storage.files",
+    "optimum": "_solvers.joint.optimum",
+    "plan": "_planning.plan",
     "policy": "_policies.registry",
     "report": "_report.report",
-    "save": "_tasks.files",
+    "save": "_storage.files",
     "simulate": "_simulation.simulate",
-    "train": "_tasks.train",
-    "whittle": "_solvers.indices",
+    "train": "_storage.checkpoints",
+    "whittle": "_solvers.indices.whittle",
 }
 # Threads that enter NumPy or Numba by different modules at once can each find it half loaded.
 _loading = RLock()

@@ -9,11 +9,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints
-from restive._model.arms import Arms
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.limits import MOST_PROBABILITIES
+from restive._core.arms import Arms
+from restive._core.checks import checked_count
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
+from restive._runtime.limits import MOST_PROBABILITIES
 
 __all__ = [
     "age_of_information",

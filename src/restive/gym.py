@@ -1,6 +1,6 @@
 """A Gymnasium environment over the simulator, and its agents as policies."""
 
-from restive._model.extras import require
+from restive._runtime.extras import require
 
 require("gymnasium", extra="gym", feature="restive.gym")
 

@@ -19,7 +19,7 @@ from restive._cli.messages import say, showing_progress
 from restive._cli.status import status
 from restive._cli.stopping import stopping_on_signals
 from restive._cli.train import train as train_command
-from restive._model.errors import InputError
+from restive._runtime.errors import InputError
 
 _FAILED = 1
 _BAD_INPUT = 2

@@ -17,12 +17,12 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_model, open_programme
-from restive._model.checks import checked_count, checked_discount
-from restive._model.errors import InputError
+from restive._core.checks import checked_count, checked_discount
+from restive._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from restive._model.problem import Spend
-    from restive._tasks.model import Model
+    from restive._core.problem import Spend
+    from restive._fitted.model import Model
 
 _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
 
@@ -73,7 +73,7 @@ def plan(
     output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
-    from restive._tasks.plan import plan as make_plan
+    from restive._planning.plan import plan as make_plan
 
     policy = named_policy(method, output)
     made = make_plan(
@@ -125,7 +125,7 @@ def index(
     output = Output(path, json)
     model = open_model(source, fitting, output)
 
-    from restive._tasks.indexing import index_table
+    from restive._planning.index_table import index_table
 
     table, notes = index_table(model, discount, draws)
     notes = [*model.notes, *notes]
@@ -157,7 +157,7 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
     )
     model = open_model(log, fitting, output, log_only=True)
 
-    from restive._tasks.files import encode
+    from restive._storage.files import encode
 
     if path is None or json:
         _show_fit(model, Output(None, json))
@@ -174,7 +174,7 @@ def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
 def _show_fit(model: "Model", output: Output) -> None:
     import polars as pl
 
-    from restive._tasks.tables import emissions_table, moves_table
+    from restive._fitted.tables import emissions_table, moves_table
 
     moves, facts = moves_table(model), {"notes": model.notes}
     if not model.arms.is_hidden:

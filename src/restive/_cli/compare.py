@@ -18,13 +18,13 @@ from restive._cli.options import (
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_programme
 from restive._cli.status import status
-from restive._model.checks import checked_count, checked_discount
-from restive._model.errors import InputError
-from restive._model.wording import quoted
+from restive._core.checks import checked_count, checked_discount
+from restive._runtime.errors import InputError
+from restive._runtime.wording import quoted
 
 if TYPE_CHECKING:
-    from restive._model.problem import Spend
-    from restive._tasks.comparing.comparison import Comparison
+    from restive._core.problem import Spend
+    from restive._evaluation.comparison import Comparison
 
 _FACTS = ("best", "bound", "idle", "budget", "spend", "discount", "horizon", "runs", "seed")
 
@@ -110,16 +110,16 @@ def compare(
     output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
-    from restive._tasks.compare import compare as make_comparison
-    from restive._tasks.problems import problem_for
+    from restive._evaluation.compare import compare as make_comparison
+    from restive._fitted.problems import problem_for
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
     made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)
     if report is not None:  # before the table, whose reader may close the pipe
+        from restive._planning.plan import plan
         from restive._report.report import report_on
-        from restive._tasks.plan import plan
 
         listed = plan(
             model, budget, discount=discount, spend=spend, costs=costs, rules=rules, seed=seed

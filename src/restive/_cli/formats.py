@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from restive._model.errors import InputError
-from restive._model.wording import CONTROLS, printable
-from restive._tasks.logs.table import FORMULA_SIGN
+from restive._data.formats.table import FORMULA_SIGN
+from restive._runtime.errors import InputError
+from restive._runtime.wording import CONTROLS, printable
 
 _SHEET_ROWS = 1_048_575
 _FORMULA = rf"^[\t\n]|^\s*{FORMULA_SIGN}"

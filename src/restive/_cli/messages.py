@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 import click
 
 from restive._cli.status import status, terminal_width
-from restive._model.progress import steps_log
-from restive._model.wording import printable
+from restive._runtime.progress import steps_log
+from restive._runtime.wording import printable
 
 
 def say(message: str) -> None:

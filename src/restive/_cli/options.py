@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.extras import require
+from restive._core.checks import checked_count
+from restive._runtime.errors import InputError
+from restive._runtime.extras import require
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -206,8 +206,8 @@ def scheduler_option(command: Callable[..., None]) -> Callable[..., None]:
         if scheduler is None:
             return command(**options)
         require("distributed", extra="dask", feature="--scheduler")
-        from restive._model.cluster import connect
-        from restive._model.splitting import using
+        from restive._runtime.cluster import connect
+        from restive._runtime.executors import using
 
         # These would print tracebacks for faults that get a message of ours.
         for name in ("distributed", "distributed.client", "tornado.application"):

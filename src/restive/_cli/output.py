@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from restive._cli.messages import say
 from restive._cli.status import status
-from restive._model.errors import InputError
-from restive._model.progress import doing
-from restive._tasks.writing import check_writable, own_stream, write_whole
+from restive._runtime.errors import InputError
+from restive._runtime.progress import doing
+from restive._runtime.writing import check_writable, own_stream, write_whole
 
 if TYPE_CHECKING:
     import polars as pl

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restive._cli.output import Output
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.progress import doing
-from restive._tasks.logs.paths import TableFile
-from restive._tasks.reading import HEAD_BYTES, copy_stream, readable
-from restive._tasks.writing import scratch
+from restive._core.checks import checked_count
+from restive._data.formats.paths import TableFile
+from restive._runtime.errors import InputError
+from restive._runtime.progress import doing
+from restive._runtime.reading import HEAD_BYTES, copy_stream, readable
+from restive._runtime.writing import scratch
 
 if TYPE_CHECKING:
-    from restive._model.rules import Rules
+    from restive._core.rules import Rules
+    from restive._fitted.model import Model
     from restive._policies.base import Policy
-    from restive._tasks.model import Model
 
 
 def open_model(
@@ -38,10 +38,10 @@ def open_model(
             given[name] = stack.enter_context(_side_table(given[name], fitting, output))
         output.check([file.path])
         path, head = stack.enter_context(_rereadable(file.path))
-        from restive._model.arms import Arms
-        from restive._tasks.files import is_model, load
-        from restive._tasks.fit import fit
-        from restive._tasks.model import Model
+        from restive._core.arms import Arms
+        from restive._estimation.fit import fit
+        from restive._fitted.model import Model
+        from restive._storage.files import is_model, load
 
         if not is_model(head, path):
             if "reward" in given:
@@ -85,7 +85,7 @@ def open_programme(
         with _side_table(roster, fitting, output) as file:
             model = model.with_roster(file, **names)
 
-    from restive._model.rules import Rules
+    from restive._core.rules import Rules
 
     return model, Rules(cooldown=cooldown, longest_wait=longest, group_budgets=budgets)
 
@@ -102,7 +102,7 @@ def named_policy(given: str, output: Output) -> "str | Policy":
 
 def open_policy(path: str) -> "Policy":
     from restive._policies.base import Policy
-    from restive._tasks.files import load
+    from restive._storage.files import load
 
     if not isinstance(loaded := load(path), Policy):
         raise InputError(f"{path} is not a policy. Give a file from `restive train`.")
@@ -112,7 +112,7 @@ def open_policy(path: str) -> "Policy":
 @contextlib.contextmanager
 def _side_table(source: str, fitting: Mapping[str, Any], output: Output) -> Iterator[TableFile]:
     """A table other than the log, which may also come from a pipe."""
-    from restive._tasks.logs.decoding import checked_encoding
+    from restive._data.formats.decoding import checked_encoding
 
     file = TableFile.of(source, encoding=checked_encoding(fitting["encoding"]))
     output.check([file.path])

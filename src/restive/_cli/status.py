@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from restive._model.progress import Activity, activities
-from restive._model.wording import printable
+from restive._runtime.progress import Activity, activities
+from restive._runtime.wording import printable
 
 _REDRAW_SECONDS = 0.5
 _TERMINAL_SILENCE_SECONDS, _PIPE_SILENCE_SECONDS = 1.0, 5.0

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from typing import NoReturn
 
-from restive._tasks.writing import remove_scratch
+from restive._runtime.writing import remove_scratch
 
 # As a shell reports death by a signal: 130 for Ctrl-C.
 _SIGNALLED = 128

@@ -8,12 +8,12 @@ from restive._cli.messages import say, say_notes
 from restive._cli.options import fit_options, problem_options
 from restive._cli.output import Output
 from restive._cli.sources import open_model, open_policy
-from restive._model.checks import checked_count, checked_discount
-from restive._model.errors import InputError
-from restive._model.extras import require_torch
+from restive._core.checks import checked_count, checked_discount
+from restive._runtime.errors import InputError
+from restive._runtime.extras import require_torch
 
 if TYPE_CHECKING:
-    from restive._model.problem import Spend
+    from restive._core.problem import Spend
     from restive._policies.attention.planner import Attention
 
 _SETTINGS = ("variant", "ablation", "steps", "batch_size", "width", "learning_rate", "device")
@@ -72,8 +72,8 @@ def train(
     settings = {name: options.pop(name) for name in _SETTINGS}
     model = open_model(source, options, output)
 
-    from restive._tasks.problems import problem_for
-    from restive._tasks.train import train as train_policy
+    from restive._fitted.problems import problem_for
+    from restive._storage.checkpoints import train as train_policy
 
     problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
     settings["network"] = None if network is None else open_policy(network)

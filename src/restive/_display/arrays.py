@@ -6,8 +6,8 @@ import numpy as np
 
 from restive._display.charts import Chart, Lines, Series, by_state
 from restive._display.displayed import View
-from restive._kernels.arrays import Bools, Floats
-from restive._model.wording import counted
+from restive._runtime.arrays import Bools, Floats
+from restive._runtime.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restive._kernels.arrays import Floats
+from restive._runtime.arrays import Floats
 
 # Up to this many states get a bar or a cell each. More get a line or a map.
 FEW_STATES = 8

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from restive._model.extras import require
+from restive._runtime.extras import require
 
 if TYPE_CHECKING:
     import polars as pl

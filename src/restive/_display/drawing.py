@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from restive._display.charts import FEW_STATES, Bars, Chart, Lines, Moves
 from restive._display.figures import percent
-from restive._kernels.arrays import Floats
-from restive._model.wording import printable
+from restive._runtime.arrays import Floats
+from restive._runtime.wording import printable
 
 _LONGEST_LABEL, _LONGEST_TITLE = 24, 36
 # About so many characters fit side by side under a chart.

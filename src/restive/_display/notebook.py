@@ -6,7 +6,7 @@ import polars as pl
 
 from restive._display.displayed import View
 from restive._display.figures import amount, with_range
-from restive._model.wording import printable
+from restive._runtime.wording import printable
 
 _MOST_ROWS = 20
 

@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from restive._core.rules import Waits
 from restive._gym.environment import Env
 from restive._gym.interface import row_of
-from restive._kernels.arrays import Floats, Ints
-from restive._model.errors import InputError
-from restive._model.rules import Waits
 from restive._policies.base import Policy
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
 
 
 class Agent(Policy):

@@ -8,18 +8,18 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike
 
+from restive._core.beliefs import checked_start
+from restive._core.checks import checked_count
+from restive._core.problem import Problem, check_problem
+from restive._evaluation.starts import starts_of
+from restive._fitted.model import Model, Units
+from restive._fitted.problems import rules_for
 from restive._gym.episode import Episode
 from restive._gym.interface import Form, Interface, row_of
-from restive._model.beliefs import checked_start
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.wording import quoted
 from restive._policies import registry
 from restive._policies.base import Actor
-from restive._tasks.comparing.starts import starts_of
-from restive._tasks.model import Model, Units
-from restive._tasks.problems import rules_for
+from restive._runtime.errors import InputError
+from restive._runtime.wording import quoted
 
 ID = "restive/Restless-v0"
 gymnasium.register(ID, entry_point="restive.gym:Env")

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.masks import Shorts
-from restive._kernels.refereeing import tick
-from restive._model.problem import Problem
+from restive._core.problem import Problem
+from restive._kernels.constrained_top_k import tick
+from restive._kernels.simd.masks import Shorts
 from restive._policies.base import Actor, Policy
+from restive._policies.constrained import Referee
 from restive._policies.selection import choose, new_tie_keys
 from restive._policies.simple import Idle
-from restive._policies.within_rules import Referee
+from restive._runtime.arrays import Floats, Ints
 from restive._simulation.checking import checked_actions
 from restive._simulation.ruled import ranker_for, referee_for
 from restive._simulation.simulator import Simulator

@@ -6,14 +6,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.masks import Shorts
-from restive._model.checks import checked_choice
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.rules import Limits, Waits
-from restive._model.stacking import dense, whole_numbers
-from restive._policies.within_rules import preferring
+from restive._core.checks import checked_choice
+from restive._core.problem import Problem
+from restive._core.rules import Limits, Waits
+from restive._core.stacking import dense, whole_numbers
+from restive._kernels.simd.masks import Shorts
+from restive._policies.constrained import preferring
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
 
 Form = Literal["choices", "scores"]
 

@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.ceilings import mix, mixed, mixing_work
 from restive._kernels.compiling import kernel, step
-from restive._kernels.mixing import space_shape
-from restive._kernels.stopping import (
+from restive._kernels.simplex import space_shape
+from restive._kernels.stopping_rules import (
     Arm,
     backup_work,
     begin_rule,
@@ -29,6 +27,8 @@ from restive._kernels.stopping import (
     profit_of,
     rate_of,
 )
+from restive._kernels.upper_bounds import mix, mixed, mixing_work
+from restive._runtime.arrays import Floats, Ints
 
 MOST_DEPTH = 128
 AIM = 0.98

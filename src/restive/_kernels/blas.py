@@ -11,9 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
-from restive._kernels.arrays import Floats
-from restive._kernels.lowering import call_llvm, lowers
-from restive._kernels.threads import Lock
+from restive._kernels.simd.intrinsics import call_llvm, lowers
+from restive._runtime.arrays import Floats
+from restive._runtime.threads import Lock
 
 _SYMBOL = "restive_dgemm"
 llvmlite.binding.add_symbol(

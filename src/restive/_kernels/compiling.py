@@ -17,7 +17,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from restive._kernels.threads import interruptibly
+from restive._runtime.threads import interruptibly
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -31,7 +31,7 @@ _OPTIONS: dict[str, Any] = {
 
 # Numba's cache misses edits to a callee in another file, so entries are named after all sources.
 _SOURCES_DIGEST = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 )
 _SUFFIX = f"_{_SOURCES_DIGEST:08x}"
 

@@ -2,8 +2,8 @@
 
 import math
 
-from restive._kernels.arrays import Floats, Ints
 from restive._kernels.compiling import kernel, step
+from restive._runtime.arrays import Floats, Ints
 
 
 @kernel

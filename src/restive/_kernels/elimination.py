@@ -6,7 +6,7 @@ A tableau stores one column in each row of its array: `tableau[column, row]`.
 from restive._kernels.blas import subtract_product
 from restive._kernels.compiling import step
 from restive._kernels.interrupts import heed_interrupts
-from restive._kernels.numbers import Number, Numbers, anywhere, larger, like
+from restive._kernels.simd.generic import Number, Numbers, anywhere, larger, like
 
 _LEAST_BLAS_COLUMNS = 8
 # Ctrl-C cannot interrupt a product, so the largest are made a slab of columns at a time.

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from restive._kernels.arrays import Bools, Floats, Ints
 from restive._kernels.compiling import kernel, step
+from restive._runtime.arrays import Bools, Floats, Ints
 
 NOTHING = -1
 """The symbol for a period in which nothing was seen."""

@@ -6,8 +6,8 @@ from numba import types
 from numba.core import cgutils
 
 from restive._kernels.compiling import step
-from restive._kernels.lowering import lowers
-from restive._kernels.threads import stop_if_abandoned
+from restive._kernels.simd.intrinsics import lowers
+from restive._runtime.threads import stop_if_abandoned
 
 # Each look takes the GIL, for which a busy thread can keep us waiting 5 ms.
 _WORK_BETWEEN_LOOKS = 2**26

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
 from restive._kernels.compiling import kernel, step
-from restive._kernels.masks import Shorts
+from restive._kernels.simd.masks import Shorts
+from restive._runtime.arrays import Floats, Ints
 
 _UNREACHABLE = -(2**62)
 _SUM_BITS = 60

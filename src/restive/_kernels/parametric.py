@@ -11,12 +11,11 @@ are a tableau [I − βP1; X; probe], one column to a row, and the rest are vect
 
 from typing import NamedTuple
 
-from restive._kernels.arrays import Bytes, Floats, Ints
 from restive._kernels.blas import subtract_product
 from restive._kernels.compiling import kernel, step
 from restive._kernels.elimination import divide_by_top, subtract_multiple
 from restive._kernels.interrupts import heed_interrupts
-from restive._kernels.numbers import (
+from restive._kernels.simd.generic import (
     Number,
     Numbers,
     anywhere,
@@ -29,6 +28,7 @@ from restive._kernels.numbers import (
     smaller,
     where,
 )
+from restive._runtime.arrays import Bytes, Floats, Ints
 
 INDEXABLE, NOT_INDEXABLE, DOUBTFUL = 0, 1, 2
 _GAIN, _WORK, _INDEX, _IS_ACTIVE, _COLUMN_OF, _PIVOTS, _CROSSING = range(-7, 0)

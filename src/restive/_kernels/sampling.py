@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, frozen
 from restive._kernels.compiling import kernel, step
-from restive._kernels.lanes import WIDTH
-from restive._kernels.masks import Shorts, at_least, equal_to, first_bit
+from restive._kernels.simd.lanes import WIDTH
+from restive._kernels.simd.masks import Shorts, at_least, equal_to, first_bit
 from restive._kernels.streams import Word
-from restive._kernels.threads import map_ranges
+from restive._runtime.arrays import Floats, frozen
+from restive._runtime.threads import map_ranges
 
 _HALF = 2**31  # subtracted from 32-bit fractions, since AVX2 compares only signed integers
 _BITS = 62  # sums are in fixed point, which is exact and quicker than floats to add in turn

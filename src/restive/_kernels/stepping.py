@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restive._kernels.arrays import Floats
 from restive._kernels.compiling import kernel, step
 from restive._kernels.knapsack import Knapsack, Space, pack
-from restive._kernels.lanes import WIDTH
-from restive._kernels.masks import Shorts, prefetch
-from restive._kernels.ranking import Ranking, act_on_best
 from restive._kernels.sampling import Sampler, coarse, guess, guide_of, search, settle
+from restive._kernels.simd.lanes import WIDTH
+from restive._kernels.simd.masks import Shorts, prefetch
 from restive._kernels.streams import Word, period_key, word_at
+from restive._kernels.top_k import Ranking, act_on_best
+from restive._runtime.arrays import Floats
 
 _CACHED_EDGES = 2**18
 TILE = 128

@@ -1,10 +1,10 @@
 """Checking rows of probabilities, and their rewards, while copying them."""
 
-from restive._kernels.arrays import Floats, frozen
 from restive._kernels.compiling import kernel
-from restive._kernels.lanes import WIDTH, lanes
-from restive._kernels.numbers import Numbers, anywhere, lane, lane_numbers, like, pick, smaller
-from restive._kernels.threads import map_ranges
+from restive._kernels.simd.generic import Numbers, anywhere, lane, lane_numbers, like, pick, smaller
+from restive._kernels.simd.lanes import WIDTH, lanes
+from restive._runtime.arrays import Floats, frozen
+from restive._runtime.threads import map_ranges
 
 MOST_REWARD = 1e100  # so that sums and differences cannot overflow
 ROW_SUM_TOLERANCE = 1e-6

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from restive._kernels.arrays import Floats
 from restive._kernels.compiling import kernel, step
+from restive._runtime.arrays import Floats
 
 Word = Any
 """An unsigned 64-bit integer."""

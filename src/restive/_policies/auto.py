@@ -2,16 +2,16 @@
 
 import contextlib
 
-from restive._model.checks import checked_seconds
-from restive._model.errors import InputError
-from restive._model.problem import Problem
+from restive._core.checks import checked_seconds
+from restive._core.problem import Problem
 from restive._policies import simple
 from restive._policies.base import Policy
 from restive._policies.lagrangian import Counts, Start, lagrangian
 from restive._policies.lp_update import LpUpdate, decides_within
 from restive._policies.optimal import Optimal
-from restive._solvers.optimum import joint_work
-from restive._solvers.staging import affordable_clock
+from restive._runtime.errors import InputError
+from restive._solvers.bounds.augmentation import affordable_clock
+from restive._solvers.joint.optimum import joint_work
 
 _MOST_OPTIMUM_SECONDS = 1
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints, frozen
-from restive._kernels.masks import Shorts
-from restive._kernels.refereeing import Wishes
-from restive._model.beliefs import checked_start
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.rules import Waits
-from restive._model.workers import even_ranges
+from restive._core.beliefs import checked_start
+from restive._core.checks import checked_count
+from restive._core.problem import Problem, check_problem
+from restive._core.rules import Waits
+from restive._kernels.constrained_top_k import Wishes
+from restive._kernels.simd.masks import Shorts
+from restive._policies.constrained import choose_within, preferring, wishes_from
 from restive._policies.selection import choose, new_tie_keys
-from restive._policies.within_rules import choose_within, preferring, wishes_from
+from restive._runtime.arrays import Floats, Ints, frozen
+from restive._runtime.errors import InputError
+from restive._runtime.workers import even_ranges
 
 if TYPE_CHECKING:
     from restive._policies.lagrangian import Start

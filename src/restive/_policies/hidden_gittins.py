@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.rules import Waits
+from restive._core.problem import Problem, check_problem
+from restive._core.rules import Waits
 from restive._policies.base import BeliefPolicy
 from restive._policies.selection import quota
-from restive._solvers.hidden_index.batch import Batch, distinct
-from restive._solvers.hidden_index.index import (
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
+from restive._solvers.pomdp.batch import Batch, distinct
+from restive._solvers.pomdp.hidden_index import (
     HiddenIndex,
     checked_tol,
     default_tol,

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, frozen
-from restive._kernels.masks import Shorts
-from restive._kernels.refereeing import Wishes
-from restive._model.arms import Arms
-from restive._model.merging import affordable_part
-from restive._model.problem import Problem
-from restive._model.rules import Limits, Waits
+from restive._core.arms import Arms
+from restive._core.merging import affordable_part
+from restive._core.problem import Problem
+from restive._core.rules import Limits, Waits
+from restive._kernels.constrained_top_k import Wishes
+from restive._kernels.simd.masks import Shorts
 from restive._policies.base import TablePolicy
-from restive._policies.within_rules import wishes_from
-from restive._solvers.bound import state_counts
-from restive._solvers.relaxation import Relaxation, Scaled, own_states
-from restive._solvers.staging import Clock, Whereabouts, affordable_clock, staged
+from restive._policies.constrained import wishes_from
+from restive._runtime.arrays import Floats, frozen
+from restive._solvers.bounds.augmentation import Clock, Whereabouts, affordable_clock, staged
+from restive._solvers.bounds.bound import state_counts
+from restive._solvers.bounds.relaxation import Relaxation, Scaled, own_states
 
 # Closer to 1, the values of multichain arms would grow until they drown the rewards.
 MOST_RELAXED_DISCOUNT = 1 - 1e-6

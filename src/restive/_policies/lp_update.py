@@ -5,21 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.threads import map_ranges, stop_if_abandoned
-from restive._model.checks import checked_count, checked_seconds
-from restive._model.limits import MOST_LOOKAHEAD
-from restive._model.merging import affordable_part, merge_types
-from restive._model.problem import Problem
-from restive._model.rules import Waits
-from restive._model.workers import even_ranges
+from restive._core.checks import checked_count, checked_seconds
+from restive._core.merging import affordable_part, merge_types
+from restive._core.problem import Problem
+from restive._core.rules import Waits
 from restive._policies.base import Policy
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
-from restive._solvers.fluid import Fluid, Solution, has_smooth_dual, pass_seconds
-from restive._solvers.fluid_program import program_seconds
-from restive._solvers.relaxation import Relaxation, Scaled
-from restive._solvers.staging import Whereabouts
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.limits import MOST_LOOKAHEAD
+from restive._runtime.threads import map_ranges, stop_if_abandoned
+from restive._runtime.workers import even_ranges
+from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.fluid import Fluid, Solution, has_smooth_dual, pass_seconds
+from restive._solvers.bounds.fluid_program import program_seconds
+from restive._solvers.bounds.relaxation import Relaxation, Scaled
 
 SHORTEST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 96
 # A look-ahead is long enough once doubling it finds only this share more of the budget's harm.

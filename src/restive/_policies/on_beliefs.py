@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.arrays import Floats, Ints
-from restive._model.beliefs import checked_beliefs
-from restive._model.problem import Problem
-from restive._model.rules import Waits
+from restive._core.beliefs import checked_beliefs
+from restive._core.problem import Problem
+from restive._core.rules import Waits
 from restive._policies import registry, simple
 from restive._policies.base import BeliefPolicy, Policy, TablePolicy
 from restive._policies.lagrangian import Counts
-from restive._solvers.belief_chain import chain_problem, is_revealing
+from restive._runtime.arrays import Floats, Ints
+from restive._solvers.pomdp.belief_chain import chain_problem, is_revealing
 
 
 class Expected(BeliefPolicy):

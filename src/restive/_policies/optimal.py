@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._model.problem import Problem
-from restive._model.rules import Waits
+from restive._core.problem import Problem
+from restive._core.rules import Waits
 from restive._policies.base import Policy, TablePolicy
 from restive._policies.lagrangian import lagrangian
-from restive._solvers.optimum import optimum
+from restive._runtime.arrays import Floats, Ints
+from restive._solvers.joint.optimum import optimum
 
 _UNDER_RULES = (
     "The optimum is that of the problem without its rules. They are kept to, but another method "

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar, overload
 
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.wording import listed, quoted, suggestion
+from restive._core.checks import checked_count
+from restive._core.problem import Problem, check_problem
 from restive._policies.base import Actor, Policy
+from restive._runtime.errors import InputError
+from restive._runtime.wording import listed, quoted, suggestion
 
 _Own = TypeVar("_Own", bound=Actor)
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restive._kernels.arrays import Floats, Ints, frozen
+from restive._core.problem import Problem, Spend, fewest_actions
 from restive._kernels.knapsack import Knapsack, new_space, pack
-from restive._kernels.masks import Shorts
-from restive._kernels.ranking import Ranking
-from restive._kernels.threads import map_ranges
-from restive._model.errors import InputError
-from restive._model.problem import Problem, Spend, fewest_actions
+from restive._kernels.simd.masks import Shorts
+from restive._kernels.top_k import Ranking
+from restive._runtime.arrays import Floats, Ints, frozen
+from restive._runtime.errors import InputError
+from restive._runtime.threads import map_ranges
 
 Keys = NDArray[np.uint64]
 

@@ -4,20 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
-from restive._kernels.masks import Shorts
-from restive._kernels.ranking import TOP_RANDOM_RANK, act_at_random, new_ranks, rank_at_random
-from restive._kernels.refereeing import Wishes
+from restive._core.problem import Problem
+from restive._core.rules import Waits
+from restive._kernels.constrained_top_k import Wishes
+from restive._kernels.simd.masks import Shorts
 from restive._kernels.streams import Purpose, fill_uniform, stream
-from restive._kernels.threads import map_ranges
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.rules import Waits
-from restive._model.wording import counted
+from restive._kernels.top_k import TOP_RANDOM_RANK, act_at_random, new_ranks, rank_at_random
 from restive._policies.base import Policy, TablePolicy
+from restive._policies.constrained import wishes_as_ranked
 from restive._policies.selection import new_ranking
-from restive._policies.within_rules import wishes_as_ranked
-from restive._solvers import indices
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
+from restive._runtime.threads import map_ranges
+from restive._runtime.wording import counted
+from restive._solvers.indices import whittle as indices
 
 
 def idling_fault(problem: Problem) -> str | None:

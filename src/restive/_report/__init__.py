@@ -1,1 +1,1 @@
-"""The report for a programme's manager. It words and lays out figures made in `_tasks.briefing`."""
+"""The report for a programme's manager. It words and lays out figures made in `briefing`."""

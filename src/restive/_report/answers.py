@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 from restive._display.figures import amount
-from restive._model.wording import counted
+from restive._fitted.evidence import LEVEL
+from restive._report.briefing.briefing import Briefing
+from restive._report.briefing.dynamics import Doubt
 from restive._report.sentences import estimate, row_of, share
-from restive._tasks.briefing.briefing import Briefing
-from restive._tasks.briefing.dynamics import Doubt
-from restive._tasks.uncertainty.evidence import LEVEL
+from restive._runtime.wording import counted
 
 _NEXT_TO_NOTHING = 0.005
 # Runs are too short if the periods after them hold more than this share of the weight.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._display.charts import Bars, Lines, Moves, Series, extent
-from restive._kernels.arrays import Floats
+from restive._runtime.arrays import Floats
 
 _SHADES = 10
 _FAINTEST = 0.005

@@ -7,14 +7,13 @@ from markupsafe import Markup
 
 from restive._display.charts import FEW_STATES
 from restive._display.figures import amount, percent
-from restive._model.wording import counted, printable
+from restive._evaluation.intervals import LEVEL
+from restive._fitted import charting, evidence
 from restive._report import answers, geometry, sentences
-from restive._tasks import charting
-from restive._tasks.briefing.briefing import Briefing
-from restive._tasks.briefing.dynamics import THIN
-from restive._tasks.briefing.trial import FOLLOWED_PERIODS
-from restive._tasks.comparing.intervals import LEVEL
-from restive._tasks.uncertainty import evidence
+from restive._report.briefing.briefing import Briefing
+from restive._report.briefing.dynamics import THIN
+from restive._report.briefing.trial import FOLLOWED_PERIODS
+from restive._runtime.wording import counted, printable
 
 
 def render(briefing: Briefing) -> str:

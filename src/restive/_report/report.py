@@ -4,19 +4,19 @@ import os
 from dataclasses import dataclass
 from html import escape
 
-from restive._model.problem import Spend
-from restive._model.progress import doing
-from restive._model.rules import Rules
-from restive._model.splitting import AnyExecutor, takes_executor
+from restive._core.problem import Spend
+from restive._core.rules import Rules
+from restive._evaluation.comparison import Comparison
+from restive._fitted.model import Model
+from restive._fitted.problems import Costs
+from restive._planning.plan import Plan, plan
 from restive._policies.base import Policy
+from restive._report.briefing.briefing import brief
 from restive._report.page import render
-from restive._tasks.briefing.briefing import brief
-from restive._tasks.comparing.comparison import Comparison
-from restive._tasks.model import Model
-from restive._tasks.plan import Plan, plan
-from restive._tasks.problems import Costs
-from restive._tasks.relaying import fork_safe
-from restive._tasks.writing import write_whole
+from restive._runtime.child_process import fork_safe
+from restive._runtime.executors import AnyExecutor, takes_executor
+from restive._runtime.progress import doing
+from restive._runtime.writing import write_whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)

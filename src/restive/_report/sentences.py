@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from restive._display.figures import amount, percent, with_range
-from restive._model.wording import counted
-from restive._tasks.briefing.briefing import Briefing
-from restive._tasks.briefing.listing import VISIBLE_CHANGE
-from restive._tasks.briefing.trial import method_of, weighted_periods
-from restive._tasks.comparing.comparison import Comparison
+from restive._evaluation.comparison import Comparison
+from restive._report.briefing.briefing import Briefing
+from restive._report.briefing.listing import VISIBLE_CHANGE
+from restive._report.briefing.trial import method_of, weighted_periods
+from restive._runtime.wording import counted
 
 Row = Mapping[str, Any]
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restive._kernels.arrays import Floats, Ints
+from restive._core.problem import Problem
 from restive._kernels.blas import one_blas_thread
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.workers import even_ranges
 from restive._policies.base import Actor, Policy, TablePolicy
 from restive._policies.simple import Idle
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
+from restive._runtime.workers import even_ranges
 from restive._simulation.checking import checked_actions, have_same_states
 from restive._simulation.ruled import follow_rules
 from restive._simulation.simulator import Simulator, compiled_rule

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.masks import Shorts
-from restive._model.arms import Arms
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.stacking import whole_numbers
+from restive._core.arms import Arms
+from restive._core.problem import Problem
+from restive._core.stacking import whole_numbers
+from restive._kernels.simd.masks import Shorts
+from restive._runtime.errors import InputError
 
 
 def have_same_states(one: Arms, other: Arms) -> bool:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from restive._kernels.arrays import Floats
-from restive._kernels.masks import Shorts
-from restive._kernels.sensing import draw_states, draw_symbols
+from restive._core.arms import Arms
+from restive._core.beliefs import advance_beliefs, channel_of
+from restive._kernels.emissions import draw_states, draw_symbols
+from restive._kernels.simd.masks import Shorts
 from restive._kernels.streams import Purpose, stream
-from restive._model.arms import Arms
-from restive._model.beliefs import advance_beliefs, channel_of
+from restive._runtime.arrays import Floats
 
 
 class Observer:

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from restive._kernels.arrays import Floats
-from restive._kernels.refereeing import Wishes, tick
-from restive._model.beliefs import checked_start
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.rules import Limits, Waits
+from restive._core.beliefs import checked_start
+from restive._core.problem import Problem
+from restive._core.rules import Limits, Waits
+from restive._kernels.constrained_top_k import Wishes, tick
 from restive._policies.base import Actor, Policy
+from restive._policies.constrained import Referee, preferring, wishes_as_ranked
 from restive._policies.selection import has_one_cost, new_tie_keys
-from restive._policies.within_rules import Referee, preferring, wishes_as_ranked
+from restive._runtime.arrays import Floats
+from restive._runtime.errors import InputError
 from restive._simulation.checking import checked_actions, have_same_states
 from restive._simulation.simulator import Simulator
 

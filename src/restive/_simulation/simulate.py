@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from restive._core.beliefs import checked_start
+from restive._core.checks import checked_count
+from restive._core.problem import Problem, check_problem
 from restive._display.displayed import Displayed, View
-from restive._kernels.arrays import Floats, frozen
-from restive._kernels.masks import Shorts
-from restive._model.beliefs import checked_start
-from restive._model.checks import checked_count
-from restive._model.limits import check_runs
-from restive._model.problem import Problem, check_problem
-from restive._model.progress import doing
-from restive._model.splitting import AnyExecutor, pieces_wanted, spread, takes_executor
-from restive._model.wording import counted
+from restive._kernels.simd.masks import Shorts
 from restive._policies import registry
 from restive._policies.base import Actor
+from restive._runtime.arrays import Floats, frozen
+from restive._runtime.executors import AnyExecutor, pieces_wanted, spread, takes_executor
+from restive._runtime.limits import check_runs
+from restive._runtime.progress import doing
+from restive._runtime.wording import counted
 from restive._simulation.blocks import Simulation, blocks_of, portable
 
 

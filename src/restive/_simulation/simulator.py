@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from restive._kernels.arrays import Floats, Ints
+from restive._core.arms import Arms
+from restive._core.problem import Problem
 from restive._kernels.knapsack import new_space
-from restive._kernels.masks import Shorts
-from restive._kernels.ranking import new_ranks
 from restive._kernels.sampling import new_sampler
+from restive._kernels.simd.masks import Shorts
 from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advance
 from restive._kernels.streams import Purpose, stream
-from restive._kernels.threads import map_ranges, stop_if_abandoned, thread_count
-from restive._model.arms import Arms
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.wording import counted
+from restive._kernels.top_k import new_ranks
 from restive._policies.base import TablePolicy
 from restive._policies.selection import has_one_cost, new_knapsack, new_ranking, packing_work
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
+from restive._runtime.threads import map_ranges, stop_if_abandoned, thread_count
+from restive._runtime.wording import counted
 from restive._simulation.observer import Observer
 
 _RUNS_TOGETHER = 16

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restive._kernels.arrays import Ints
 from restive._kernels.blas import one_blas_thread
-from restive._kernels.lanes import WIDTH, lanes
-from restive._kernels.numbers import Numbers
-from restive._kernels.threads import map_ranges, thread_count
-from restive._kernels.wide import wide
+from restive._kernels.simd.double_double import wide
+from restive._kernels.simd.generic import Numbers
+from restive._kernels.simd.lanes import WIDTH, lanes
+from restive._runtime.arrays import Ints
+from restive._runtime.threads import map_ranges, thread_count
 
 MOST_LANE_STATES = 40
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from restive._kernels.arrays import Floats
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.wording import quoted
+from restive._core.problem import Problem
 from restive._policies.attention.tables import Tables
 from restive._policies.selection import Keys, choose, has_one_cost, quota
+from restive._runtime.arrays import Floats
+from restive._runtime.errors import InputError
+from restive._runtime.wording import quoted
 
 # Larger tensors than this are mapped afresh each time, which costs more than the arithmetic.
 _NUMBERS_AT_ONCE = 2**21

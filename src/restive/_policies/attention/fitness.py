@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restive._model.arms import Arms
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.wording import counted, listed
+from restive._core.arms import Arms
+from restive._core.problem import Problem, check_problem
 from restive._policies.attention.planner import Attention
+from restive._runtime.errors import InputError
+from restive._runtime.wording import counted, listed
 
 # How far a refit may move a type: in mean total variation, and in shares of the reward range.
 _MOST_DRIFT = 0.2

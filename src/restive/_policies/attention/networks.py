@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
 
-from restive._kernels.threads import Lock
 from restive._policies.attention.settings import HEADS, Settings
 from restive._policies.attention.tables import Tables
+from restive._runtime.threads import Lock
 
 _INDUCING_POINTS = 4
 _FEED_FORWARD_GROWTH = 4

@@ -10,11 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from restive._kernels.arrays import Floats, Ints, frozen
-from restive._model.errors import InputError
-from restive._model.problem import Problem
-from restive._model.rules import Waits
-from restive._model.workers import even_ranges
+from restive._core.problem import Problem
+from restive._core.rules import Waits
 from restive._policies.attention.device import expected_additions, quick_max
 from restive._policies.attention.networks import Network
 from restive._policies.attention.runtime import plain_modes, threads_for
@@ -23,8 +20,11 @@ from restive._policies.attention.tables import Tables, free_values, grounded_tab
 from restive._policies.base import Policy
 from restive._policies.lagrangian import Start
 from restive._policies.selection import Keys, choose, quota
-from restive._solvers.relaxation import own_states
-from restive._solvers.staging import Whereabouts
+from restive._runtime.arrays import Floats, Ints, frozen
+from restive._runtime.errors import InputError
+from restive._runtime.workers import even_ranges
+from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.relaxation import own_states
 
 # Smaller batches would repeat too much of the work.
 _LEAST_BLOCK_RUNS, _LEAST_BLOCK_ARMS = 32, 32_768

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import torch
 
-from restive._kernels.threads import thread_count
-from restive._model import forks
+from restive._runtime import forks
+from restive._runtime.threads import thread_count
 
 # Smaller tensors than this are slower when their work is shared.
 _LEAST_SHARED_NUMBERS = 300_000

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from restive._model.checks import checked_choice, checked_count, is_number
-from restive._model.errors import InputError
-from restive._model.limits import MOST_ATTENTION_ARMS, MOST_ATTENTION_STATES
-from restive._model.problem import Problem
+from restive._core.checks import checked_choice, checked_count, is_number
+from restive._core.problem import Problem
+from restive._runtime.errors import InputError
+from restive._runtime.limits import MOST_ATTENTION_ARMS, MOST_ATTENTION_STATES
 
 VARIANTS = ("grounded", "paper")
 ABLATIONS = ("static", "mlp", "no-sigmoid")

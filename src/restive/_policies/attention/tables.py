@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from restive._kernels.arrays import Floats
-from restive._model.merging import affordable_part
-from restive._model.problem import Problem
+from restive._core.merging import affordable_part
+from restive._core.problem import Problem
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, start_counts
-from restive._solvers.relaxation import Relaxation, Scaled
+from restive._runtime.arrays import Floats
+from restive._solvers.bounds.relaxation import Relaxation, Scaled
 
 # Prices around the relaxed one, in typical margins.
 _PRICE_LEVELS = np.array([-4, -1.5, -0.6, -0.2, 0, 0.2, 0.6, 1.5, 4])

@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
-from restive._kernels.arrays import Floats
+from restive._core.beliefs import check_observed
+from restive._core.checks import checked_count
+from restive._core.problem import Problem, check_problem
 from restive._kernels.streams import Purpose
-from restive._model.beliefs import check_observed
-from restive._model.checks import checked_count
-from restive._model.errors import InputError
-from restive._model.problem import Problem, check_problem
-from restive._model.progress import progress_bar
 from restive._policies.attention.device import DeviceArms, pick_device
 from restive._policies.attention.fitness import check_network_suits
 from restive._policies.attention.grounded import Grounded, trial
@@ -29,6 +26,9 @@ from restive._policies.attention.settings import Settings
 from restive._policies.lagrangian import Start, start_counts
 from restive._policies.registry import check_options
 from restive._policies.selection import new_tie_keys
+from restive._runtime.arrays import Floats
+from restive._runtime.errors import InputError
+from restive._runtime.progress import progress_bar
 
 _CANDIDATES = 3
 _TRIAL_DECISIONS_PER_STATE = 200

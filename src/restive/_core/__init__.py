@@ -1,0 +1,1 @@
+"""Arms, problems, rules and beliefs. Input is validated here, once."""

@@ -1,0 +1,1 @@
+"""From files and frames to a `Log`, as people really save them."""

@@ -1,0 +1,273 @@
+"""The states, actions and groups of a log: which spellings are the same, and their order."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from restive._data.formats.table import Codes, Column, Table
+from restive._runtime.arrays import Ints
+from restive._runtime.errors import InputError
+from restive._runtime.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, MOST_GROUPS, check_size
+from restive._runtime.wording import counted, listed, quoted, suggestion
+
+NO_GROUP = "(no group)"
+
+_FEW_LABELS = 200
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
+_FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "off"), "0") | dict.fromkeys(
+    ("1", "yes", "y", "true", "t", "on"), "1"
+)
+_IDLE_WORDS = (
+    *("0", "no", "false", "none", "idle", "passive", "nothing", "wait"),
+    *("no action", "do nothing", "noop", "untreated"),
+)
+# Idle in some logs, but in others they are what is done: a player rests, a pest is controlled.
+_MAYBE_IDLE = ("off", "rest", "skip", "control")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Names in order, and the position that each spelling's `key` stands for."""
+
+    names: tuple[str, ...]
+    positions: dict[str, int]
+    key: Callable[[str], str]
+
+    def find(self, text: str) -> int:
+        """The position of a spelling, or -1."""
+        return self.positions.get(self.key(text), -1)
+
+    def encode(self, column: Column) -> Codes:
+        return column.recoded([self.find(text) for text in column.texts])
+
+
+def is_numeric(text: str) -> bool:
+    # The length comes first, since the pattern takes quadratic time on a long run of digits.
+    return len(text) < 100 and _NUMBER.fullmatch(_folded(text)) is not None
+
+
+def is_plainly_idle(action: str) -> bool:
+    return _value_key(action).replace("_", " ").replace("-", " ") in _IDLE_WORDS
+
+
+def says_no(text: str) -> bool:
+    return is_plainly_idle(text) or _FLAGS.get(_value_key(text)) == "0"
+
+
+def read_states(
+    table: Table, column: Column, order: Sequence[str] | None, rewarded: Sequence[str]
+) -> tuple[Labels, Ints | None]:
+    """The states, and their places on a scale if they are ordered.
+
+    Numbered states include any that are `rewarded` but not yet visited.
+    """
+    declared = [*(order or ()), *rewarded]
+    _refuse_continuous(table, column, declared)
+    # Look-alikes, such as Aa and AA or 1.1 and 1.10, are two states if the user names them both.
+    named = set(declared).intersection(column.texts)
+    is_literal = len(named) == len(column.texts) > len(set(map(_value_key, named)))
+    key: Callable[[str], str] = str if is_literal else _value_key
+    spellings = _spellings(column, key)
+    if order is not None:
+        states = named_states(order, key)
+        for position, text in enumerate(column.texts):
+            if states.find(text) < 0:
+                raise table.error(
+                    column.first_row(position),
+                    f"state {quoted(text)} is not in the state order."
+                    f"{suggestion(text, order)} List every state there.",
+                )
+        return states, np.arange(len(order))
+    if is_literal or not all(map(is_numeric, spellings)):
+        return _labels(_sorted(spellings), key), None
+    keys = sorted({*spellings, *map(_value_key, filter(is_numeric, rewarded))}, key=float)
+    return _labels({key: key for key in keys}, _value_key), _scale([float(key) for key in keys])
+
+
+def named_states(order: Sequence[str], key: Callable[[str], str] | None = None) -> Labels:
+    key = key or _value_key
+    states = _labels({key(name): name for name in order}, key)
+    if len(states.names) < len(order):
+        raise InputError(f"The state order repeats a state: {listed(order)}. Name each once.")
+    return states
+
+
+def read_actions(
+    table: Table, column: Column, idle: str | None, priced: Sequence[str], gaps_are_idle: bool
+) -> Labels:
+    """The actions, idle first. A log of idling alone takes the others from those `priced`.
+
+    If `gaps_are_idle`, a log may list only the periods with an action, as a call register does.
+    """
+    place = table.place("action")
+    check_size(
+        f"{place}: there are",
+        len(column.texts),
+        "different actions",
+        MOST_FITTED_ACTIONS,
+        "Name the column that says what was done with the action option.",
+    )
+    values = set(map(_value_key, column.texts))
+    is_flag = values <= _FLAGS.keys()
+    claims = {"0" if is_plainly_idle(value) else value for value in values} & {"0", *_MAYBE_IDLE}
+
+    def key(text: str) -> str:
+        value = _value_key(text)
+        if is_flag and value in _FLAGS:
+            return _FLAGS[value]
+        is_unrivalled = value in _MAYBE_IDLE and (len(claims) < 2 or value not in claims)
+        return "0" if is_plainly_idle(value) or is_unrivalled else value
+
+    spellings = _sorted(_spellings(column, key))
+    idle_key = "0" if idle is None else key(idle)
+    if gaps_are_idle and idle is None and idle_key not in spellings:
+        is_plain = len(spellings) == 1 or all(map(is_numeric, spellings))
+        if is_plain and np.mean(column.codes < 0) < 0.5:  # or else the blanks may stand for idle
+            spellings = {"0": "0" if all(map(is_numeric, spellings)) else "idle"} | spellings
+    if idle_key not in spellings:
+        raise _no_idle(place, list(spellings.values()), idle, bool((column.codes < 0).any()))
+    if len(spellings) == 1:
+        other = "0" if idle_key == "1" else "1"
+        named = {key(text): text for text in priced if key(text) != idle_key}
+        spellings |= _sorted(named) or {other: other}
+    names = {idle_key: ""} | spellings
+    if is_flag:
+        names |= {value: value for value in ("0", "1") if value in names}
+    actions = _labels(names, key)
+    if len(names) == 2 and not any(map(is_numeric, names.values())):  # 0 and 1 may stand for them
+        return Labels(actions.names, {"0": 0, "1": 1} | actions.positions, key)
+    return actions
+
+
+def read_groups(table: Table, column: Column, units: int) -> Labels:
+    """The groups. Each unit may be one, but more than that which seldom repeat are a mistake."""
+    count, rows = len(column.texts), len(column.codes)
+    if count > min(MOST_GROUPS, max(_FEW_LABELS, units, rows / 10)):
+        limit = f", and the limit is {MOST_GROUPS:,}" * (count > MOST_GROUPS)
+        raise InputError(
+            f"{table.place('group')}: {count:,} different groups "
+            f"for {counted(units, 'unit')} look like a measurement, a time or an id{limit}. "
+            "Name a column with a few values with the group option, or leave it out."
+        )
+    return _labels(_sorted(_spellings(column, _group_key)), _group_key)
+
+
+def group_labels(names: Sequence[str]) -> Labels:
+    """A model's groups, to be found under any spelling."""
+    positions = {_group_key(name): position for position, name in enumerate(names)}
+    return Labels(tuple(names), positions, _group_key)
+
+
+def read_flags(table: Table, role: str) -> Codes:
+    """1 for yes, 0 for no and -1 for a blank."""
+    column = table.column(role).without_missing()
+    flags = [_FLAGS.get(_value_key(text)) for text in column.texts]
+    if None in flags:
+        raise table.error(
+            column.first_row(flags.index(None)),
+            f"{quoted(column.texts[flags.index(None)])} in column {quoted(table.headers[role])} "
+            "is neither yes nor no. Write 1 or 0, yes or no, or true or false.",
+        )
+    return column.recoded([int(flag == "1") for flag in flags])
+
+
+def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -> InputError:
+    blanks = (
+        ' A blank means unknown, so write 0 where nothing was done, or give the idle option as "".'
+    )
+    blanks *= has_blanks
+    if not names:
+        return InputError(f"{place}: no action is recorded.{blanks}")
+    if idle is not None:
+        return InputError(
+            f"{place}: the idle action {quoted(idle)} is not among {listed(names)}."
+            f"{suggestion(idle, names)} Give the idle option one of these."
+        )
+    return InputError(
+        f"{place}: cannot tell which action is idle among {listed(names)}.{blanks} "
+        "Name the one that means doing nothing with the idle option, or write it as 0."
+    )
+
+
+def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) -> None:
+    """Refuse a measurement given as the state, unless the user has listed its values as states."""
+    place = table.place("state")
+    count, rows = len(column.texts), int(np.count_nonzero(column.codes >= 0))
+    if count == 0:
+        raise InputError(f"{place}: no state is recorded. Name another with the state option.")
+    if count <= 2 * MOST_FITTED_STATES:  # leaves room for second spellings
+        keys, known = set(map(_value_key, column.texts)), set(map(_value_key, declared))
+        if len(known) > MOST_FITTED_STATES:
+            raise InputError(
+                f"The rewards or the state order name {len(known):,} states, and the limit is "
+                f"{MOST_FITTED_STATES:,}. Cut the states into fewer bins."
+            )
+        count, unknown = len(keys), keys - known
+        fractions = sum(is_numeric(key) and "." in key for key in unknown)
+        seldom_repeats = len(unknown) > max(_FEW_LABELS, rows / 10) or fractions > max(20, rows / 2)
+        if count <= MOST_FITTED_STATES and fractions <= 100 and not seldom_repeats:
+            return
+    limit = f", and the limit is {MOST_FITTED_STATES:,}" * (count > MOST_FITTED_STATES)
+    raise InputError(
+        f"{place}: {count:,} different states in {rows:,} rows look like a continuous "
+        f"measurement or an id{limit}. Cut it into a few bins with the bins or the edges option, "
+        "or name another column with the state option."
+    )
+
+
+def _scale(values: list[float]) -> Ints:
+    """Places for sorted numbers: by value if they nearly fill a grid, and otherwise by rank."""
+    if all(value.is_integer() for value in values):
+        offsets = [int(value - values[0]) for value in values]
+        spacing = math.gcd(*offsets) or 1
+        if offsets[-1] // spacing < 3 * len(values):
+            return np.array([offset // spacing for offset in offsets])
+    return np.arange(len(values))
+
+
+def _folded(text: str) -> str:
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return " ".join(words).replace("\u2212", "-")
+
+
+def _value_key(text: str) -> str:
+    folded = _folded(text)
+    if not is_numeric(folded):
+        return folded
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},000", folded):  # a thousand, not one with three decimals
+        folded = folded.replace(",", "")
+    return f"{float(folded.replace(',', '.')) + 0.0:.15g}"
+
+
+def _group_key(text: str) -> str:
+    # Groups are codes like ids, so leading zeros count.
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(text)).removesuffix(".")
+
+
+def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:
+    """The commonest spelling of each key."""
+    texts = column.texts.to_list()
+    keys = [key(text) for text in texts]
+    order: Iterable[int] = range(len(texts))
+    if len(set(keys)) < len(keys):
+        order = np.argsort(np.bincount(column.codes + 1, minlength=len(texts) + 1)[1:], stable=True)
+    # A number is shown in its plain form, 1 for 1.0.
+    shown = [plain if is_numeric(text) else text for plain, text in zip(keys, texts, strict=True)]
+    return {keys[at]: shown[at] for at in order}
+
+
+def _sorted(spellings: dict[str, str]) -> dict[str, str]:
+    """In natural order, with s2 before s10."""
+
+    def natural(key: str) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
+
+    return {key: spellings[key] for key in sorted(sorted(spellings), key=natural)}
+
+
+def _labels(names: dict[str, str], key: Callable[[str], str]) -> Labels:
+    return Labels(tuple(names.values()), {name: at for at, name in enumerate(names)}, key)

@@ -1,0 +1,197 @@
+"""Putting timestamped events into periods, so that no action is credited with what preceded it."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from restive._data.columns.dates import Moments, read_clock
+from restive._data.columns.labels import says_no
+from restive._data.columns.periods import Step, calendar_step
+from restive._data.formats.table import Codes, Table
+from restive._data.panel import Facts, Rows, is_known, sorted_rows
+from restive._data.slots import Slots
+from restive._runtime.arrays import Floats, Ints
+from restive._runtime.pieces import gathered
+from restive._runtime.wording import counted
+
+Events = Literal["last", "carry", "count"]
+
+_DAY = 86_400_000_000  # microseconds
+_KEY = "slot"
+_STATES = {
+    "last": "the last value before any action",
+    "carry": "the last value before any action, which holds until the next",
+    "count": "the number of events",
+}
+
+
+def counted_rows(table: Table, action: Codes) -> Floats:
+    """1 for a row to be counted and NaN for the others."""
+    if "state" not in table.headers:
+        return np.where(action > 0, np.nan, 1.0)
+    column = table.column("state").without_missing()
+    happened = column.recoded([int(not says_no(text)) for text in column.texts])
+    return np.where(happened > 0, 1.0, np.nan)
+
+
+def into_periods(
+    table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step, mode: Events
+) -> Rows:
+    """Under "count", the state is 1 on each row that is to be counted."""
+    step = calendar_step(moments, given)
+    rows, unit, period = sorted_rows(unit, step.periods(moments.values))
+    slots = Slots(table.name, unit, period, step)
+    columns = dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True)) | facts
+    # Polars groups by one sorted number ten times as fast as by a unit and a period.
+    events = pl.DataFrame(
+        {_KEY: slots.of(unit, period), "row": rows}
+        | {name: gathered(values, rows) for name, values in columns.items()}
+    ).set_sorted(_KEY)
+    blanks = [
+        pl.col(role).fill_nan(None)
+        if facts[role].dtype.kind == "f"
+        else pl.col(role).replace(-1, None)
+        for role in facts
+    ]
+    events = events.with_columns(blanks)
+    readings = events.filter(pl.col("state").is_not_null()).select(_KEY, "state", "seen_at", "row")
+    actions = events.filter(pl.col("action") > 0).select(_KEY, "action", "acted_at")
+    if mode == "count":
+        states, notes = _counts(readings, actions)
+    elif mode == "carry":  # the state at every action is known, so none needs to be moved
+        states, notes = _last_values(table, readings, actions, outcome_after="first"), []
+    else:
+        actions, notes = _before_their_outcome(actions, readings)
+        states = _last_values(table, readings, actions, outcome_after="last")
+    taken = (
+        actions.sort("acted_at", "action")
+        .group_by(_KEY)
+        .agg(pl.col("action").first(), is_mixed=_differs("action"))
+    )
+    if mixed := int(taken["is_mixed"].sum()):
+        notes.append(
+            f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
+        )
+    others = [role for role in facts if role not in ("state", "action")]
+    standing = [_latest(events.select(_KEY, "seen_at", role), role) for role in others]
+
+    parts = [states, taken.drop("is_mixed"), *standing]
+    used = [part[_KEY].to_numpy() for part in parts]
+    unit, period, places = slots.every_period(used, to_the_end=mode != "last")
+    filled: Facts = {}
+    for part, place in zip(parts, places, strict=True):
+        for cells in part.drop(_KEY):
+            kind = facts[cells.name].dtype
+            blank = (
+                0
+                if (cells.name, mode) == ("state", "count")
+                else np.nan
+                if kind.kind == "f"
+                else -1
+            )
+            filled[cells.name] = np.full(len(unit), blank, dtype=kind)
+            filled[cells.name][place] = cells.fill_null(blank).to_numpy()
+    if mode == "carry":
+        filled["state"] = _carried(filled["state"], unit)
+    end = moments.values.max(keepdims=True)
+    if (
+        mode == "count"
+        and moments.style in ("day", "number")
+        and step.periods(end + 1) == step.periods(end)
+    ):
+        notes.append(
+            f"The last event is on {moments.written(int(end[0]))}, before its period ends. If the "
+            "log stops there, that period's counts are too low: export whole periods."
+        )
+    notes.insert(
+        0,
+        f"Put {counted(len(events), 'row')} into periods of {step}. The state is {_STATES[mode]}.",
+    )
+    return Rows(unit, period, replace(moments, values=step.starts(period)), step, filled, notes)
+
+
+def _differs(role: str) -> pl.Expr:
+    return pl.col(role).min() != pl.col(role).max()
+
+
+def _at_the_latest(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.filter(pl.col("seen_at") == pl.col("seen_at").max().over(_KEY))
+
+
+def _latest(rows: pl.DataFrame, role: str) -> pl.DataFrame:
+    """Each period's last value, or the greatest of those that came last together."""
+    return _at_the_latest(rows.drop_nulls(role)).group_by(_KEY).agg(pl.col(role).max())
+
+
+def _instants(table: Table, moments: Moments) -> tuple[Ints, Ints]:
+    """When each row's state was seen, and when its action was taken.
+
+    Where the time of day is not given, a state is taken to come before that day's actions.
+    """
+    if moments.style == "number":
+        return moments.values, moments.values
+    clock, offset = read_clock(table)
+    seen_at = moments.values * _DAY + clock - offset
+    return seen_at, np.where(clock == 0, seen_at + _DAY - 1, seen_at)
+
+
+def _counts(readings: pl.DataFrame, actions: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """An action's outcome is the next period's count, all of which comes after it."""
+    late = _with_actions(readings, actions).filter(pl.col("seen_at") > pl.col("first")).height
+    note = (
+        f"{counted(late, 'event')} followed an action in its own period, and it gets no credit "
+        "for those. If actions work that quickly, use a shorter step."
+    )
+    return readings.group_by(_KEY).agg(state=pl.len()), [note] * (late > 0)
+
+
+def _with_actions(readings: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
+    """The readings, with the times of the first and the last action in their periods."""
+    when = pl.col("acted_at")
+    spans = actions.group_by(_KEY).agg(first=when.min(), last=when.max())
+    return readings.join(spans, on=_KEY, how="left", maintain_order="left").set_sorted(_KEY)
+
+
+def _before_their_outcome(
+    actions: pl.DataFrame, readings: pl.DataFrame
+) -> tuple[pl.DataFrame, list[str]]:
+    """An action that precedes all of its period's readings belongs to the step that led to them."""
+    firsts = readings.group_by(_KEY).agg(pl.col("seen_at").min())
+    actions = actions.join(firsts, on=_KEY, how="left")
+    is_early = (actions["acted_at"] < actions["seen_at"]).fill_null(False)
+    note = (
+        f"{counted(int(is_early.sum()), 'action')} came before the first value of a period, and "
+        "counted for the period before it."
+    )
+    moved = actions.with_columns(pl.col(_KEY) - is_early.cast(pl.Int64)).drop("seen_at")
+    return moved, [note] * is_early.any()
+
+
+def _last_values(
+    table: Table, readings: pl.DataFrame, actions: pl.DataFrame, *, outcome_after: str
+) -> pl.DataFrame:
+    """A reading after its period's first or last action is the next one's, unless that has one."""
+    readings, when = _with_actions(readings, actions), pl.col("seen_at")
+    before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
+    after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col(_KEY) + 1)
+    latest = _at_the_latest(before.merge_sorted(after, _KEY).set_sorted(_KEY))
+    states = latest.group_by(_KEY).agg(pl.col("state").min(), is_torn=_differs("state"))
+    if states["is_torn"].any():
+        torn = latest.join(states.filter("is_torn"), on=_KEY, how="semi").sort("state", "row")
+        ends = torn.group_by(_KEY).agg(low=pl.col("row").first(), high=pl.col("row").last())
+        rows = ends.sort("low").select("low", "high").row(0)
+        raise table.error(
+            max(rows),
+            f"the unit has a different state at the same time on {table.row_name(min(rows))}, so "
+            "it cannot be told which is the last. Add the time of day, or remove one of the two.",
+        )
+    return states.select(_KEY, "state")
+
+
+def _carried(states: NDArray[Any], unit: Codes) -> NDArray[Any]:
+    """Each blank takes its unit's last value. A unit's first row stays as it is."""
+    is_source = is_known(states) | np.append(True, unit[1:] != unit[:-1])
+    return states.take(np.maximum.accumulate(np.arange(len(unit)) * is_source))

@@ -1,0 +1,139 @@
+"""Sorting a log's rows, and merging those for the same unit and period."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from restive._data.columns.dates import Moments
+from restive._data.columns.periods import Step, choose_step
+from restive._data.formats.table import Codes, Table
+from restive._runtime.arrays import Bools, Ints
+from restive._runtime.pieces import filled, gathered, in_pieces
+from restive._runtime.wording import counted, quoted
+
+_ENOUGH_PAIRS = 500_000
+
+# For each role, codes with -1 for a blank, or numbers with NaN.
+Facts = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One row for each unit and period, sorted, with the `facts` of each role."""
+
+    unit: Codes
+    period: Ints
+    moments: Moments
+    step: Step
+    facts: Facts
+    notes: list[str]
+
+
+def is_known(values: NDArray[Any]) -> Bools:
+    return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
+
+
+def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
+    rows, unit, in_order = sorted_rows(unit, moments.values)
+    moments = replace(moments, values=in_order)
+    facts = {role: _reordered(values, rows) for role, values in facts.items()}
+    same_unit = unit[1:] == unit[:-1]
+    step = choose_step(moments, *_neighbours(same_unit, moments.values), given)
+    period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
+
+    repeats = same_unit & (period[1:] == period[:-1])
+    if repeats.any():
+        starts = np.flatnonzero(np.append(True, ~repeats))
+        facts = {
+            role: _merged(table, role, values, starts, rows, step) for role, values in facts.items()
+        }
+        ends = np.append(starts[1:], len(unit)) - 1
+        unit, period = unit[ends], period[ends]
+        moments = replace(moments, values=moments.values[ends])
+    notes = []
+    if given is None and (moments.style != "number" or step.length > 1):
+        first, last = (moments.written(int(f(moments.values))) for f in (np.min, np.max))
+        notes.append(
+            f"The log runs from {first} to {last}, and one period was taken to be {step} "
+            "(the step option changes that)."
+        )
+    if repeats.any() and table.origin is None:  # a wide table has a row for each cell
+        notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
+    return Rows(unit, period, moments, step, facts, notes)
+
+
+def sorted_rows(unit: Codes, moment: Ints) -> tuple[Ints, Codes, Ints]:
+    """The order of rows by unit, then time, then place in the source; and both in that order."""
+    first, bits = int(moment.min()), len(unit).bit_length()
+    time_bits = (int(moment.max()) - first).bit_length()
+    if int(unit.max()).bit_length() + time_bits + bits > 63:
+        keys = pl.DataFrame({"unit": unit, "moment": moment}).with_row_index()
+        rows = keys.sort("unit", "moment", "index")["index"].to_numpy().astype(np.int64)
+        return rows, gathered(unit, rows), gathered(moment, rows)
+
+    # Sorting numbers that hold their own place is several times as fast as an argsort.
+    def packed(piece: slice) -> Ints:
+        key = unit[piece].astype(np.int64) << time_bits | (moment[piece] - first)
+        return np.asarray(key << bits | np.arange(piece.start, piece.stop))
+
+    rows = filled(packed, len(unit), np.int64)
+    rows.sort()
+    units = filled(lambda piece: rows[piece] >> bits + time_bits, len(rows), np.int32)
+    mask = (1 << time_bits) - 1
+    times = filled(lambda piece: (rows[piece] >> bits & mask) + first, len(rows), np.int64)
+    rows &= (1 << bits) - 1
+    return rows, units, times
+
+
+def _reordered(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    is_small = values.dtype.kind == "i" and values.max() <= np.iinfo(np.int8).max
+    source = values.astype(np.int8) if is_small else values  # so that more stay in the cache
+    return filled(lambda piece: source.take(rows[piece]), len(rows), values.dtype)
+
+
+def _neighbours(same_unit: Bools, moments: Ints) -> tuple[Ints, Ints]:
+    """The distinct moments of a unit's neighbouring rows: some pairs, among them every distance."""
+    share = _ENOUGH_PAIRS / len(moments)
+
+    def pairs(piece: slice) -> Ints:
+        distances = moments[1:][piece] - moments[piece]
+        places = np.flatnonzero(same_unit[piece] & (distances != 0))
+        some, rest = np.split(places, [int(np.ceil(share * len(places)))])
+        rest = rest[~np.isin(distances[rest], distances[some])]
+        rest = rest[np.unique(distances[rest], return_index=True)[1]]
+        return np.asarray(piece.start + np.concatenate([some, rest]))
+
+    places = np.concatenate(in_pieces(pairs, len(same_unit)))
+    return moments[places], moments[places + 1]
+
+
+def _merged(
+    table: Table, role: str, values: NDArray[Any], starts: Ints, rows: Ints, step: Step
+) -> NDArray[Any]:
+    """One value for each run of rows with the same unit and period. A blank yields to a value."""
+    merged: NDArray[Any] = np.fmax.reduceat(values, starts)
+    lengths = np.diff(starts, append=len(values))
+    differs = np.flatnonzero(is_known(values) & (values != merged.repeat(lengths)))
+    if not len(differs):
+        return merged
+    at = differs[rows[differs].argmin()]
+    run = np.searchsorted(starts, at, side="right") - 1
+    other = starts[run] + np.argmax(values[starts[run] :] == merged[run])
+    first, second = sorted((int(rows[at]), int(rows[other])))
+    units, periods = table.column("unit"), table.column("period")
+    one, another = (periods.texts[int(periods.codes[row])] for row in (first, second))
+    subject = f"unit {quoted(units.texts[int(units.codes[first])])} has two rows for"
+    what = "eligibility" if role == "eligible" else f"{role}s"
+    cure = f"Keep one row for each unit and period (the other is {table.row_name(first)})"
+    if one == another:
+        when = one if one.isprintable() else quoted(one)
+        raise table.error(second, f"{subject} period {when}, with different {what}. {cure}.")
+    raise table.error(
+        second,
+        f"{subject} one period of {step}, {quoted(one)} and {quoted(another)}, with different "
+        f"{what}. {cure}, or shorten the period with the step option. Number periods that are "
+        "shorter than a day. If the rows are events, say so with the events option.",
+    )

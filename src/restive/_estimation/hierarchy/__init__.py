@@ -1,0 +1,1 @@
+"""How units differ from their groups."""

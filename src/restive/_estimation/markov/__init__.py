@@ -1,0 +1,1 @@
+"""Dynamics and rewards of observed states."""

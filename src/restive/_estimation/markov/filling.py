@@ -1,0 +1,99 @@
+"""Filling gaps with the steps that they probably hide, by EM under the borrowing's priors."""
+
+import numpy as np
+
+from restive._estimation.markov.gaps import Gaps
+from restive._estimation.markov.transitions import estimate_transitions
+from restive._runtime.arrays import Bools, Floats, Ints, normalised
+
+_ROUNDS, _PROBES = 3, 4
+_MOST_CYCLES, _FEWEST_CYCLES, _MOST_WORK = 300, 3, 5e9
+# In log-likelihood, where 0.5 is one standard error.
+_LEAST_GAIN = 1e-3
+_TINY = 1e-12
+
+
+def fill_gaps(counts: Floats, gaps: Gaps, scale: Ints | None) -> tuple[Floats, bool]:
+    """[K,A,S,S] whole steps that the gaps are worth beside `counts`, and whether EM settled.
+
+    The population is fitted first, under a weak prior. Then each round learns the rows' priors
+    from the filled counts, and climbs under those.
+    """
+    pooled = counts.sum(axis=0, keepdims=True)
+    sightings = pooled.sum(axis=(0, 1))
+    np.add.at(sightings, tuple(gaps.ends.T), gaps.weights)
+    # Of the models that explain the gaps alike, EM ends at one near its start: staying put.
+    stay = np.eye(len(sightings))
+    usual = 0.5 * stay + 0.49 * normalised(sightings + _TINY) + 0.01 / len(stay)
+    prior = np.broadcast_to(usual, pooled.shape)
+    moves, settled = _climb(gaps.pooled(), pooled + prior, normalised(pooled + prior))
+    moves = np.broadcast_to(moves, counts.shape)
+    never_left = (sightings.diagonal() > 0) & ~(sightings * (1 - stay)).any(axis=1)
+    for _ in range(_ROUNDS):
+        filled = _whole_steps(_worth(gaps, moves), never_left)
+        estimate = estimate_transitions(counts + filled, scale)
+        known = np.maximum(estimate.weights[..., None] * estimate.transitions - filled, counts)
+        moves, settled = _climb(gaps, known + _TINY, estimate.transitions)
+    return _whole_steps(_worth(gaps, moves), never_left), settled
+
+
+def _climb(gaps: Gaps, known: Floats, moves: Floats) -> tuple[Floats, bool]:
+    """EM with the seen and the prior's steps `known`, extrapolated from each pair of steps.
+
+    The extrapolation is SQUAREM (Varadhan and Roland), in logs so that chances stay positive.
+    """
+
+    def improved(start: Floats) -> tuple[Floats, float]:
+        expected, height = gaps.expect(start)
+        return normalised(known + expected), height + float(np.vdot(known, np.log(start)))
+
+    moves, reached, longest = normalised(moves + _TINY), -np.inf, 4.0
+    affordable = int(_MOST_WORK / (3 * gaps.work(known.shape[-1]) + 100 * known.size))
+    for _ in range(min(max(affordable, _FEWEST_CYCLES), _MOST_CYCLES)):
+        once, height = improved(moves)
+        if height - reached < _LEAST_GAIN:
+            return once, True
+        (twice, to_beat), reached = improved(once), height
+        pace = np.log(once / moves)
+        bend = np.log(twice / once) - pace
+        ratio = np.vdot(once, pace**2) / max(np.vdot(once, bend**2), 1e-300)
+        stride = min(max(float(np.sqrt(ratio)), 1), longest)
+        leap = np.exp(np.clip(2 * stride * pace + stride**2 * bend, -5, 5))
+        landed, height = improved(normalised(moves * leap))
+        moves, longest = (landed, 4 * stride) if height >= to_beat else (twice, max(stride / 2, 2))
+    return moves, False
+
+
+def _worth(gaps: Gaps, moves: Floats) -> Floats:
+    """The expected steps, less the share of them that only echoes `moves`.
+
+    Taken whole, they would make rows seem better known, and groups more alike, than they are.
+    The share is how far the expectation follows a small random nudge to the model.
+    """
+    expected = gaps.expect(moves)[0]
+    totals = expected.sum(axis=-1, keepdims=True)
+    followed, nudged = np.zeros((2, moves.shape[1], 1, 1))
+    for seed in range(_PROBES):
+        signs = (np.random.PCG64(seed).random_raw(moves.shape) >> 63) - 0.5
+        other = normalised(moves * (1 + 1e-3 * signs / np.sqrt(moves + 0.01)))
+        tilt = other / moves - 1
+        answer = gaps.expect(other)[0]
+        response = answer - expected - (answer.sum(axis=-1, keepdims=True) - totals) * moves
+        followed[:, 0, 0] += (tilt * response).sum(axis=(0, 2, 3))
+        nudged[:, 0, 0] += (tilt**2 * totals * moves).sum(axis=(0, 2, 3))
+    # An action that was taken keeps at least one step, so that it is not reported as unseen.
+    most = 1 - 1 / np.maximum(totals.sum(axis=(0, 2))[..., None], 1)
+    echo = np.clip(followed / np.maximum(nudged, 1e-300), 0, most)
+    return np.asarray(np.maximum(expected - echo * totals * moves, 0))
+
+
+def _whole_steps(expected: Floats, never_left: Bools) -> Floats:
+    """Round, keeping each action's total. Borrowing would take every trace for a sighting."""
+    expected[:, :, never_left] *= np.eye(len(never_left))[never_left]
+    running = expected.cumsum(axis=0)
+    totals = np.floor(running[-1])
+    for exact, whole in zip(running[-1], totals, strict=True):
+        spare = (exact - whole).ravel()
+        whole.flat[np.argsort(-spare, kind="stable")[: round(spare.sum())]] += 1
+    dealt = np.rint(running / np.maximum(running[-1], 1e-300) * totals)
+    return np.asarray(np.diff(dealt, axis=0, prepend=0))

@@ -1,0 +1,1 @@
+"""A `Model`: its units, its hierarchy and its posterior."""

@@ -1,0 +1,139 @@
+"""Checking that a model's parts belong together, as one built or edited by hand may not."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restive._core.arms import Arms
+from restive._core.beliefs import checked_beliefs
+from restive._core.checks import check_type, is_number
+from restive._fitted.model import MODEL_ARRAYS, Model, Units
+from restive._runtime.errors import InputError
+from restive._runtime.limits import MOST_CLUSTERS
+
+_WHOLE = (np.int32, np.int64)
+_AMOUNTS = ((np.float64, *_WHOLE), 0, 1e100)
+_COUNTS = (_WHOLE, 0, 2**62)
+# The types that an array may have, and its least and greatest value.
+_RANGES: dict[str, tuple[tuple[type, ...], float, float]] = {
+    **dict.fromkeys(("counts", "gap_counts", "weights", "beliefs"), _AMOUNTS),
+    **dict.fromkeys(("group_of_type", "cluster_of_type", "group", "waited"), _COUNTS),
+    **dict.fromkeys(("periods_since_seen", "actions_since_seen"), _COUNTS),
+    **dict.fromkeys(("eligible", "acted_before"), ((np.bool_,), 0, 1)),
+    "reward_precisions": ((np.float64,), 0, sys.float_info.max),
+}
+
+
+def check_consistent(model: Model) -> None:
+    arms, units = model.arms, model.units
+    check_type("model.arms", arms, Arms, "Build it with restive.Arms.")
+    for name, axes in MODEL_ARRAYS.items():
+        array = getattr(model, name)
+        if array is not None and array.shape != arms.transitions.shape[:axes]:
+            raise InputError(
+                f"model.{name} has shape {array.shape}, but the transitions have shape "
+                f"{arms.transitions.shape}. Give the {name} of these arms, or None."
+            )
+    if model.population is not None and not model.population.suits(arms.transitions):
+        raise InputError("model.population is not that of these arms. Give their own, or None.")
+    if units is None:
+        return
+    for name in (
+        "ids",
+        "last_state",
+        "periods_since_seen",
+        "last_seen",
+        "eligible",
+        "waited",
+        "acted_before",
+        "group",
+    ):
+        if getattr(units, name) is not None and getattr(units, name).shape != (arms.n_arms,):
+            raise InputError(
+                f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
+                f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."
+            )
+    if not _groups_agree(model, units):
+        raise InputError(
+            "model.units has groups that its types do not belong to. "
+            "Use the units of the model that the arms came from."
+        )
+    if (units.beliefs is not None) != arms.is_hidden:
+        raise InputError(
+            "model.units must have beliefs if the arms' states are hidden, and only then. "
+            "Use the units of the model that the arms came from."
+        )
+    if units.beliefs is None:
+        arms.checked_states(np.where(units.last_state == -1, 0, units.last_state), "model.units")
+    elif (
+        checked_beliefs(arms, units.beliefs, "model.units.beliefs").shape
+        != (units.beliefs.shape[-2:])
+        or not np.isin(units.last_state, range(-1, arms.n_symbols)).all()
+    ):
+        raise InputError("model.units needs one belief for each unit, and a last symbol or -1.")
+    unit, before, action = units.actions_since_seen.reshape(-1, 3).T
+    impossible = (np.minimum(unit, action) < 0) | (unit >= arms.n_arms) | (action >= arms.n_actions)
+    if impossible.any() or (before < 0).any() or (units.periods_since_seen < 0).any():
+        raise InputError(
+            "model.units has a history that these arms cannot have. "
+            "Use the units of the model that the arms came from."
+        )
+
+
+def check_storable(model: Model) -> None:
+    """Like `check_consistent`, and also reads every value, which is too slow to do at each use."""
+    arrays = {name: getattr(model, name) for name in MODEL_ARRAYS}
+    arrays |= vars(model.units) if model.units else {}
+    for name, (kinds, least, most) in _RANGES.items():
+        if (array := arrays.get(name)) is not None and not _is_within(array, kinds, least, most):
+            raise InputError(f"The model's {name} has impossible values. Use those of a fit.")
+    check_consistent(model)
+    if model.population and any(a.dtype != float for a in vars(model.population).values()):
+        raise InputError("model.population must hold floats. Use that of a fit.")
+    if not _types_agree(model):
+        raise InputError("The model's types do not start with its groups. Use those of a fit.")
+    is_likelihood = model.log_likelihood is None or is_number(model.log_likelihood)
+    if model.converged not in (None, True, False) or not is_likelihood:
+        raise InputError("model.converged must be True or False, and log_likelihood a number.")
+    if (units := model.units) is None:
+        return
+    texts = [*(units.group_labels or ()), *[units.period] * (units.period is not None)]
+    if not all(
+        isinstance(text, str) and text.encode(errors="replace").decode() == text for text in texts
+    ):
+        raise InputError("model.units must have text for its period and its group labels.")
+    if units.ids.has_nulls() or units.ids.n_unique() < len(units.ids):
+        raise InputError("model.units.ids has a blank or a repeat. Give each unit its own id.")
+
+
+def _is_within(array: NDArray[Any], kinds: tuple[type, ...], least: float, most: float) -> bool:
+    return array.dtype in kinds and bool(
+        least <= array.min(initial=0) <= array.max(initial=0) <= most
+    )
+
+
+def _types_agree(model: Model) -> bool:
+    homes, clusters = model.group_of_type, model.cluster_of_type
+    if homes is None:
+        return clusters is None
+    groups = int(homes.max()) + 1
+    if groups > len(homes) or (homes[:groups] != np.arange(groups)).any():
+        return False
+    return clusters is None or bool(
+        ((clusters > 0) == (np.arange(len(homes)) >= groups)).all()
+        and 0 < clusters.max() <= MOST_CLUSTERS
+    )
+
+
+def _groups_agree(model: Model, units: Units) -> bool:
+    if units.group is None:
+        return model.group_of_type is None
+    count = min(len(units.group_labels or ()), model.arms.n_types)
+    if model.group_of_type is not None and (
+        units.group_labels != model.group_labels
+        or (model.group_of_type[model.arms.type_of] != units.group).any()
+    ):
+        return False
+    return bool(units.group.min() >= 0 and units.group.max() < count)

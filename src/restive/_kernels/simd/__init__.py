@@ -1,0 +1,1 @@
+"""Numbers that kernels can run on besides floats: SIMD lanes and double-double."""

@@ -1,1 +1,0 @@
-"""Arms, problems and errors. Input is validated here, once."""

@@ -1,0 +1,59 @@
+"""Each unit's chance of belonging on the list."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from restive._core.problem import Problem
+from restive._fitted.expectation import expected_counts
+from restive._fitted.model import Model, Units
+from restive._fitted.posterior import Posterior
+from restive._kernels.blas import one_blas_thread
+from restive._planning.decision import decide
+from restive._policies.registry import TAKE_START
+from restive._policies.selection import Keys
+from restive._runtime.arrays import Bools, Floats, Ints
+from restive._runtime.child_process import fork_safe
+from restive._runtime.executors import spread
+
+DRAWS = 100
+# The methods that are cheap enough to run for every draw.
+_TABLES = ("whittle", "gittins", "myopic", "lagrangian")
+
+
+def chances(
+    model: Model, units: Units, problem: Problem, method: str, seed: int, tie_keys: Keys
+) -> Floats:
+    """[N], the share of the model's draws under which each unit would be chosen."""
+    if method not in _TABLES:
+        method = "whittle" if problem.arms.n_actions == 2 and problem.discount < 1 else "lagrangian"
+    counts = None if method in TAKE_START else expected_counts(model.arms, units)
+    unnamed = replace(units, ids=units.ids.clear(len(tie_keys)), last_seen=units.last_seen.clear())
+    task = _Chooser(Posterior(model), unnamed, problem, method, seed, np.argsort(tie_keys), counts)
+    chosen = np.zeros(len(tie_keys))
+    for found in spread(task.chosen, range(DRAWS), "Choosing under each draw"):
+        chosen += found
+    return chosen / DRAWS
+
+
+@dataclass(frozen=True, eq=False)
+class _Chooser:
+    """`counts` is given where the method's table does not depend on where the units are."""
+
+    posterior: Posterior
+    units: Units
+    problem: Problem
+    method: str
+    seed: int
+    by_key: Ints
+    counts: Floats | None
+
+    @fork_safe
+    @one_blas_thread()
+    def chosen(self, number: int) -> Bools:
+        arms = self.posterior.draw_arms(self.seed, number, self.problem.arms)
+        rng, keys = np.random.default_rng([self.seed, 3, number]), np.empty(arms.n_arms, np.uint64)
+        keys[self.by_key] = rng.permutation(len(keys))  # so equals share the places they tie for
+        counts = expected_counts(arms, self.units) if self.counts is None else self.counts
+        problem = replace(self.problem, arms=arms)
+        return decide(problem, self.units, counts, self.method, self.seed, keys).actions > 0

@@ -1,0 +1,1 @@
+"""Threads, executors, progress, forks, safe reads and writes, errors and size limits."""

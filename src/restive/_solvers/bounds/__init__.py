@@ -1,0 +1,1 @@
+"""Relaxations of the budget, and the upper bounds that they give."""

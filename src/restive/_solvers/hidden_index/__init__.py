@@ -1,1 +1,0 @@
-"""The Gittins index of hidden arms, between guaranteed bounds."""

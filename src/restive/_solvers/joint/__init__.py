@@ -1,0 +1,1 @@
+"""The exact optimum, over the joint states of all arms."""

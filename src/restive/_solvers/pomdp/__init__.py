@@ -1,0 +1,1 @@
+"""Arms whose state is hidden: their Gittins index, and their chain of beliefs."""

@@ -1,0 +1,1 @@
+"""Saving and loading, and models typed as JSON."""

@@ -1,0 +1,85 @@
+"""A hidden Gittins index, with what it has learned, as a saved file."""
+
+import math
+
+import numpy as np
+
+from restive._kernels.belief_tree import Ceiling
+from restive._runtime.arrays import Floats
+from restive._solvers.pomdp.hidden_index import HiddenIndex
+from restive._solvers.pomdp.levels import MOST_RECALL_DEPTH, Level
+from restive._solvers.pomdp.price_grid import Ladder
+from restive._storage.archive import Archive
+from restive._storage.arms_files import arms_archive, restore_arms
+
+_SETTINGS = ("discount", "tol", "method")
+
+
+def index_archive(index: HiddenIndex) -> Archive:
+    """Every table goes into one flat array, because a header has room for only so many names."""
+    archive, types = arms_archive(index.arms, "hidden-index"), []
+    tables: list[Floats] = [np.empty(0)]
+    for arm_type, ladder in sorted(index.copy().ladders.items()):
+        tables += [ladder.prices, ladder.rules]
+        levels = []
+        for price, level in ladder.levels.items():
+            ceiling = level.ceiling
+            tables += [level.rules, ceiling.recall, ceiling.points, ceiling.values]
+            counts = {
+                "rules": len(level.rules),
+                "depth": ceiling.depth,
+                "points": len(ceiling.values),
+            }
+            levels.append(counts | {"price": price, "mixes": ceiling.mixes, "effort": level.effort})
+        counts = {"prices": len(ladder.prices), "rules": len(ladder.rules)}
+        types.append(counts | {"type": arm_type, "levels": levels})
+    archive.arrays["tables"] = np.concatenate([table.ravel() for table in tables])
+    archive.details |= {name: getattr(index, name) for name in _SETTINGS}
+    archive.details["max_work"] = None if index.max_work == math.inf else index.max_work
+    archive.details["types"] = types
+    return archive
+
+
+def restore_index(archive: Archive) -> HiddenIndex:
+    details, tables = archive.details, _Tables(archive.arrays["tables"])
+    max_work = math.inf if details["max_work"] is None else details["max_work"]
+    settings = {name: details[name] for name in _SETTINGS}
+    index = HiddenIndex(restore_arms(archive), **settings, max_work=max_work)
+    for about in details["types"]:
+        if about["type"] not in range(index.arms.n_types):
+            raise ValueError("no such type")
+        ladder = index.ladder(about["type"])
+        ladder.prices = tables.take(about["prices"])
+        if ladder.prices[0] != 0 or ladder.prices[-1] != 1 or (np.diff(ladder.prices) <= 0).any():
+            raise ValueError("the prices do not rise from 0 to 1")
+        ladder.adopt(tables.take(about["rules"], 2, ladder.learner.size))
+        ladder.levels = {
+            float(each["price"]): _level(ladder, each, tables) for each in about["levels"]
+        }
+    return index
+
+
+class _Tables:
+    """Hands out a flat array piece by piece. Kernels trust shapes, so a misfit must raise here."""
+
+    def __init__(self, flat: Floats) -> None:
+        self._rest = flat.astype(float, casting="equiv")
+        if not np.isfinite(self._rest).all():
+            raise ValueError("a table is not finite")
+
+    def take(self, *shape: int) -> Floats:
+        if min(shape) < 1:
+            raise ValueError("a table is empty")
+        piece, self._rest = np.split(self._rest, [math.prod(shape)])
+        return piece.reshape(shape)
+
+
+def _level(ladder: Ladder, about: dict[str, int], tables: _Tables) -> Level:
+    size, depth, count = ladder.learner.size, about["depth"], about["points"]
+    if depth not in range(MOST_RECALL_DEPTH + 1) or count < size:
+        raise ValueError("a table has an impossible size")
+    rules = tables.take(about["rules"], 2, size)
+    recall = tables.take(ladder.learner.count_words(depth), size)
+    points, values = tables.take(size, count), tables.take(count)
+    ceiling = Ceiling(float(about["price"]), recall, depth, points, values, bool(about["mixes"]))
+    return Level(ceiling, rules, float(about["effort"]))

@@ -1,1 +1,0 @@
-"""Estimating dynamics and rewards from what a log shows."""

@@ -1,1 +1,0 @@
-"""Reading logs and reward tables, as people really save them."""
