@@ -10,7 +10,7 @@ from timing import best_time, duration, row, table
 import restive as rs
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import occupancy
+from support import occupancy
 
 STATES = 10
 # Types, discount, horizon, and whether HiGHS is asked too.

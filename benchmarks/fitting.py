@@ -12,8 +12,8 @@ from timing import best_time
 import restive as rs
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import fit_worlds as worlds
-import unit_worlds
+from support import fit_worlds as worlds
+from support import unit_worlds
 
 WEEKS = 50
 BRIDGES = Path(__file__).parents[2] / "shared" / "data" / "ontario_bridges" / "log.csv"

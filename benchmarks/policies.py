@@ -14,7 +14,7 @@ from restive._solvers.bounds.relaxation import Relaxation, Scaled
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
-import joint  # noqa: E402
+from support import joint  # noqa: E402
 
 NAMES = ("whittle", "lagrangian", "lp-update", "attention")
 CROWD, RUNS, PERIODS, SETTLING = 1000, 8, 3000, 500

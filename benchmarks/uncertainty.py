@@ -7,8 +7,8 @@ import numpy as np
 from timing import row, table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import doubt_worlds as doubts
-import unit_worlds
+from support import doubt_worlds as doubts
+from support import unit_worlds
 
 # These seeds played no part in choosing the fit's priors.
 FIRST_SEED = 2000

@@ -1,0 +1,198 @@
+"""Models for single units and for clusters, and the groups that they keep."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from scipy.special import gammaln
+from scipy.stats import dirichlet_multinomial
+from support.fit_worlds import distance, simulate, wear
+from support.unit_worlds import (
+    REWARDS,
+    alike,
+    by_unit,
+    earnings,
+    habits,
+    kinds,
+    levels,
+    lifted,
+    programme,
+    responders,
+    scattered,
+)
+
+import restive as rs
+from restive._cli import main
+from restive._estimation.hierarchy import unit_types as differences
+from restive._fitted.mixture import Histories, weigh
+
+SIDES = ("east", "west")
+
+
+def fit(log, **options):
+    return rs.fit(log, **{"rewards": REWARDS} | options)
+
+
+@pytest.fixture(scope="module")
+def log():
+    return programme(kinds, 300, 0)[1].with_columns(side=pl.Series(SIDES).gather([0, 1] * 3000))
+
+
+@pytest.fixture(scope="module", params=[{}, {"clusters": 3}], ids=["units", "clusters"])
+def model(request, log):
+    rewards = [(side, s, (1 + g) * s) for g, side in enumerate(SIDES) for s in range(3)]
+    table = pl.DataFrame(rewards, ["group", "state", "reward"], orient="row")
+    model = fit(log, group="side", rewards=table, **request.param)
+    assert model.arms.n_types == (8 if request.param else 302)
+    return model
+
+
+def test_a_units_likelihood_is_a_mixture_of_dirichlet_multinomials():
+    rng = np.random.default_rng(0)
+    rows, counts = rng.dirichlet([2] * 3, (2, 1, 2, 3)), rng.integers(4, size=(5, 2, 3, 3))
+    units, cells = np.divmod(np.arange(counts.size).repeat(counts.ravel()), 18)
+    found = weigh(Histories.of(units, cells, 5, rows[0]), np.arange(5), rows, [0.3, 0.7], 6.0)
+    orders = gammaln(counts.sum(axis=-1) + 1) - gammaln(counts + 1).sum(axis=-1)
+    each = dirichlet_multinomial.logpmf(counts, 6 * rows, counts.sum(axis=-1)) - orders
+    joint = np.exp(each.sum(axis=(2, 3))).T * [0.3, 0.7]
+    assert_allclose(found.evidence, np.log(joint.sum(axis=1)), atol=1e-3)
+    assert_allclose(found.shares, joint / joint.sum(axis=1, keepdims=True), atol=1e-3)
+
+
+@pytest.mark.parametrize("world", [kinds, scattered, levels, responders, habits])
+@pytest.mark.parametrize(("units", "seeds"), [(100, 8), (1000, 2)])
+def test_the_default_plan_beats_raw_counts_and_one_model(world, units, seeds):
+    default, pooled, raw, _ = np.mean([earnings(world, units, s) for s in range(seeds)], axis=0)
+    assert default > 1.03 * max(pooled, raw)
+
+
+def test_units_that_are_alike_keep_one_model():
+    sizes = [10, 30, 100, 300, 1000] * 4
+    models = [fit(programme(alike, units, seed)[1]) for seed, units in enumerate(sizes)]
+    apart = [model for model in models if model.arms.n_types > 1]
+    assert len(apart) <= 3
+    for model in apart:
+        assert distance(model.arms.transitions[1:], model.arms.transitions[:1]) < 0.02
+        assert "not clearly better" in model.notes[0]
+    assert "No clusters" in fit(programme(alike, 500, 0)[1], clusters="auto").notes[0]
+
+
+def test_clusters_are_counted_and_found():
+    truth, log = programme(kinds, 3000, 0, chance=0.3)
+    model = fit(log, clusters="auto")
+    assert model.cluster_of_type.tolist() == [0, 1, 2, 3]
+    pooled = fit(log, pooling="groups")
+    assert distance(by_unit(model), truth) < 0.4 * distance(by_unit(pooled), truth)
+    assert np.array_equal(model.counts[1:].sum(axis=0), pooled.counts[0])
+
+
+@pytest.mark.parametrize("world", [scattered, kinds])
+def test_weights_give_the_spread_of_the_truth(world, monkeypatch):
+    monkeypatch.setattr(differences, "_SAMPLE_UNITS", 1500)
+    truth, log = programme(world, 2000, 0, chance=0.3)
+    model = fit(log)
+    rows, weights = model.arms.transitions[1:], model.weights[1:, ..., None]
+    claimed = (rows * (1 - rows) / (weights + 1)).mean()
+    assert 0.7 < ((by_unit(model) - truth) ** 2).mean() / claimed < 1.4
+
+
+@pytest.mark.parametrize("options", [{}, {"clusters": 3}])
+def test_row_order_does_not_matter(log, options):
+    shuffled = log.sample(fraction=1, shuffle=True, seed=0)
+    assert np.array_equal(by_unit(fit(log, **options)), by_unit(fit(shuffled, **options)))
+
+
+def test_an_action_never_taken_has_no_effect_on_any_unit():
+    moves = fit(programme(scattered, 300, 0, chance=0)[1]).arms.transitions
+    assert len(moves) == 301
+    assert np.array_equal(moves[:, 1], moves[:, 0])
+
+
+def test_plans_rewards_and_budgets_go_by_group(model, tmp_path):
+    rs.save(model, tmp_path / "model")
+    loaded, rules = rs.load(tmp_path / "model"), rs.Rules(group_budgets={"West": 2})
+    table = rs.plan(loaded, 20, rules=rules).table
+    assert table.equals(rs.plan(model, 20, rules=rules).table)
+    assert table["group"].to_list() == [SIDES[int(unit) % 2] for unit in table["unit"]]
+    assert table.filter(action="1")["group"].value_counts().sort("group")["count"][1] == 2
+    best = loaded.arms.rewards[loaded.arms.type_of, 0, 2]
+    assert best.tolist() == [2 + 2 * (int(unit) % 2) for unit in loaded.units.ids]
+
+
+def test_newcomers_get_their_groups_model(model, log):
+    roster = {"unit": ["0", "1", "2", "3", "new"], "group": [None, None, "east", "east", "west"]}
+    current = model.with_roster(pl.DataFrame(roster))
+    own = model.arms.type_of[model.units.ids.cast(int).arg_sort()]
+    assert current.arms.type_of.tolist() == [*own[:3], 0, 1]
+    groups = fit(log, group="side", pooling="groups").arms.transitions
+    assert np.array_equal(current.arms.transitions[:2], groups)
+    scores = dict(rs.plan(current, 1, method="whittle").table.select("unit", "score").rows())
+    assert scores["new"] == scores["1"]
+    east = model.with_roster(["0", "2"])
+    assert rs.plan(east, 1, spend="exactly", rules=rs.Rules(group_budgets={"west": 0})).chosen
+    with pytest.raises(rs.InputError, match="its group is not known"):
+        model.with_roster(["0", "new"])
+    with pytest.raises(rs.InputError, match="groups that its types do not belong to"):
+        rs.plan(replace(model, units=replace(model.units, group=1 - model.units.group)))
+
+
+@pytest.mark.parametrize(("options", "types"), [([], 2), (["--clusters=3"], 8)])
+@pytest.mark.parametrize(("command", "rows"), [("fit", 18), ("index", 3)])
+def test_tables_list_groups_and_clusters(log, tmp_path, options, types, command, rows):
+    log.write_csv(path := tmp_path / "log.csv")
+    rewards = [f"--reward={state}={value}" for state, value in REWARDS.items()]
+    result = CliRunner().invoke(main, [command, str(path), "--group=side", *rewards, *options])
+    table = pl.read_csv(io.StringIO(result.stdout))
+    assert (len(table), set(table["group"])) == (types * rows, set(SIDES))
+    assert ("cluster" in table.columns) == bool(options)
+
+
+def test_past_the_limits_units_share_their_groups_model(log, monkeypatch):
+    worn = simulate(np.random.default_rng(0), wear(None), 50, 10)
+    rewards = dict.fromkeys(range(20), 0)
+    assert any("more than 12 states" in note for note in fit(worn, rewards=rewards).notes)
+    assert fit(worn, rewards=rewards, pooling="units").arms.n_types == 51
+    sparse = fit(log.filter((pl.col("period") % 2 == 0) | (pl.col("period") < 5)))
+    assert sparse.arms.n_types == 1
+    assert any("more gaps than single steps" in note for note in sparse.notes)
+    monkeypatch.setattr(differences, "_MOST_PROBABILITIES", 5000)
+    model = fit(log, pooling="units")
+    assert (model.arms.n_types, "more than 5,000" in model.notes[0]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"clusters": 0}, "from 1 to 50, or auto"),
+        ({"clusters": 2.5}, "from 1 to 50, or auto"),
+        ({"pooling": "none"}, "Choose one of"),
+        ({"clusters": 2, "hidden_states": 2}, "clusters option is for observed states"),
+    ],
+)
+def test_faults(log, options, message):
+    with pytest.raises(rs.InputError, match=message):
+        fit(log, **options)
+
+
+@pytest.mark.parametrize("difference", [0, 2.4])
+def test_steps_in_a_former_group_count_for_a_unit_only_if_the_groups_are_alike(difference):
+    rng = np.random.default_rng(0)
+    own = scattered(rng, 1000)
+    before, after = (lifted(own, np.full((1000, 2), side * difference / 2)) for side in (-1, 1))
+    earlier = simulate(rng, before, 1000, 15).filter(pl.col("unit") < 500)
+    later = simulate(rng, after, 1000, 15).with_columns(pl.col("period") + 15)
+    log = pl.concat([earlier, later]).with_columns(group=pl.col("period") // 15)
+    model = fit(log, group="group")
+    assert abs((by_unit(model) - after)[:500, 0].mean(axis=0)).max() < 0.08
+    steps = model.counts[2:].sum() / model.counts[:2].sum()
+    assert steps < 0.7 if difference else steps > 0.85
+
+
+def test_certain_moves_keep_one_model():
+    cycle_or_reset = np.eye(3)[[[1, 2, 0], [0, 0, 0]]]
+    model = fit(simulate(np.random.default_rng(0), cycle_or_reset[None], 100, 10))
+    assert model.arms.n_types == 1

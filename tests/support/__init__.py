@@ -1,0 +1,1 @@
+"""What several tests share: simulated worlds, independent answers and fixtures."""
