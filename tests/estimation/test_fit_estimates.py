@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln
 from support.fit_worlds import dense, errors, nudge, regions, simulate, smoothed, spiky, wear
 
 import restive as rs
-from restive._estimation.markov import shrinkage
+from restive._core import special
 
 
 def fit(log, states, **options):
@@ -135,8 +135,8 @@ def test_a_group_never_acted_on_gets_no_effect_from_differing():
 
 def test_special_functions_match_scipy():
     x = np.geomspace(1e-100, 1e9, 500)
-    np.testing.assert_allclose(shrinkage.log_gamma(x), gammaln(x), atol=1e-5, rtol=1e-12)
-    np.testing.assert_allclose(shrinkage._digamma(x), digamma(x), atol=1e-5, rtol=1e-12)
+    np.testing.assert_allclose(special.log_gamma(x), gammaln(x), atol=1e-5, rtol=1e-12)
+    np.testing.assert_allclose(special.digamma(x), digamma(x), atol=1e-5, rtol=1e-12)
 
 
 @pytest.mark.parametrize("group", [None, "model"])

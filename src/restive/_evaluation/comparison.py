@@ -74,8 +74,8 @@ class Comparison(Displayed):
 
     def _view(self) -> View:
         def charts() -> list[Chart]:
-            budgets = _budgets_chart(self)
-            return [_policies_chart(self), *([] if budgets is None else [budgets])]
+            budgets = budgets_chart(self)
+            return [policies_chart(self), *([] if budgets is None else [budgets])]
 
         return View(f"{self.summary}.", self.table.clone, charts, self.notes)
 
@@ -119,14 +119,14 @@ def _lined_up(table: pl.DataFrame) -> str:
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
-def _policies_chart(comparison: Comparison) -> Bars:
+def policies_chart(comparison: Comparison) -> Bars:
     gains, bound = _gains(comparison.table), comparison.bound - comparison.idle
     least, most = extent([gains, Series("", np.array([bound]))])
     span = max(least, -most) if most else least, most  # a huge loss would flatten the gains
     return Bars("Policies", _GAIN, comparison.table["policy"].to_list(), gains, span, bound)
 
 
-def _budgets_chart(comparison: Comparison) -> Lines | None:
+def budgets_chart(comparison: Comparison) -> Lines | None:
     if (sweep := comparison.sweep) is None:
         return None
     bound = Series("Upper bound", sweep["bound"].to_numpy() - comparison.idle)

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from restive._display.charts import FEW_STATES
 from restive._display.figures import amount, percent
+from restive._evaluation.comparison import budgets_chart, policies_chart
 from restive._evaluation.intervals import LEVEL
 from restive._fitted import charting, evidence
 from restive._report import answers, geometry, sentences
@@ -33,7 +34,9 @@ def _templates() -> Environment:
     templates.filters.update(amount=amount, percent=percent, counted=counted, whole="{:,}".format)
     templates.globals.update(
         answers=answers,
+        budgets_chart=budgets_chart,
         charting=charting,
+        policies_chart=policies_chart,
         geometry=geometry,
         say=sentences,
         FEW_STATES=FEW_STATES,
