@@ -23,7 +23,7 @@ actions, S of states, Y of symbols and B of rows in a batch. Action 0 is idle. R
 """
 # Members that only restive's own layers call, and those that the opening covers.
 UNLISTED = {
-    *("stored", "types_by_size", "checked_states", "describe", "preferences", "wishes"),
+    *("stored", "types_by_size", "checked_states", "describe", "preferences", "priorities"),
     *(
         "begin",
         "close",

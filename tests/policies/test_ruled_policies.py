@@ -52,7 +52,7 @@ def test_a_plan_scores_by_wait_as_the_policy_acts():
     model = model.with_roster(model.units.ids.filter(model.units.periods_since_seen == 0))
     rules = rs.Rules(cooldown=1, longest_wait=14)
     policy = rs.policy("auto", model.problem(15, rules=rules), start=model.units.last_state)
-    waits = policy.problem.limits.first_waits
+    waits = policy.problem.constraints.first_waits
     [gains] = policy.preferences(model.units.last_state[np.newaxis], waits)
     scores = dict(rs.plan(model, 15, rules=rules).table.select("unit", "score").iter_rows())
     assert [scores[unit] for unit in model.units.ids] == pytest.approx(gains[:, 1])

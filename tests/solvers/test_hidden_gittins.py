@@ -12,7 +12,7 @@ from support.paths import TESTS
 import restive as rs
 from restive._planning.index_table import index_table
 from restive._solvers.pomdp.levels import Learner, Level
-from restive._solvers.pomdp.price_grid import Ladder
+from restive._solvers.pomdp.price_grid import PriceGrid
 from restive._storage.archive import pack, unpack
 
 HERE = TESTS
@@ -335,7 +335,7 @@ def work_given(monkeypatch):
         given.append(work)
         return work
 
-    monkeypatch.setattr(Ladder, "narrow", use_up)
+    monkeypatch.setattr(PriceGrid, "narrow", use_up)
     return given
 
 

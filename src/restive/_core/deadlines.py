@@ -9,44 +9,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restive._core.rules import Limits, Waits
+from restive._core.rules import Constraints, Waits
 from restive._kernels.constrained_top_k import tally
 from restive._kernels.simd.masks import Shorts
 from restive._runtime.arrays import Ints
 
 
-def places_of(limits: Limits, budget: int, costs: Sequence[int]) -> tuple[int, Ints]:
+def places_of(constraints: Constraints, budget: int, costs: Sequence[int]) -> tuple[int, Ints]:
     """How many arms one period can serve with the cheapest action, in all and in each group."""
     cheapest = min(costs[1:])
-    places = min(budget // cheapest, len(limits.eligible))
-    return places, np.minimum(limits.group_budgets // cheapest, places)
+    places = min(budget // cheapest, len(constraints.eligible))
+    return places, np.minimum(constraints.group_budgets // cheapest, places)
 
 
-def due_within(limits: Limits, waits: Waits, span: int) -> Ints:
+def due_within(constraints: Constraints, waits: Waits, span: int) -> Ints:
     """[B,G,span], the eligible arms of each group with each deadline or an earlier one."""
-    assert limits.longest_wait is not None
-    return _within(limits, waits.waited, limits.longest_wait, -1, span)
+    assert constraints.longest_wait is not None
+    return _within(constraints, waits.waited, constraints.longest_wait, -1, span)
 
 
-def free_within(limits: Limits, waits: Waits, span: int) -> Ints:
+def free_within(constraints: Constraints, waits: Waits, span: int) -> Ints:
     """[B,G,span], those whose cooldown is over in each period from this one on."""
-    return _within(limits, waits.resting, 0, 1, span)
+    return _within(constraints, waits.resting, 0, 1, span)
 
 
-def _within(limits: Limits, clocks: Shorts, origin: int, sign: int, span: int) -> Ints:
+def _within(constraints: Constraints, clocks: Shorts, origin: int, sign: int, span: int) -> Ints:
     clocks = np.require(np.atleast_2d(clocks), requirements=("C", "W"))
     # A last row takes the arms that are not eligible, and a last column the later periods.
-    counts = np.zeros((len(clocks), len(limits.group_budgets) + 1, span + 1), np.int64)
-    tally(clocks, origin, sign, limits.eligible_group, counts)
+    counts = np.zeros((len(clocks), len(constraints.group_budgets) + 1, span + 1), np.int64)
+    tally(clocks, origin, sign, constraints.eligible_group, counts)
     return counts[:, :-1, :-1].cumsum(axis=-1)
 
 
-def pressing_span(limits: Limits, places: int, group_places: Ints) -> int:
+def pressing_span(constraints: Constraints, places: int, group_places: Ints) -> int:
     """Deadlines from this one on leave time enough to serve every arm."""
-    assert limits.longest_wait is not None
-    sizes = limits.group_sizes
+    assert constraints.longest_wait is not None
+    sizes = constraints.group_sizes
     slowest = max(-(-sizes.sum() // max(places, 1)), (sizes // np.maximum(group_places, 1)).max())
-    return int(min(limits.longest_wait, 2 * slowest + 1, len(limits.eligible))) + 1
+    return int(min(constraints.longest_wait, 2 * slowest + 1, len(constraints.eligible))) + 1
 
 
 def moved_up(due: Ints, group_places: Ints) -> Ints:

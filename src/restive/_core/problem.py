@@ -10,7 +10,7 @@ import numpy as np
 from restive._core.arms import Arms
 from restive._core.checks import check_type, checked_choice, checked_count, checked_discount
 from restive._core.conflicts import compatible
-from restive._core.rules import Limits, Rules, checked_limits
+from restive._core.rules import Constraints, Rules, checked_constraints
 from restive._runtime.arrays import Floats, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_COST
@@ -39,7 +39,7 @@ class Problem:
     spend: Spend = "at-most"
     costs: Sequence[int] = ()
     rules: Rules | None = None
-    limits: Limits | None = field(init=False, repr=False, default=None)
+    constraints: Constraints | None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         check_type("arms", self.arms, Arms, "For a fitted model, pass model.arms.")
@@ -55,11 +55,11 @@ class Problem:
             )
         if self.rules is not None:
             check_type("rules", self.rules, Rules, "Build them with restive.Rules(cooldown=2).")
-            if limits := checked_limits(self.rules, self.arms):
-                limits = compatible(
-                    limits, self.budget, self.costs, exactly=self.spend == "exactly"
+            if constraints := checked_constraints(self.rules, self.arms):
+                constraints = compatible(
+                    constraints, self.budget, self.costs, exactly=self.spend == "exactly"
                 )
-            object.__setattr__(self, "limits", limits)
+            object.__setattr__(self, "constraints", constraints)
 
     def without_rules(self) -> "Problem":
         return self if self.rules is None else replace(self, rules=None)

@@ -25,7 +25,7 @@ _WITHIN_A_GROUP = re.compile(r"(.*?): (?:unit|cluster) ")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rules:
-    """Limits that every policy keeps to, beside the budget.
+    """Constraints that every policy keeps to, beside the budget.
 
     Args:
         eligible: [N], whether each arm may be acted on at all.
@@ -82,7 +82,7 @@ class Timetable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Limits:
+class Constraints:
     """`Rules`, checked against some arms. Groups that have no budget count as one, the last."""
 
     eligible: Bools
@@ -108,7 +108,7 @@ class Limits:
         return np.bincount(self.group_of[self.eligible], minlength=len(self.group_budgets))
 
 
-def checked_limits(rules: Rules, arms: Arms) -> Limits | None:
+def checked_constraints(rules: Rules, arms: Arms) -> Constraints | None:
     """None if the rules forbid nothing."""
     count = arms.n_arms
     eligible = _flags("eligible", rules.eligible, count, default=True)
@@ -125,7 +125,9 @@ def checked_limits(rules: Rules, arms: Arms) -> Limits | None:
     if eligible.all() and not cooldown and longest is None and not labels:
         return None
     longest = longest if eligible.any() else None
-    return Limits(frozen(eligible), cooldown, longest, frozen(group_of), budgets, labels, waits)
+    return Constraints(
+        frozen(eligible), cooldown, longest, frozen(group_of), budgets, labels, waits
+    )
 
 
 def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restive._core.deadlines import due_within, free_within
-from restive._core.rules import Limits, Timetable
+from restive._core.rules import Constraints, Timetable
 from restive._runtime.arrays import Ints, frozen
 from restive._runtime.threads import interruptibly
 
@@ -49,15 +49,15 @@ class _Shape(NamedTuple):
 
 
 def find_timetable(
-    limits: Limits, budget: int, costs: Sequence[int], *, exactly: bool
+    constraints: Constraints, budget: int, costs: Sequence[int], *, exactly: bool
 ) -> Timetable | None:
-    rest = limits.cooldown + 1
-    wait = 0 if limits.longest_wait is None else limits.longest_wait + 1
-    if max(rest, wait) * len(limits.group_budgets) > _MOST_CELLS:
+    rest = constraints.cooldown + 1
+    wait = 0 if constraints.longest_wait is None else constraints.longest_wait + 1
+    if max(rest, wait) * len(constraints.group_budgets) > _MOST_CELLS:
         raise UnsettledError
-    free = free_within(limits, limits.first_waits, rest)[0].T.tolist()
-    due = due_within(limits, limits.first_waits, wait)[0].T.tolist() if wait else []
-    budgets = tuple(limits.group_budgets.tolist())
+    free = free_within(constraints, constraints.first_waits, rest)[0].T.tolist()
+    due = due_within(constraints, constraints.first_waits, wait)[0].T.tolist() if wait else []
+    budgets = tuple(constraints.group_budgets.tolist())
     facts = _Facts(budget, exactly, budgets, (*map(tuple, free),), (*map(tuple, due),))
     found, is_settled = _first_found(facts, tuple(sorted(set(costs[1:]))))
     if not is_settled:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
+from restive._evaluation.candidates import SETUP_SECONDS, Candidate, Entry, Policies
 from restive._evaluation.comparison import Comparison
-from restive._evaluation.entrants import SETUP_SECONDS, Entrant, Entry, Policies
 from restive._evaluation.intervals import UNDEFINED
 from restive._evaluation.starts import starts_of
 from restive._evaluation.trial import Trial
@@ -74,20 +74,20 @@ def compare(
     trial = Trial(problem, states, (horizon, runs, seed), model, draws)
     entry = Entry(states, runs * horizon, seed)
     if policies is None:
-        entrants, left_out = entry.defaults(problem)
+        candidates, left_out = entry.defaults(problem)
         notes += left_out
     else:
-        entrants = entry.chosen(problem, policies)
-    if swept and all(entrant.name in (None, "idle") for entrant in entrants):
+        candidates = entry.chosen(problem, policies)
+    if swept and all(candidate.name in (None, "idle") for candidate in candidates):
         raise InputError(
             "budgets needs a policy given by name, as an object is made for one budget only. "
             'Add a name such as "auto" to policies, or call compare once for each budget.'
         )
 
-    found = trial.run([(problem, entrant) for entrant in entrants])
-    returns = {entrant.label: each for entrant, each in zip(entrants, found, strict=True)}
-    ranked = sorted(entrants, key=lambda entrant: -returns[entrant.label].mean())
-    rivals = [entrant for entrant in ranked if not _is_infeasible(problem, entrant)] or ranked
+    found = trial.run([(problem, candidate) for candidate in candidates])
+    returns = {candidate.label: each for candidate, each in zip(candidates, found, strict=True)}
+    ranked = sorted(candidates, key=lambda candidate: -returns[candidate.label].mean())
+    rivals = [candidate for candidate in ranked if not _is_infeasible(problem, candidate)] or ranked
     best = rivals[0].label
     rows = [
         {
@@ -97,7 +97,7 @@ def compare(
             **trial.gap(returns[label], problem.budget).columns("gap"),
             **trial.share(returns[label], problem.budget).columns("share"),
         }
-        for label in (entrant.label for entrant in ranked)
+        for label in (candidate.label for candidate in ranked)
     ]
     sweep = None
     if swept:
@@ -158,7 +158,7 @@ def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Pro
     return [replace(problem, budget=budget) for budget in sorted(distinct)]
 
 
-def _sweeper(ranked: Sequence[Entrant], swept: Sequence[Problem]) -> Entrant:
+def _sweeper(ranked: Sequence[Candidate], swept: Sequence[Problem]) -> Candidate:
     """The best policy that has a name, passing over any that would not suit the other budgets."""
     unsuitable = {"idle"}
     if max(map(joint_work, swept)) > SETUP_SECONDS:
@@ -167,14 +167,14 @@ def _sweeper(ranked: Sequence[Entrant], swept: Sequence[Problem]) -> Entrant:
 
 
 def _sweep(
-    trial: Trial, entry: Entry, swept: Sequence[Problem], known: Entrant, known_returns: Floats
+    trial: Trial, entry: Entry, swept: Sequence[Problem], known: Candidate, known_returns: Floats
 ) -> pl.DataFrame:
     label = None if known.label.startswith("auto (") else known.label
     others = [problem for problem in swept if problem.budget != trial.problem.budget]
     entries = [(problem, entry.make(problem, str(known.name), label)) for problem in others]
     results = {trial.problem.budget: (known.label, known_returns)}
-    for (problem, entrant), returns in zip(entries, trial.run(entries), strict=True):
-        results[problem.budget] = (entrant.label, returns)
+    for (problem, candidate), returns in zip(entries, trial.run(entries), strict=True):
+        results[problem.budget] = (candidate.label, returns)
     rows: list[dict[str, object]] = []
     below: tuple[int, Floats] | None = None
     for budget in (problem.budget for problem in swept):
@@ -208,20 +208,20 @@ def _table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
     )
 
 
-def _is_infeasible(problem: Problem, entrant: Entrant) -> bool:
-    return isinstance(entrant.actor, Idle) and idling_fault(problem) is not None
+def _is_infeasible(problem: Problem, candidate: Candidate) -> bool:
+    return isinstance(candidate.actor, Idle) and idling_fault(problem) is not None
 
 
 def _policy_notes(
-    trial: Trial, rivals: Sequence[Entrant], returns: Mapping[str, Floats]
+    trial: Trial, rivals: Sequence[Candidate], returns: Mapping[str, Floats]
 ) -> list[str]:
     notes = [
-        f"{entrant.label}: {note}"
-        for entrant in rivals
-        if isinstance(entrant.actor, Policy)
-        for note in entrant.actor.notes
+        f"{candidate.label}: {note}"
+        for candidate in rivals
+        if isinstance(candidate.actor, Policy)
+        for note in candidate.actor.notes
     ]
-    best, *others = (entrant.label for entrant in rivals)
+    best, *others = (candidate.label for candidate in rivals)
     gain = trial.gain(returns[best])
     if trial.draws and gain.margin and abs(gain.value) <= gain.margin:
         notes.append(

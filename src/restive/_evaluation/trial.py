@@ -8,7 +8,7 @@ import numpy as np
 
 from restive._core.problem import Problem
 from restive._evaluation import intervals
-from restive._evaluation.entrants import Entrant
+from restive._evaluation.candidates import Candidate
 from restive._evaluation.intervals import UNDEFINED, Estimate
 from restive._evaluation.worlds import Step, Worlds
 from restive._fitted.model import Model
@@ -45,11 +45,11 @@ class Trial:
         self._idle_returns = np.empty(runs)
         self._bounds: dict[int, Floats] = {}
 
-    def run(self, entries: Sequence[tuple[Problem, Entrant]]) -> list[Floats]:
-        """Each entrant's returns [runs] on its problem. Draws are made once for all of them."""
+    def run(self, entries: Sequence[tuple[Problem, Candidate]]) -> list[Floats]:
+        """Each candidate's returns [runs] on its problem. Draws are made once for all of them."""
         # Entry 0 is idling, whose bound at no budget is its expected return.
         unspent = replace(self.problem, budget=0, costs=(), rules=None)
-        actors = [(problem, portable(entrant.actor)) for problem, entrant in entries]
+        actors = [(problem, portable(candidate.actor)) for problem, candidate in entries]
         actors.insert(0, (unspent, Idle(unspent, self._seed)))
         worlds = Worlds(*self._setting, self._posterior, actors)
         simulated = [at for at, (_, actor) in enumerate(actors) if not isinstance(actor, Idle)]
@@ -59,7 +59,7 @@ class Trial:
         self._bounds |= {budget: np.empty(len(self._sizes)) for budget in unbounded}
         returns = [self._idle_returns, *(np.empty(len(self._idle_returns)) for _ in entries)]
         steps = self._steps(worlds, simulated, [*unbounded.values()])
-        labels = ["idle", *(entrant.label for _, entrant in entries)]
+        labels = ["idle", *(candidate.label for _, candidate in entries)]
         for (world, entry, block), outcome in self._taken(worlds, steps, labels):
             if block is None:
                 self._bounds[actors[entry][0].budget][world] = outcome
@@ -115,7 +115,7 @@ class Trial:
             )
         if fault := idling_fault(self.problem):
             notes.append(f"Idling {fault}, so it is the baseline but cannot be the best.")
-        if self.problem.limits and self.problem.limits.longest_wait is not None:
+        if self.problem.constraints and self.problem.constraints.longest_wait is not None:
             notes.append(
                 "The bound may leave the longest wait out, and then every gap includes its cost."
             )

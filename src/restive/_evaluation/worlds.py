@@ -16,7 +16,7 @@ from restive._policies.base import Actor
 from restive._policies.simple import Random
 from restive._runtime.arrays import Floats, Ints
 from restive._simulation.blocks import Simulation
-from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.bound import bound_from, observed_form
 from restive._solvers.bounds.fluid import pass_seconds
 
@@ -44,7 +44,7 @@ class _World:
     seed: int
 
     @cached_property
-    def observed(self) -> tuple[Problem, Whereabouts]:
+    def observed(self) -> tuple[Problem, StateDistribution]:
         return observed_form(self.problem, self.start)
 
 
@@ -77,14 +77,18 @@ class Worlds:
 
     @one_blas_thread()
     def _bound(self, step: Step) -> float:
-        observed, whereabouts = self._world(step.world).observed
+        observed, state_distribution = self._world(step.world).observed
         problem, _ = self.entries[step.entry]
         if not problem.budget:
-            return _expected_idle_return(observed, whereabouts.counts(observed.arms), self.horizon)
+            return _expected_idle_return(
+                observed, state_distribution.counts(observed.arms), self.horizon
+            )
         seconds = _BOUNDS_SECONDS / (len(self.edges) - 1)
         if self.posterior is None:
             seconds = max(seconds, _FEWEST_PASSES * pass_seconds(observed, self.horizon))
-        return bound_from(_under(problem, observed.arms), whereabouts, self.horizon, seconds).value
+        return bound_from(
+            _under(problem, observed.arms), state_distribution, self.horizon, seconds
+        ).value
 
     @one_blas_thread()
     def _world(self, number: int) -> _World:

@@ -7,7 +7,7 @@ from restive._fitted.carrying import carried_beliefs
 from restive._fitted.model import Units
 from restive._kernels.simd.masks import Shorts
 from restive._runtime.arrays import Floats, Ints
-from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.relaxation import own_states
 
 
@@ -36,7 +36,7 @@ def scores_by_wait(
     arms: Arms, units: Units, counts: Floats, values: Floats, waited: Shorts
 ) -> Floats:
     """Like `expected_scores`, for `values [K,S,waits]`. The last wait stands for any longer one."""
-    who, state, chance = whereabouts(arms, units, counts)
+    who, state, chance = state_distribution(arms, units, counts)
     wait = np.minimum(waited[who], values.shape[-1] - 1)
     scores, group = (
         _means(who, values[arms.type_of[who], state, wait], chance, arms.n_arms),
@@ -63,7 +63,7 @@ def _means(group: Ints, values: Floats, weights: Floats, groups: int) -> Floats:
     return np.where(total > 0, means, np.nan)
 
 
-def whereabouts(arms: Arms, units: Units, counts: Floats) -> Whereabouts:
+def state_distribution(arms: Arms, units: Units, counts: Floats) -> StateDistribution:
     """Each unit's chance of each state, given the `expected_counts`."""
     current = np.flatnonzero((units.last_state >= 0) & (units.periods_since_seen == 0))
     parts = [(current, units.last_state[current], np.ones(len(current)))]
@@ -73,7 +73,7 @@ def whereabouts(arms: Arms, units: Units, counts: Floats) -> Whereabouts:
     for members, beliefs in (*blocks, (unseen, spread[arms.type_of[unseen]])):
         row, state = np.nonzero(beliefs)
         parts.append((members[row], state, beliefs[row, state]))
-    return Whereabouts(*map(np.concatenate, zip(*parts, strict=True)))
+    return StateDistribution(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def expected_counts(arms: Arms, units: Units) -> Floats:

@@ -6,12 +6,12 @@ from restive._core.problem import Problem
 from restive._kernels.constrained_top_k import tick
 from restive._kernels.simd.masks import Shorts
 from restive._policies.base import Actor, Policy
-from restive._policies.constrained import Referee
+from restive._policies.constrained import ConstrainedTopK
 from restive._policies.selection import choose, new_tie_keys
 from restive._policies.simple import Idle
 from restive._runtime.arrays import Floats, Ints
 from restive._simulation.checking import checked_actions
-from restive._simulation.ruled import ranker_for, referee_for
+from restive._simulation.ruled import ranker_for, top_k_for
 from restive._simulation.simulator import Simulator
 
 
@@ -25,8 +25,8 @@ class Episode:
         self.seed, self.run, self.period = seed, run, 0
         self._simulator = Simulator(problem.arms, start, 1, horizon, seed, False, first_run=run)
         self._tie_keys = new_tie_keys(problem, seed)
-        self.waits = problem.limits.first_waits.for_runs(1) if problem.limits else None
-        self._referee = Referee(problem, self._tie_keys) if problem.limits else None
+        self.waits = problem.constraints.first_waits.for_runs(1) if problem.constraints else None
+        self._top_k = ConstrainedTopK(problem, self._tie_keys) if problem.constraints else None
         self._joined: list[tuple[Actor, Actor]] = []
 
     @property
@@ -39,9 +39,9 @@ class Episode:
     def step(self, advantages: Floats) -> tuple[Shorts, float]:
         """Take the best actions that are allowed. Returns them, and the reward."""
         problem, period = self._problem, self.period
-        if self._referee and self.waits and problem.limits:
-            actions = self._referee.choose(advantages, self.waits, period)
-            tick(actions, problem.limits.cooldown, *self.waits)
+        if self._top_k and self.waits and problem.constraints:
+            actions = self._top_k.choose(advantages, self.waits, period)
+            tick(actions, problem.constraints.cooldown, *self.waits)
         else:
             actions = choose(problem, advantages, self._tie_keys).astype(np.int32)
         self._simulator.step(period, actions)
@@ -56,7 +56,7 @@ class Episode:
         if self.waits is None:
             return checked_actions(problem, actor.act(self.known()), 1, self.period)
         wanted = ranker_for(problem, actor, self._simulator)(self.waits, self.period)
-        return referee_for(problem, actor, self.seed).choose(wanted, self.waits, self.period)
+        return top_k_for(problem, actor, self.seed).choose(wanted, self.waits, self.period)
 
     def _acting_for(self, given: Actor) -> Actor:
         """A policy that remembers starts each episode afresh."""

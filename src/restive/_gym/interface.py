@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from restive._core.checks import checked_choice
 from restive._core.problem import Problem
-from restive._core.rules import Limits, Waits
+from restive._core.rules import Constraints, Waits
 from restive._core.stacking import dense, whole_numbers
 from restive._kernels.simd.masks import Shorts
 from restive._policies.constrained import preferring
@@ -29,13 +29,13 @@ class Interface:
         self._action_size = arms.n_arms * (arms.n_actions - 1 if form == "scores" else 1)
 
     def observation_space(self) -> spaces.Space[Any]:
-        arms, limits = self.problem.arms, self.problem.limits
+        arms, constraints = self.problem.arms, self.problem.constraints
         known: spaces.Space[Any] = spaces.MultiDiscrete(arms.sizes[arms.type_of])
         if arms.is_hidden:
             known = spaces.Box(0, 1, (arms.n_arms, arms.n_states), np.float64)
-        if limits is None:
+        if constraints is None:
             return known
-        waited = spaces.Box(0, _longest_shown(limits), (arms.n_arms,), np.int64)
+        waited = spaces.Box(0, _longest_shown(constraints), (arms.n_arms,), np.int64)
         return spaces.Dict(
             {self._known_as: known, "allowed": spaces.MultiBinary(arms.n_arms), "waited": waited}
         )
@@ -49,14 +49,14 @@ class Interface:
         """New arrays, from states [B,N] or beliefs [B,N,S]."""
         # The filter's rounding can leave a certain belief a hair above 1.
         seen = np.minimum(known, 1) if self.problem.arms.is_hidden else known.astype(np.int64)
-        if (limits := self.problem.limits) is None:
+        if (constraints := self.problem.constraints) is None:
             return seen
         assert waits is not None
         waits = Waits(*(np.broadcast_to(each, known.shape[:2]) for each in waits))
         return {
             self._known_as: seen,
-            "allowed": limits.allowed(waits).astype(np.int8),
-            "waited": np.minimum(waits.waited, _longest_shown(limits)).astype(np.int64),
+            "allowed": constraints.allowed(waits).astype(np.int8),
+            "waited": np.minimum(waits.waited, _longest_shown(constraints)).astype(np.int64),
         }
 
     def advantages(self, action: ArrayLike | None, runs: int | None = None) -> Floats:
@@ -95,6 +95,6 @@ def row_of(observations: Any, run: int) -> Any:
     return observations[run]
 
 
-def _longest_shown(limits: Limits) -> int:
+def _longest_shown(constraints: Constraints) -> int:
     """No rule tells longer waits apart."""
-    return max(limits.cooldown, limits.longest_wait or 0, 1)
+    return max(constraints.cooldown, constraints.longest_wait or 0, 1)

@@ -35,8 +35,8 @@ AIM = 0.98
 """The price to test lies this share of the width above the lower bound."""
 
 
-class Ceiling(NamedTuple):
-    """Upper bounds on the profit at one price. `ceilings` describes the two tables."""
+class UpperBound(NamedTuple):
+    """Upper bounds on the profit at one price. `upper_bounds` describes the two tables."""
 
     price: float
     recall: Floats
@@ -110,7 +110,7 @@ def new_space(arm: Arm, rules: int, points: int) -> Space:
 @kernel
 def search(
     arm: Arm,
-    ends: tuple[Ceiling, Ceiling],
+    ends: tuple[UpperBound, UpperBound],
     rules: Floats,
     queries: Queries,
     members: Ints,
@@ -164,7 +164,7 @@ def _offer(arm: Arm, rule: Floats, queries: Queries, row: int) -> float:
 @step
 def _grow(
     arm: Arm,
-    ends: tuple[Ceiling, Ceiling],
+    ends: tuple[UpperBound, UpperBound],
     rules: Floats,
     price: float,
     threshold: float,
@@ -221,14 +221,14 @@ def _grow(
 
 
 @step
-def _share_above(ends: tuple[Ceiling, Ceiling], price: float) -> float:
+def _share_above(ends: tuple[UpperBound, UpperBound], price: float) -> float:
     span = ends[1].price - ends[0].price
     return (price - ends[0].price) / span if span > 0 else 0.0
 
 
 @step
 def _chord(
-    arm: Arm, ends: tuple[Ceiling, Ceiling], price: float, depth: int, space: Space
+    arm: Arm, ends: tuple[UpperBound, UpperBound], price: float, depth: int, space: Space
 ) -> float:
     share, total = _share_above(ends, price), 0.0
     for end in ends:
@@ -248,7 +248,9 @@ def _chord(
 
 
 @step
-def _bend(ends: tuple[Ceiling, Ceiling], rules: Floats, belief: Floats, price: float) -> float:
+def _bend(
+    ends: tuple[UpperBound, UpperBound], rules: Floats, belief: Floats, price: float
+) -> float:
     """How far the chord of the rules' profit lies above that profit, as a change of price."""
     below, above, here, slope = -np.inf, -np.inf, -np.inf, 1.0
     for rule in range(len(rules)):

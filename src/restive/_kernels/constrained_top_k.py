@@ -11,7 +11,7 @@ from restive._kernels.top_k import edge_of, mark_best
 from restive._runtime.arrays import Ints
 
 
-class Rulebook(NamedTuple):
+class RuleArrays(NamedTuple):
     """What stays the same from one choice to the next."""
 
     longest_waits: Shorts  # [N], or -1 for an arm that is not eligible
@@ -23,7 +23,7 @@ class Rulebook(NamedTuple):
     exactly: bool
 
 
-class Wishes(NamedTuple):
+class Priorities(NamedTuple):
     """A policy's ranks, from 1 to `top_rank`. Higher is better."""
 
     table: Shorts  # [cells]; empty if `cells` holds the ranks themselves
@@ -44,8 +44,8 @@ class Quotas(NamedTuple):
 
 @kernel
 def act_within(
-    book: Rulebook,
-    wishes: Wishes,
+    book: RuleArrays,
+    priorities: Priorities,
     quotas: Quotas,
     waited: Shorts,
     resting: Shorts,
@@ -57,14 +57,14 @@ def act_within(
 
     `space` has two rows of zeros, padded to whole groups of sixteen.
     """
-    (runs, arms), due = actions.shape, wishes.top_rank + 1
-    worthless, fewest = np.int32(0 if book.exactly else wishes.worthless), actions.shape[1]
+    (runs, arms), due = actions.shape, priorities.top_rank + 1
+    worthless, fewest = np.int32(0 if book.exactly else priorities.worthless), actions.shape[1]
     row, part, longest_waits = space[0], space[1], book.longest_waits
     for run in range(runs):
-        cells, waits, rests, taken = wishes.cells[run], waited[run], resting[run], actions[run]
-        if len(wishes.table):
+        cells, waits, rests, taken = priorities.cells[run], waited[run], resting[run], actions[run]
+        if len(priorities.table):
             for arm in range(arms):
-                row[arm] = wishes.table[np.uint32(wishes.first_cells[arm] + cells[arm])]
+                row[arm] = priorities.table[np.uint32(priorities.first_cells[arm] + cells[arm])]
         else:
             for arm in range(arms):
                 row[arm] = cells[arm]
@@ -86,13 +86,13 @@ def act_within(
         for arm in range(arms):
             count = np.int32(count + taken[arm])
         fewest = min(fewest, int(count))
-        for arm in range(arms if len(wishes.actions) else 0):
-            taken[arm] *= wishes.actions[np.uint32(wishes.first_cells[arm] + cells[arm])]
+        for arm in range(arms if len(priorities.actions) else 0):
+            taken[arm] *= priorities.actions[np.uint32(priorities.first_cells[arm] + cells[arm])]
     return int(fewest)
 
 
 @step
-def _group(book: Rulebook, group: int, part: Shorts) -> tuple[Shorts, Shorts, Shorts]:
+def _group(book: RuleArrays, group: int, part: Shorts) -> tuple[Shorts, Shorts, Shorts]:
     """A group's arms, their tie ranks, and room for their ranks with the padding cleared."""
     start, stop = book.group_starts[group], book.group_starts[group + 1]
     ranks = part[: (stop - start + WIDTH - 1) // WIDTH * WIDTH]
@@ -103,7 +103,7 @@ def _group(book: Rulebook, group: int, part: Shorts) -> tuple[Shorts, Shorts, Sh
 
 @step
 def _bring_forward(
-    book: Rulebook, group: int, count: int, due: int, waits: Shorts, row: Shorts, part: Shorts
+    book: RuleArrays, group: int, count: int, due: int, waits: Shorts, row: Shorts, part: Shorts
 ) -> None:
     """Give the rank `due` to `count` more of a group: the longest-waiting, then the best."""
     members, ties, ranks = _group(book, group, part)
@@ -121,7 +121,9 @@ def _bring_forward(
 
 
 @step
-def _keep_best(book: Rulebook, group: int, count: int, due: int, row: Shorts, part: Shorts) -> None:
+def _keep_best(
+    book: RuleArrays, group: int, count: int, due: int, row: Shorts, part: Shorts
+) -> None:
     members, ties, ranks = _group(book, group, part)
     for place in range(len(members)):
         ranks[place] = row[np.uint32(members[place])]

@@ -186,7 +186,7 @@ def backup_work(symbols: int, size: int, rules: int) -> int:
 def walk(
     arm: Arm,
     profits: Floats,
-    ceiling: Floats,
+    upper_bound: Floats,
     starts: Floats,
     points: Floats,
     known: int,
@@ -195,7 +195,7 @@ def walk(
 ) -> int:
     """Add to the `known` first of `points [G,S]` from random paths, and return how many there are.
 
-    Paths lean to where the rules' `profits [S,n]` fall short of the linear bound `ceiling [S]`. A
+    Paths lean to where the rules' `profits [S,n]` fall short of the linear `upper_bound [S]`. A
     belief is kept if it is far enough from the others, by a spacing that adapts to admit about one
     in four. `roots [S,G]` holds the points' square roots, which measure Hellinger distance.
     """
@@ -222,7 +222,7 @@ def walk(
         for symbol in range(symbols):
             successor = successors[symbol * size : (symbol + 1) * size]
             profit = best_column(successor, profits, scores)[1]
-            gap = dot(successor, ceiling) - max(profit, 0.0)
+            gap = dot(successor, upper_bound) - max(profit, 0.0)
             if gap > 1e-12:
                 total += gap
                 luck = luck * _MULTIPLIER % _MODULUS

@@ -8,7 +8,7 @@ import numpy as np
 
 from restive._core.checks import checked_choice
 from restive._core.problem import Problem
-from restive._fitted.expectation import expected_scores, scores_by_wait, whereabouts
+from restive._fitted.expectation import expected_scores, scores_by_wait, state_distribution
 from restive._fitted.model import Units
 from restive._policies import registry
 from restive._policies.base import BeliefPolicy, Policy, TablePolicy
@@ -53,9 +53,9 @@ def decide(
             policy, tie_keys, *_by_network(cast("Attention", policy), units, counts, tie_keys)
         )
     expected = partial(expected_scores, problem.arms, units)
-    if isinstance(policy, WaitingTable) and problem.limits:
+    if isinstance(policy, WaitingTable) and problem.constraints:
         waited, gains = (
-            problem.limits.first_waits.waited,
+            problem.constraints.first_waits.waited,
             np.zeros((len(tie_keys), len(problem.costs))),
         )
         for action in range(1, len(problem.costs)):
@@ -114,11 +114,11 @@ def _by_network(
     policy: "Attention", units: Units, counts: Floats, tie_keys: Keys
 ) -> tuple[Floats, Floats]:
     arms = policy.problem.arms
-    gains = policy.appraise(whereabouts(arms, units, counts))
+    gains = policy.appraise(state_distribution(arms, units, counts))
     group = units.groups_in(arms)
     gains[~np.isin(group, group[units.last_state >= 0]), 1:] = np.nan
     preferences = _unknown_last(gains)
-    if policy.settings.variant == "paper" and policy.problem.limits is None:
+    if policy.settings.variant == "paper" and policy.problem.constraints is None:
         preferences = preferring(policy.select(preferences[np.newaxis], tie_keys)[0], 2)
     return preferences, gains
 
@@ -144,11 +144,11 @@ def _by_table(
     else:  # the joint optimum has no score for each unit, so it borrows one
         assert states is not None
         table = lagrangian(problem, 0, start=states).advantages
-        if problem.limits is None:
+        if problem.constraints is None:
             actions = _among_equals(policy.act(states), problem, states, tie_keys)
             preferences = preferring(actions, arms.n_actions)
         else:
-            [preferences] = policy.preferences(states[np.newaxis], problem.limits.first_waits)
+            [preferences] = policy.preferences(states[np.newaxis], problem.constraints.first_waits)
 
     gains = np.zeros((arms.n_arms, arms.n_actions))
     for action in range(1, arms.n_actions):

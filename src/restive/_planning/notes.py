@@ -14,18 +14,20 @@ NO_RULE, DUE, CAPPED, RESTING, INELIGIBLE = range(-1, 4)
 
 def deciding_rules(problem: Problem, decision: Decision) -> Ints:
     """[N], the place in `RULES` of the rule that settled each unit, or `NO_RULE`."""
-    if (limits := problem.limits) is None:
+    if (constraints := problem.constraints) is None:
         return np.full(problem.arms.n_arms, NO_RULE)
     costs, is_idle = np.array(problem.costs), decision.actions == 0
-    spent = np.bincount(limits.group_of, costs[decision.actions], len(limits.group_budgets))
-    is_full = (spent + costs[1:].min() > limits.group_budgets)[limits.group_of]
+    spent = np.bincount(
+        constraints.group_of, costs[decision.actions], len(constraints.group_budgets)
+    )
+    is_full = (spent + costs[1:].min() > constraints.group_budgets)[constraints.group_of]
     # A full group explains only the units that would otherwise have made the list.
     by_score = decision.scores[~is_idle & ~decision.forced]
     has_room = spent.sum() + costs[1:].min() <= problem.budget
     edge = 0 if has_room else np.nanmin(by_score, initial=np.inf)
     causes = {
-        INELIGIBLE: ~limits.eligible,
-        RESTING: limits.first_waits.resting > 0,
+        INELIGIBLE: ~constraints.eligible,
+        RESTING: constraints.first_waits.resting > 0,
         DUE: decision.forced,
         CAPPED: is_idle & is_full & (decision.scores > edge),
     }
@@ -45,7 +47,7 @@ def rule_notes(rules: Ints) -> list[str]:
 
 def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
     """Without a roster, a longest wait spends the budget on those who have left, for ever."""
-    if problem.limits is None or (longest := problem.limits.longest_wait) is None:
+    if problem.constraints is None or (longest := problem.constraints.longest_wait) is None:
         return []
     absent = int(np.count_nonzero((rules == DUE) & (units.periods_since_seen > max(longest, 1))))
     return [

@@ -15,7 +15,7 @@ from restive._display.charts import Bars, Chart, Lines, Series
 from restive._display.displayed import Displayed, View
 from restive._fitted.consistency import check_consistent
 from restive._fitted.evidence import not_carried
-from restive._fitted.expectation import expected_counts, whereabouts
+from restive._fitted.expectation import expected_counts, state_distribution
 from restive._fitted.model import Model, Units
 from restive._fitted.problems import Costs, problem_for
 from restive._fitted.tables import belief_columns, group_columns, labelled
@@ -148,7 +148,7 @@ def plan(
     scores = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
     ruled = remarks.deciding_rules(problem, decision)
     order = _ranking((decision.actions == 0, ruled >= remarks.RESTING), scores, tie_keys)
-    table = _table(model, units, decision, order, ruled if problem.limits else None)
+    table = _table(model, units, decision, order, ruled if problem.constraints else None)
     doubts = not_carried(model) if chance else []
     if chance and not doubts:
         found = chances(model, units, problem, decision.method, seed, tie_keys)
@@ -205,9 +205,9 @@ def _ranking(demotions: tuple[Bools, Bools], scores: Floats, tie_keys: Keys) -> 
 
 
 def _bound(problem: Problem, units: Units, counts: Floats) -> Bound:
-    if problem.limits is None:
+    if problem.constraints is None:
         return bound_from_counts(problem, counts)
-    return bound_from(problem, whereabouts(problem.arms, units, counts))
+    return bound_from(problem, state_distribution(problem.arms, units, counts))
 
 
 def _tie_keys(ids: pl.Series, seed: int) -> Keys:

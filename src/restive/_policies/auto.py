@@ -23,18 +23,18 @@ def auto(problem: Problem, seed: int, *, start: Start = None, seconds: float = 0
     `seconds` is the time allowed for one decision. Times are estimated from sizes, so the choice
     is the same on every machine.
     """
-    arms, limits, seconds = problem.arms, problem.limits, checked_seconds(seconds)
-    if limits and affordable_clock(arms, limits).stages > 1:
+    arms, constraints, seconds = problem.arms, problem.constraints, checked_seconds(seconds)
+    if constraints and affordable_clock(arms, constraints).stages > 1:
         return lagrangian(problem, seed, start=start)
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
         return simple.gittins(problem, seed)  # optimal, by Gittins's theorem
     # These two would plan for a freedom that rules take away.
-    can_plan = not limits or not (
-        limits.cooldown or limits.group_labels or limits.longest_wait is not None
+    can_plan = not constraints or not (
+        constraints.cooldown or constraints.group_labels or constraints.longest_wait is not None
     )
     if (
-        not limits
+        not constraints
         and not isinstance(start, Counts)
         and joint_work(problem) <= _MOST_OPTIMUM_SECONDS
     ):

@@ -11,9 +11,9 @@ from restive._core.beliefs import checked_start
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
 from restive._core.rules import Waits
-from restive._kernels.constrained_top_k import Wishes
+from restive._kernels.constrained_top_k import Priorities
 from restive._kernels.simd.masks import Shorts
-from restive._policies.constrained import choose_within, preferring, wishes_from
+from restive._policies.constrained import choose_within, preferring, priorities_from
 from restive._policies.selection import choose, new_tie_keys
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
@@ -64,9 +64,9 @@ class Policy:
         if known.size == 0:
             return np.zeros(shape, np.int64)
         batch: Any = known if len(shape) == 2 else known[np.newaxis]
-        if (limits := self.problem.limits) is None:
+        if (constraints := self.problem.constraints) is None:
             return self._unruled(batch).reshape(shape)
-        preferences = self.preferences(batch, limits.first_waits)
+        preferences = self.preferences(batch, constraints.first_waits)
         return choose_within(self.problem, preferences, self.tie_keys)[0].reshape(shape)
 
     def preferences(self, known: Any, waits: Waits) -> Floats:
@@ -76,7 +76,7 @@ class Policy:
         """
         return preferring(self._unruled(known), self.problem.arms.n_actions)
 
-    def wishes(self, states: Shorts, waits: Waits) -> Wishes | None:
+    def priorities(self, states: Shorts, waits: Waits) -> Priorities | None:
         """The order of `preferences` as ranks, if there is a quicker way to it than sorting."""
         return None
 
@@ -158,12 +158,12 @@ class TablePolicy(Policy):
     def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
         return np.asarray(self.cells.take(self.first_cells + known, axis=0))
 
-    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
-        return self._wishes._replace(cells=states)
+    def priorities(self, states: Shorts, waits: Waits) -> Priorities:
+        return self._priorities._replace(cells=states)
 
     @cached_property
-    def _wishes(self) -> Wishes:
-        return wishes_from(self.cells, self.first_cells)
+    def _priorities(self) -> Priorities:
+        return priorities_from(self.cells, self.first_cells)
 
     def _decide(self, states: Ints) -> Ints:
         return self._choose(self.preferences(states))

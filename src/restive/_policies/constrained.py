@@ -5,13 +5,13 @@ import numpy as np
 from restive._core import deadlines
 from restive._core.problem import Problem
 from restive._core.rules import LONGEST_CLOCK, Waits
-from restive._kernels.constrained_top_k import Quotas, Rulebook, Wishes, act_within
+from restive._kernels.constrained_top_k import Priorities, Quotas, RuleArrays, act_within
 from restive._kernels.simd.masks import Shorts
 from restive._kernels.top_k import new_ranks
 from restive._policies.selection import (
     MOST_ARMS_AT_ONCE,
+    Budget,
     Keys,
-    Purse,
     best_actions,
     choose,
     has_one_cost,
@@ -27,10 +27,10 @@ _NOTHING: Shorts = np.empty(0, np.int32)
 def choose_within(problem: Problem, advantages: Floats, tie_keys: Keys) -> tuple[Ints, Bools]:
     """Like `choose`, under the first period's rules; and [B,N], the arms that a wait forced."""
     shape = advantages.shape[:2]
-    if problem.limits is None:
+    if problem.constraints is None:
         return choose(problem, advantages, tie_keys), np.zeros(shape, bool)
-    forced, waits = np.zeros(shape, np.int32), problem.limits.first_waits.for_runs(shape[0])
-    actions = Referee(problem, tie_keys).choose(advantages, waits, 0, forced)
+    forced, waits = np.zeros(shape, np.int32), problem.constraints.first_waits.for_runs(shape[0])
+    actions = ConstrainedTopK(problem, tie_keys).choose(advantages, waits, 0, forced)
     return actions.astype(np.int64), forced > 0
 
 
@@ -41,7 +41,7 @@ def preferring(actions: Ints | Shorts, width: int) -> Floats:
     return advantages
 
 
-def wishes_from(table: Floats, first_cells: Shorts) -> Wishes:
+def priorities_from(table: Floats, first_cells: Shorts) -> Priorities:
     """Rank the rows of `table [cells,A]`. The result's `cells` are left to be filled in."""
     if np.isnan(table).any():
         raise InputError("An advantage is NaN, so the arms cannot be ranked. Give numbers.")
@@ -50,30 +50,34 @@ def wishes_from(table: Floats, first_cells: Shorts) -> Wishes:
     actions = _NOTHING if isinstance(best, int) else best.astype(np.int32)
     worthless = int(distinct.searchsorted(0, "right"))
     ranked = ranks.astype(np.int32) + 1
-    return Wishes(ranked, actions, first_cells.copy(), _NOTHING, len(distinct), worthless)
+    return Priorities(ranked, actions, first_cells.copy(), _NOTHING, len(distinct), worthless)
 
 
-def wishes_as_ranked(ranks: Shorts, top_rank: int, worthless: int = 0) -> Wishes:
+def priorities_as_ranked(ranks: Shorts, top_rank: int, worthless: int = 0) -> Priorities:
     """For `ranks [B,N]` of the first action."""
-    return Wishes(_NOTHING, _NOTHING, _NOTHING, ranks, top_rank, worthless)
+    return Priorities(_NOTHING, _NOTHING, _NOTHING, ranks, top_rank, worthless)
 
 
-class Referee:
+class ConstrainedTopK:
     """Arms that are due come first, then the best of the rest that the rules allow."""
 
     def __init__(self, problem: Problem, tie_keys: Keys) -> None:
-        assert problem.limits is not None
+        assert problem.constraints is not None
         self._problem, self._tie_keys = problem, tie_keys
-        self._limits = limits = problem.limits
+        self._constraints = constraints = problem.constraints
         self._places, self._group_places = deadlines.places_of(
-            limits, problem.budget, problem.costs
+            constraints, problem.budget, problem.costs
         )
-        members = np.argsort(limits.group_of, kind="stable")
-        starts = limits.group_of[members].searchsorted(np.arange(len(limits.group_budgets) + 1))
+        members = np.argsort(constraints.group_of, kind="stable")
+        starts = constraints.group_of[members].searchsorted(
+            np.arange(len(constraints.group_budgets) + 1)
+        )
         self._groups = np.split(members, starts[1:-1])
-        longest = 2 * LONGEST_CLOCK if limits.longest_wait is None else limits.longest_wait
-        self._book = Rulebook(
-            longest_waits=np.where(limits.eligible, longest, -1).astype(np.int32),
+        longest = (
+            2 * LONGEST_CLOCK if constraints.longest_wait is None else constraints.longest_wait
+        )
+        self._book = RuleArrays(
+            longest_waits=np.where(constraints.eligible, longest, -1).astype(np.int32),
             longest_wait=longest,
             members=members.astype(np.int32),
             group_starts=starts,
@@ -83,7 +87,7 @@ class Referee:
         )
 
     def choose(
-        self, wanted: Floats | Wishes, waits: Waits, period: int, forced: Shorts | None = None
+        self, wanted: Floats | Priorities, waits: Waits, period: int, forced: Shorts | None = None
     ) -> Shorts:
         """The actions [B,N], from advantages [B,N,A] or, where actions cost the same, from ranks.
 
@@ -98,48 +102,49 @@ class Referee:
                 part = slice(first, min(first + together, stop))
                 own = Waits(waits.waited[part], waits.resting[part])
                 quotas = self._quotas(own, period)
-                if isinstance(wanted, Wishes):
-                    wishes = wanted._replace(cells=wanted.cells[part])
+                if isinstance(wanted, Priorities):
+                    priorities = wanted._replace(cells=wanted.cells[part])
                 elif has_one_cost(self._problem):
-                    wishes = _ranked(wanted[part])
+                    priorities = _ranked(wanted[part])
                 else:
                     actions[part] = self._packed(wanted[part], quotas, own, period, marks[part])
                     continue
-                fewest = self._act(wishes, quotas, own, actions[part], marks[part])
+                fewest = self._act(priorities, quotas, own, actions[part], marks[part])
                 if self._book.exactly and fewest < self._places:
                     raise self._unspendable()
 
-        map_ranges(fill, runs, work_each=(3 if isinstance(wanted, Wishes) else 40) * arms)
+        map_ranges(fill, runs, work_each=(3 if isinstance(wanted, Priorities) else 40) * arms)
         return actions
 
     def _act(
-        self, wishes: Wishes, quotas: Quotas, waits: Waits, actions: Shorts, forced: Shorts
+        self, priorities: Priorities, quotas: Quotas, waits: Waits, actions: Shorts, forced: Shorts
     ) -> int:
         space = new_ranks(1, actions.shape[1]).repeat(2, axis=0)
-        return act_within(self._book, wishes, quotas, *waits, space, actions, forced)
+        return act_within(self._book, priorities, quotas, *waits, space, actions, forced)
 
     def _quotas(self, waits: Waits, period: int) -> Quotas:
-        limits, timetable = self._limits, self._limits.timetable
+        constraints, timetable = self._constraints, self._constraints.timetable
         most = np.tile(self._group_places, (len(waits.waited), 1))
         early = np.zeros_like(most)
-        if timetable and timetable.spends and limits.cooldown:
-            free = deadlines.free_within(limits, waits, limits.cooldown + 1)
+        if timetable and timetable.spends and constraints.cooldown:
+            free = deadlines.free_within(constraints, waits, constraints.cooldown + 1)
             most = np.minimum(most, (free - timetable.after(period, free.shape[-1])).min(axis=-1))
-        if limits.longest_wait is None:
+        if constraints.longest_wait is None:
             return Quotas(early, most, self._places)
         # Once the first period's arms have all been served, each can wait for its own deadline.
-        span = limits.longest_wait + 1 - (0 if timetable and timetable.spends else period)
+        span = constraints.longest_wait + 1 - (0 if timetable and timetable.spends else period)
         # Counting is enough, and leaves more freedom, once the first period's cooldowns are over.
-        if timetable and span > 1 and (timetable.spends or period < limits.cooldown):
-            due = deadlines.due_within(limits, waits, span)
+        if timetable and span > 1 and (timetable.spends or period < constraints.cooldown):
+            due = deadlines.due_within(constraints, waits, span)
             early = (due - timetable.after(period, span)).max(axis=-1) - due[..., 0]
         elif span > 0:
-            span = min(span, deadlines.pressing_span(limits, self._places, self._group_places))
-            due = deadlines.due_within(limits, waits, span)
+            span = min(span, deadlines.pressing_span(constraints, self._places, self._group_places))
+            due = deadlines.due_within(constraints, waits, span)
             if (due[..., 0] > most).any() or due[..., 0].sum(axis=1).max() > self._places:
                 raise InputError(
-                    f"The longest wait of {limits.longest_wait:,} conflicts with the cooldown and "
-                    "the budgets: a unit that is due cannot be served. Lengthen the wait."
+                    f"The longest wait of {constraints.longest_wait:,} conflicts with the "
+                    "cooldown and the budgets: a unit that is due cannot be served. "
+                    "Lengthen the wait."
                 )
             early = deadlines.least_to_serve(due, self._places, self._group_places) - due[..., 0]
         return Quotas(early, most, self._places)
@@ -148,19 +153,19 @@ class Referee:
         self, advantages: Floats, quotas: Quotas, waits: Waits, period: int, marks: Shorts
     ) -> Ints:
         """Where actions differ in cost."""
-        problem, limits, shape = self._problem, self._limits, waits.waited.shape
+        problem, constraints, shape = self._problem, self._constraints, waits.waited.shape
         forced = marks if len(marks) else np.zeros(shape, np.int32)
-        if limits.longest_wait is not None:
+        if constraints.longest_wait is not None:
             self._act(_ranked(advantages), quotas, waits, np.empty(shape, np.int32), forced)
         # More than other arms could gain from one unit of the budget, however they were rearranged.
         most, worth = 8.0 * max(problem.costs), _within_one(advantages)
-        allowed = limits.allowed(waits)
+        allowed = constraints.allowed(waits)
         worth[..., 1:] += np.where(allowed, forced * most**2, -np.inf)[..., np.newaxis]
         self._keep_to_group_budgets(worth, most)
         actions = choose(problem, worth, self._tie_keys)
         if not self._book.exactly:
             return actions
-        # Groups are made to spend all they can, which would upset wishes that keep the rules.
+        # Groups are made to spend all they can, which would upset priorities that keep the rules.
         wished = advantages.argmax(axis=-1)
         stands = self._spends_within_rules(wished, quotas, allowed, forced)
         actions[stands] = wished[stands]
@@ -177,17 +182,19 @@ class Referee:
         used = np.stack([spent[:, each].sum(axis=1) for each in self._groups], 1)
         return np.asarray(
             (used.sum(axis=1) == self._problem.budget)
-            & ((used <= self._limits.group_budgets) & (served <= quotas.most)).all(axis=1)
+            & ((used <= self._constraints.group_budgets) & (served <= quotas.most)).all(axis=1)
             & np.where(actions > 0, allowed, forced == 0).all(axis=1)
         )
 
     def _keep_to_group_budgets(self, worth: Floats, most: float) -> None:
         """Let each group choose within its own budget, and rule out whatever would cost more."""
         problem, costs = self._problem, np.array(self._problem.costs)
-        for members, budget in zip(self._groups, self._limits.group_budgets.tolist(), strict=True):
+        for members, budget in zip(
+            self._groups, self._constraints.group_budgets.tolist(), strict=True
+        ):
             if budget >= problem.budget or not len(members):
                 continue
-            own, purse = worth.take(members, axis=1), Purse(budget, "at-most", problem.costs)
+            own, purse = worth.take(members, axis=1), Budget(budget, "at-most", problem.costs)
             nudge = costs * most * self._book.exactly  # to spend as much of it as can be
             chosen = choose(purse, own + nudge, self._tie_keys[members])
             for action in range(1, len(costs)):
@@ -197,7 +204,7 @@ class Referee:
 
     def _by_timetable(self, advantages: Floats, free: Bools, forced: Shorts, period: int) -> Ints:
         """One run's actions [N] in the numbers that the timetable gives, which always work."""
-        if (timetable := self._limits.timetable) is None or not timetable.spends:
+        if (timetable := self._constraints.timetable) is None or not timetable.spends:
             raise self._unspendable()
         costs, actions = np.array(self._problem.costs), np.zeros(len(free), np.int64)
         for members, turns in zip(self._groups, timetable.at(period), strict=True):
@@ -221,10 +228,10 @@ class Referee:
         )
 
 
-def _ranked(advantages: Floats) -> Wishes:
+def _ranked(advantages: Floats) -> Priorities:
     runs, arms, width = advantages.shape
-    wishes = wishes_from(advantages.reshape(-1, width), np.zeros(arms, np.int32))
-    return wishes._replace(cells=np.arange(runs * arms, dtype=np.int32).reshape(runs, arms))
+    priorities = priorities_from(advantages.reshape(-1, width), np.zeros(arms, np.int32))
+    return priorities._replace(cells=np.arange(runs * arms, dtype=np.int32).reshape(runs, arms))
 
 
 def _within_one(advantages: Floats) -> Floats:

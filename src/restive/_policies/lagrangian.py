@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from restive._core.arms import Arms
 from restive._core.merging import affordable_part
 from restive._core.problem import Problem
-from restive._core.rules import Limits, Waits
-from restive._kernels.constrained_top_k import Wishes
+from restive._core.rules import Constraints, Waits
+from restive._kernels.constrained_top_k import Priorities
 from restive._kernels.simd.masks import Shorts
 from restive._policies.base import TablePolicy
-from restive._policies.constrained import wishes_from
+from restive._policies.constrained import priorities_from
 from restive._runtime.arrays import Floats, frozen
-from restive._solvers.bounds.augmentation import Clock, Whereabouts, affordable_clock, staged
+from restive._solvers.bounds.augmentation import Clock, StateDistribution, affordable_clock, staged
 from restive._solvers.bounds.bound import state_counts
 from restive._solvers.bounds.relaxation import Relaxation, Scaled, own_states
 
@@ -43,7 +43,7 @@ class WaitingTable(TablePolicy):
         super().__init__(problem, "lagrangian", seed, by_wait[..., 0])
         self.by_wait = frozen(by_wait)
         self._cells = np.moveaxis(by_wait, 1, -1).reshape(-1, problem.arms.n_actions)
-        self._ranked = wishes_from(self._cells, self.first_cells * by_wait.shape[-1])
+        self._ranked = priorities_from(self._cells, self.first_cells * by_wait.shape[-1])
 
     def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
         if waits is None:
@@ -51,7 +51,7 @@ class WaitingTable(TablePolicy):
         cells = self._ranked.first_cells + self._own_cells(known, waits)
         return np.asarray(self._cells.take(cells, axis=0))
 
-    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
+    def priorities(self, states: Shorts, waits: Waits) -> Priorities:
         return self._ranked._replace(cells=self._own_cells(states, waits))
 
     def _own_cells(self, states: Any, waits: Waits) -> Any:
@@ -65,24 +65,28 @@ def lagrangian(problem: Problem, seed: int, *, start: Start = None) -> TablePoli
     Arms that are not eligible do not count, and an action's worth allows for the cooldown that it
     starts and the longest wait that it puts off, as far as those are affordable.
     """
-    arms, limits, counts = problem.arms, problem.limits, start_counts(problem.arms, start)
-    if limits is None or (clock := affordable_clock(arms, limits)).stages == 1:
+    arms, constraints, counts = problem.arms, problem.constraints, start_counts(problem.arms, start)
+    if constraints is None or (clock := affordable_clock(arms, constraints)).stages == 1:
         found = _advantages(problem, eligible_counts(problem, counts))
         return TablePolicy(problem, "lagrangian", seed, found)
-    by_wait = _advantages_by_wait(problem, limits, clock, counts)
+    by_wait = _advantages_by_wait(problem, constraints, clock, counts)
     if clock.longest_wait is None:
         return TablePolicy(problem, "lagrangian", seed, by_wait[..., 0])
     return WaitingTable(problem, seed, by_wait)
 
 
-def _advantages_by_wait(problem: Problem, limits: Limits, clock: Clock, counts: Floats) -> Floats:
+def _advantages_by_wait(
+    problem: Problem, constraints: Constraints, clock: Clock, counts: Floats
+) -> Floats:
     """[K,A,S,free stages]. Arms that are not eligible are scored too, but left out of the price."""
     arms, everyone = problem.arms, np.ones(problem.arms.n_arms, bool)
     sizes = np.bincount(arms.type_of, minlength=arms.n_types)
-    who, state = np.nonzero((counts > 0)[arms.type_of] & limits.eligible[:, np.newaxis])
-    start = Whereabouts(who, state, counts[arms.type_of[who], state] / sizes[arms.type_of[who]])
+    who, state = np.nonzero((counts > 0)[arms.type_of] & constraints.eligible[:, np.newaxis])
+    start = StateDistribution(
+        who, state, counts[arms.type_of[who], state] / sizes[arms.type_of[who]]
+    )
     found = _advantages(
-        *staged(problem, replace(limits, eligible=everyone), clock, start, everyone)
+        *staged(problem, replace(constraints, eligible=everyone), clock, start, everyone)
     )
     found = found.reshape(*found.shape[:2], -1, clock.stages)[..., : clock.free_stages]
     if clock.longest_wait is not None:
@@ -111,11 +115,11 @@ def start_counts(arms: Arms, start: Start) -> Floats:
 
 def eligible_counts(problem: Problem, counts: Floats) -> Floats:
     """`counts [K,S]`, less each type's share of arms that are not eligible."""
-    if problem.limits is None:
+    if problem.constraints is None:
         return counts
     types, size = problem.arms.type_of, problem.arms.n_types
     eligible, sizes = (
-        np.bincount(types, problem.limits.eligible, size),
+        np.bincount(types, problem.constraints.eligible, size),
         np.bincount(types, None, size),
     )
     return np.asarray(counts * (eligible / np.maximum(sizes, 1))[:, np.newaxis])

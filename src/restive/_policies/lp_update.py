@@ -16,7 +16,7 @@ from restive._runtime.arrays import Floats, Ints
 from restive._runtime.limits import MOST_LOOKAHEAD
 from restive._runtime.threads import map_ranges, stop_if_abandoned
 from restive._runtime.workers import even_ranges
-from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.fluid import Fluid, Solution, has_smooth_dual, pass_seconds
 from restive._solvers.bounds.fluid_program import program_seconds
 from restive._solvers.bounds.relaxation import Relaxation, Scaled
@@ -54,7 +54,7 @@ class LpUpdate(Policy):
         part, self._places = affordable_part(merged)
         self._scaled = Scaled.of(part)
         everyone = np.ones(problem.arms.n_arms, bool)
-        self._eligible = problem.limits.eligible if problem.limits else everyone
+        self._eligible = problem.constraints.eligible if problem.constraints else everyone
         counts = self._merged_counts(eligible_counts(problem, start_counts(problem.arms, start)))
         relaxed = Relaxation(self._scaled, counts, min(problem.discount, MOST_RELAXED_DISCOUNT))
         self._price, self._final_values = relaxed.price, relaxed.values()
@@ -161,7 +161,7 @@ class LpUpdate(Policy):
 
     def _counts(self, states: Ints) -> Floats:
         """[K,S], the eligible arms of each merged type in `states [N]`."""
-        everyone = Whereabouts(np.arange(len(states)), states, self._eligible.astype(float))
+        everyone = StateDistribution(np.arange(len(states)), states, self._eligible.astype(float))
         return everyone.counts(self._scaled.problem.arms)
 
     def _merged_counts(self, counts: Floats) -> Floats:

@@ -22,7 +22,7 @@ class Optimal(Policy):
     """Looks up the optimal actions of each joint state. Ties go to those that spend least."""
 
     def __init__(self, problem: Problem, seed: int = 0) -> None:
-        super().__init__(problem, "optimal", seed, [_UNDER_RULES] * bool(problem.limits))
+        super().__init__(problem, "optimal", seed, [_UNDER_RULES] * bool(problem.constraints))
         self._optimum = optimum(problem.without_rules())
 
     def preferences(self, known: Any, waits: Waits) -> Floats:

@@ -21,7 +21,7 @@ _MOST_KNAPSACK_CELLS = 1_000_000
 MOST_ARMS_AT_ONCE = 65_536
 
 
-class Purse(NamedTuple):
+class Budget(NamedTuple):
     """The part of a problem that choosing needs."""
 
     budget: int
@@ -29,7 +29,7 @@ class Purse(NamedTuple):
     costs: Sequence[int]
 
 
-def choose(problem: Problem | Purse, advantages: Floats, tie_keys: Keys) -> Ints:
+def choose(problem: Problem | Budget, advantages: Floats, tie_keys: Keys) -> Ints:
     """The actions [B,N] with the greatest total advantage that the budget allows.
 
     Args:
@@ -73,7 +73,7 @@ def new_tie_keys(problem: Problem, seed: int) -> Keys:
     return frozen(np.random.PCG64(seed).random_raw(problem.arms.n_arms))
 
 
-def has_one_cost(problem: Problem | Purse) -> bool:
+def has_one_cost(problem: Problem | Budget) -> bool:
     """Whether the budget is simply a number of arms."""
     return len(set(problem.costs[1:])) == 1
 
@@ -89,7 +89,7 @@ def new_ranking(problem: Problem, table: Floats, tie_keys: Keys) -> Ranking:
     return Ranking(all_ranks, actions, len(distinct), tie_ranks_of(tie_keys), quota(problem))
 
 
-def new_knapsack(problem: Problem | Purse, tie_keys: Keys) -> Knapsack:
+def new_knapsack(problem: Problem | Budget, tie_keys: Keys) -> Knapsack:
     """The budget in its largest whole unit, with as large a core as is useful and affordable."""
     unit, arms, exactly = math.gcd(*problem.costs), len(tie_keys), problem.spend == "exactly"
     costs = tuple(cost // unit for cost in problem.costs)
@@ -123,7 +123,7 @@ def tie_ranks_of(tie_keys: Keys) -> Shorts:
     return tie_ranks
 
 
-def _worth_acting(problem: Problem | Purse, scores: Floats) -> NDArray[np.bool_]:
+def _worth_acting(problem: Problem | Budget, scores: Floats) -> NDArray[np.bool_]:
     return np.ones(scores.shape, bool) if problem.spend == "exactly" else scores > 0
 
 
@@ -137,7 +137,7 @@ def best_actions(advantages: Floats) -> tuple[Floats, Ints | int]:
     return scores, best
 
 
-def _among_best(problem: Problem | Purse, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
+def _among_best(problem: Problem | Budget, scores: Floats, tie_keys: Keys) -> NDArray[np.bool_]:
     """Which arms to act on, in each row of `scores [B,N]`."""
     most = min(problem.budget // problem.costs[1], scores.shape[1])
     if most == 0:

@@ -6,12 +6,12 @@ import numpy as np
 
 from restive._core.problem import Problem
 from restive._core.rules import Waits
-from restive._kernels.constrained_top_k import Wishes
+from restive._kernels.constrained_top_k import Priorities
 from restive._kernels.simd.masks import Shorts
 from restive._kernels.streams import Purpose, fill_uniform, stream
 from restive._kernels.top_k import TOP_RANDOM_RANK, act_at_random, new_ranks, rank_at_random
 from restive._policies.base import Policy, TablePolicy
-from restive._policies.constrained import wishes_as_ranked
+from restive._policies.constrained import priorities_as_ranked
 from restive._policies.selection import new_ranking
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
@@ -24,7 +24,7 @@ def idling_fault(problem: Problem) -> str | None:
     """Why never acting is only a baseline, or None if the problem allows it."""
     if problem.spend == "exactly" and problem.budget:
         return "does not spend the exact budget"
-    if problem.limits and problem.limits.longest_wait is not None:
+    if problem.constraints and problem.constraints.longest_wait is not None:
         return "breaks the longest wait"
     return None
 
@@ -81,13 +81,13 @@ class Random(Policy):
         self._period += 1
         return drawn
 
-    def wishes(self, states: Shorts, waits: Waits) -> Wishes | None:
+    def priorities(self, states: Shorts, waits: Waits) -> Priorities | None:
         if self._ranking is None:
             return None
         ranks = np.empty_like(states)
         rank_at_random(self._key, self._period, ranks)
         self._period += 1
-        return wishes_as_ranked(ranks, TOP_RANDOM_RANK)
+        return priorities_as_ranked(ranks, TOP_RANDOM_RANK)
 
     def _drawn(self, first_run: int, last_run: int) -> Floats:
         arms = self.problem.arms
@@ -121,8 +121,8 @@ class RoundRobin(Policy):
         shares = turns / (turns.max(axis=1, keepdims=True) + 1)
         return _spending_all(self.problem, shares[..., np.newaxis])
 
-    def wishes(self, states: Shorts, waits: Waits) -> Wishes:
-        return wishes_as_ranked(waits.waited + 1, int(waits.waited.max()) + 1)
+    def priorities(self, states: Shorts, waits: Waits) -> Priorities:
+        return priorities_as_ranked(waits.waited + 1, int(waits.waited.max()) + 1)
 
 
 def myopic(problem: Problem, seed: int) -> TablePolicy:

@@ -31,7 +31,7 @@ def grounds(briefing: Briefing) -> tuple[str, str]:
     causes, problem = briefing.coverage.grounds, briefing.problem
     details = [_commonest_state(briefing)]
     if "pays" in causes:
-        within = "" if problem.limits is None else ", within the rules"
+        within = "" if problem.constraints is None else ", within the rules"
         answer = f"The model expects acting to do the most good for them{within}."
     elif "due" in causes:
         answer = "The rule on the longest wait calls for an action now."
@@ -117,9 +117,9 @@ def more_budget(briefing: Briefing) -> str | None:
                 outcome = "add next to nothing"
             else:
                 outcome = f"add {estimate(row, 'extra')}"
-            limits = briefing.problem.limits
+            constraints = briefing.problem.constraints
             held = ", if the groups' budgets stay as they are" * bool(
-                limits and limits.group_labels
+                constraints and constraints.group_labels
             )
             step = f"Raising the budget from {below['budget']:,} to {row['budget']:,}"
             return f"{step} is forecast to {outcome}{held}."

@@ -41,7 +41,7 @@ _POLICIES = {
 def reason(row: Row, is_hidden: bool) -> str:
     """Why a unit is on the list, or just off it."""
     if not row["chosen"]:
-        return f"{_whereabouts(row, is_hidden)} {CAUSES[row['cause']]}."
+        return f"{_state_distribution(row, is_hidden)} {CAUSES[row['cause']]}."
     if row["cause"] == "due":
         why = "Due: chosen so that none passes the longest wait."
     elif row["cause"] == "filler":
@@ -53,7 +53,7 @@ def reason(row: Row, is_hidden: bool) -> str:
     else:
         why = "Acting changes little at once, but the change adds up."
     lot = " Drawn by lot among equals." if row["by_lot"] and row["cause"] != "due" else ""
-    return f"{_whereabouts(row, is_hidden)} {why}{lot}"
+    return f"{_state_distribution(row, is_hidden)} {why}{lot}"
 
 
 def _changes(row: Row) -> list[str]:
@@ -65,7 +65,7 @@ def _changes(row: Row) -> list[str]:
     return changes
 
 
-def _whereabouts(row: Row, is_hidden: bool) -> str:
+def _state_distribution(row: Row, is_hidden: bool) -> str:
     if is_hidden:
         return f"Likeliest state “{row['state']}” ({percent(row['sure'])})."
     if row["state"] is None:
@@ -106,7 +106,7 @@ def worth_of_one_more(row: Row, swept: Comparison) -> str:
 def turns(briefing: Briefing) -> str:
     """What it would take to reach everyone, where no rule sees to that."""
     problem, coverage = briefing.problem, briefing.coverage
-    has_rule = problem.limits is not None and problem.limits.longest_wait is not None
+    has_rule = problem.constraints is not None and problem.constraints.longest_wait is not None
     if has_rule or not coverage.unreached or not (most := problem.budget // min(problem.costs[1:])):
         return ""
     periods = counted(-(-coverage.eligible // most), "period")
@@ -117,14 +117,16 @@ def turns(briefing: Briefing) -> str:
 
 
 def rules(briefing: Briefing) -> list[str]:
-    if (limits := briefing.problem.limits) is None:
+    if (constraints := briefing.problem.constraints) is None:
         return []
-    said = ["Only eligible units are chosen."] * (not limits.eligible.all())
-    if limits.cooldown:
-        said.append(f"A unit rests for {counted(limits.cooldown, 'period')} after an action.")
-    if limits.longest_wait is not None:
-        said.append(f"No eligible unit waits more than {counted(limits.longest_wait, 'period')}.")
-    if limits.group_labels:
-        budgets = zip(limits.group_labels, limits.group_budgets.tolist(), strict=False)
+    said = ["Only eligible units are chosen."] * (not constraints.eligible.all())
+    if constraints.cooldown:
+        said.append(f"A unit rests for {counted(constraints.cooldown, 'period')} after an action.")
+    if constraints.longest_wait is not None:
+        said.append(
+            f"No eligible unit waits more than {counted(constraints.longest_wait, 'period')}."
+        )
+    if constraints.group_labels:
+        budgets = zip(constraints.group_labels, constraints.group_budgets.tolist(), strict=False)
         said.append(f"Budgets by group: {', '.join(f'“{g}” {most:,}' for g, most in budgets)}.")
     return said

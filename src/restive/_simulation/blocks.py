@@ -63,7 +63,7 @@ class Simulation:
         problem = binding = self.problem
         if isinstance(actor, Idle):
             binding = replace(problem, budget=0, costs=(), rules=None)
-        if binding.limits is not None:
+        if binding.constraints is not None:
             follow_rules(problem, actor, simulator, self.seed)
         elif isinstance(actor, TablePolicy) and _keeps_to_its_table(actor, problem):
             simulator.follow(compiled_rule(binding, actor))
@@ -102,7 +102,7 @@ def _keeps_to_its_table(policy: TablePolicy, problem: Problem) -> bool:
     """
     own = policy.problem
     return (
-        not (own.arms.is_hidden or problem.arms.is_hidden or own.limits)
+        not (own.arms.is_hidden or problem.arms.is_hidden or own.constraints)
         and getattr(policy.act, "__func__", None) is Policy.act
         and type(policy)._decide in (TablePolicy._decide, Idle._decide)
         and (own.budget, own.spend, own.costs) == (problem.budget, problem.spend, problem.costs)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from restive._kernels.blas import one_blas_thread
-from restive._kernels.simd.double_double import wide
+from restive._kernels.simd.double_double import double_double
 from restive._kernels.simd.generic import Numbers
 from restive._kernels.simd.lanes import WIDTH, lanes
 from restive._runtime.arrays import Ints
@@ -20,17 +20,21 @@ def solve_each(
     size: int,
     shape: tuple[int, int],
     *,
-    in_wide: bool,
+    in_double_double: bool,
 ) -> None:
     """Call `solve(some members, space of this shape, BLAS block)` until all are done."""
-    in_lanes = not in_wide and size <= MOST_LANE_STATES
-    block = None if in_wide or in_lanes else _block_length(size)
+    in_lanes = not in_double_double and size <= MOST_LANE_STATES
+    block = None if in_double_double or in_lanes else _block_length(size)
 
     def task(start: int, stop: int) -> None:
-        space = np.empty(shape) if block else (wide if in_wide else lanes).empty(*shape)
+        space = (
+            np.empty(shape)
+            if block
+            else (double_double if in_double_double else lanes).empty(*shape)
+        )
         solve(members[start:stop], space, block)
 
-    work = (size + 3) ** 3 * (3 if in_wide else 0.15)
+    work = (size + 3) ** 3 * (3 if in_double_double else 0.15)
     if block is None:
         map_ranges(task, len(members), work_each=work, multiple=WIDTH if in_lanes else 1)
     elif len(members) >= max(thread_count(), 2):

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from restive._kernels.belief_tree import Ceiling
+from restive._kernels.belief_tree import UpperBound
 from restive._runtime.arrays import Floats
 from restive._solvers.pomdp.hidden_index import HiddenIndex
 from restive._solvers.pomdp.levels import MOST_RECALL_DEPTH, Level
-from restive._solvers.pomdp.price_grid import Ladder
+from restive._solvers.pomdp.price_grid import PriceGrid
 from restive._storage.archive import Archive
 from restive._storage.arms_files import arms_archive, restore_arms
 
@@ -74,12 +74,12 @@ class _Tables:
         return piece.reshape(shape)
 
 
-def _level(ladder: Ladder, about: dict[str, int], tables: _Tables) -> Level:
+def _level(ladder: PriceGrid, about: dict[str, int], tables: _Tables) -> Level:
     size, depth, count = ladder.learner.size, about["depth"], about["points"]
     if depth not in range(MOST_RECALL_DEPTH + 1) or count < size:
         raise ValueError("a table has an impossible size")
     rules = tables.take(about["rules"], 2, size)
     recall = tables.take(ladder.learner.count_words(depth), size)
     points, values = tables.take(size, count), tables.take(count)
-    ceiling = Ceiling(float(about["price"]), recall, depth, points, values, bool(about["mixes"]))
+    ceiling = UpperBound(float(about["price"]), recall, depth, points, values, bool(about["mixes"]))
     return Level(ceiling, rules, float(about["effort"]))

@@ -11,7 +11,7 @@ from restive._kernels.simd.intrinsics import COMPARISONS, NumberType, call_llvm
 _DOUBLE = ir.DoubleType()
 
 
-class Wide(NumberType):
+class DoubleDouble(NumberType):
     storage = ir.LiteralStructType([_DOUBLE, _DOUBLE])
     floats = 2
 
@@ -20,7 +20,7 @@ class Wide(NumberType):
 
 
 def _joined(builder: Any, high: Any, low: Any) -> Any:
-    return builder.insert_value(builder.insert_value(Wide.storage(None), high, 0), low, 1)
+    return builder.insert_value(builder.insert_value(DoubleDouble.storage(None), high, 0), low, 1)
 
 
 def _parts(builder: Any, number: Any) -> tuple[Any, Any]:
@@ -62,11 +62,11 @@ def _multiply(builder: Any, x: Any, y: Any) -> Any:
 def _divide(builder: Any, x: Any, y: Any) -> Any:
     divisor = _parts(builder, y)[0]
     guess = builder.fdiv(_parts(builder, x)[0], divisor)
-    rest = _subtract(builder, x, _multiply(builder, y, wide.promote(builder, guess)))
+    rest = _subtract(builder, x, _multiply(builder, y, double_double.promote(builder, guess)))
     return _normalised(builder, guess, builder.fdiv(_parts(builder, rest)[0], divisor))
 
 
-def compare_wide(builder: Any, x: Any, y: Any, symbol: str) -> Any:
+def compare_doubled(builder: Any, x: Any, y: Any, symbol: str) -> Any:
     return builder.fcmp_ordered(symbol, _parts(builder, _subtract(builder, x, y))[0], _DOUBLE(0))
 
 
@@ -75,15 +75,17 @@ def _magnitude(builder: Any, x: Any) -> Any:
     return builder.select(negative, _negate(builder, x), x)
 
 
-wide = Wide()
+double_double = DoubleDouble()
 
-wide.define(operator.add, _add)
-wide.define(operator.sub, _subtract)
-wide.define(operator.mul, _multiply)
-wide.define(operator.truediv, _divide)
-wide.define(operator.neg, _negate)
-wide.define(abs, _magnitude)
+double_double.define(operator.add, _add)
+double_double.define(operator.sub, _subtract)
+double_double.define(operator.mul, _multiply)
+double_double.define(operator.truediv, _divide)
+double_double.define(operator.neg, _negate)
+double_double.define(abs, _magnitude)
 for _operation, _symbol in COMPARISONS.items():
-    wide.define(
-        _operation, lambda builder, x, y, by=_symbol: compare_wide(builder, x, y, by), types.boolean
+    double_double.define(
+        _operation,
+        lambda builder, x, y, by=_symbol: compare_doubled(builder, x, y, by),
+        types.boolean,
     )

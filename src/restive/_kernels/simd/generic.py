@@ -1,6 +1,6 @@
 """What a kernel needs, beyond arithmetic, to run unchanged on any kind of number.
 
-A `Number` is a float, sixteen floats in `lanes`, a `wide` double-double or, when a step runs
+A `Number` is a float, sixteen floats in `lanes`, a `double_double` or, when a step runs
 uncompiled, a `Decimal`. Code over Numbers chooses with `where` instead of `if`, and mixes them
 only with integer constants. Each function's Python body is its meaning for one number; the
 lowering below it covers the compiled kinds.
@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from restive._kernels.simd.double_double import compare_wide, wide
+from restive._kernels.simd.double_double import compare_doubled, double_double
 from restive._kernels.simd.intrinsics import NumberType, lowers
 from restive._kernels.simd.lanes import WIDTH, broadcast, lanes, mask
 
@@ -73,8 +73,8 @@ def _extreme(symbol: str) -> Any:
         kind = signature.return_type
         pairs = zip(values, signature.args, strict=True)
         new, old = (_converted(context, builder, *pair, kind) for pair in pairs)
-        if kind == wide:
-            return builder.select(compare_wide(builder, new, old, symbol), new, old)
+        if kind == double_double:
+            return builder.select(compare_doubled(builder, new, old, symbol), new, old)
         # These flags let a running maximum of floats vectorise.
         flags = ("nnan", "nsz") if kind == types.float64 else ()
         return builder.select(
@@ -136,7 +136,7 @@ def _lane(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _scalar(context: Any, builder: Any, value: Any, kind: Any, target: Any) -> Any:
-    if kind == wide:
+    if kind == double_double:
         value, kind = builder.extract_value(value, 0), types.float64
     return context.cast(builder, value, kind, target)
 

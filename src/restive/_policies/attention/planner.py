@@ -23,7 +23,7 @@ from restive._policies.selection import Keys, choose, quota
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.workers import even_ranges
-from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.relaxation import own_states
 
 # Smaller batches would repeat too much of the work.
@@ -160,7 +160,7 @@ class Attention(Policy):
             attention=None if attention is None else frozen(attention[0].double().cpu().numpy()),
         )
 
-    def appraise(self, where: Whereabouts) -> Floats:
+    def appraise(self, where: StateDistribution) -> Floats:
         """The advantages [N,A] of arms whose states may be uncertain."""
         arms = self.problem.arms
         places = (where.arms, arms.type_of[where.arms] * arms.n_states + where.states)

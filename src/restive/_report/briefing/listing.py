@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from restive._fitted.expectation import expected_counts, whereabouts
+from restive._fitted.expectation import expected_counts, state_distribution
 from restive._fitted.model import Model, Units
 from restive._fitted.tables import labelled
 from restive._planning.plan import Plan
@@ -104,7 +104,7 @@ def _beliefs(model: Model, units: Units, wanted: Ints) -> Floats:
     if units.beliefs is not None:
         return units.beliefs[wanted]
     arms = model.arms
-    arm, state, chance = whereabouts(arms, units, expected_counts(arms, units))
+    arm, state, chance = state_distribution(arms, units, expected_counts(arms, units))
     row = np.full(arms.n_arms, -1)
     row[wanted] = np.arange(len(wanted))
     kept, beliefs = row[arm] >= 0, np.zeros((len(wanted), arms.n_states))

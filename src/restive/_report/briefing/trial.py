@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from restive._core.problem import Problem
+from restive._evaluation.candidates import Entry
 from restive._evaluation.compare import compare
 from restive._evaluation.comparison import Comparison
-from restive._evaluation.entrants import Entry
 from restive._evaluation.starts import starts_of
 from restive._fitted.model import Model, Units
 from restive._planning.decision import METHODS

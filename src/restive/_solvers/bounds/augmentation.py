@@ -7,7 +7,7 @@ import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.problem import Problem
-from restive._core.rules import Limits, Waits
+from restive._core.rules import Constraints, Waits
 from restive._kernels.simd.masks import Shorts
 from restive._runtime.arrays import Bools, Floats, Ints
 
@@ -17,7 +17,7 @@ _RELAXING_SECONDS = 1e-8
 _WAIT_SECONDS = 0.1
 
 
-class Whereabouts(NamedTuple):
+class StateDistribution(NamedTuple):
     """The chance that an arm starts in a state, as three lists of one length."""
 
     arms: Ints
@@ -61,21 +61,28 @@ class Clock(NamedTuple):
         return self.stage_of(idled).astype(np.int64), (self.stages - 1) * (self.cooldown > 0)
 
 
-def affordable_clock(arms: Arms, limits: Limits, seconds: float | None = None) -> Clock:
+def affordable_clock(arms: Arms, constraints: Constraints, seconds: float | None = None) -> Clock:
     """As much of the cooldown as fits, and the longest wait if that is quick, and within `seconds`.
 
     A shorter cooldown is a looser rule, but a shorter wait is not.
     """
-    whole, seconds = Clock(limits.cooldown, limits.longest_wait), min(seconds or 1, _WAIT_SECONDS)
-    kinds = np.count_nonzero(np.bincount(_kinds(arms, limits)))
+    whole, seconds = (
+        Clock(constraints.cooldown, constraints.longest_wait),
+        min(seconds or 1, _WAIT_SECONDS),
+    )
+    kinds = np.count_nonzero(np.bincount(_kinds(arms, constraints)))
     if _RELAXING_SECONDS * kinds * (arms.n_states * whole.stages) ** 3 <= seconds:
         return whole
     states = min(_MOST_STATES, int((_MOST_ENTRIES / kinds / arms.n_actions) ** 0.5))
-    return Clock(max(min(limits.cooldown, states // arms.n_states - 1), 0), None)
+    return Clock(max(min(constraints.cooldown, states // arms.n_states - 1), 0), None)
 
 
 def staged(
-    problem: Problem, limits: Limits, clock: Clock, start: Whereabouts, members: Bools
+    problem: Problem,
+    constraints: Constraints,
+    clock: Clock,
+    start: StateDistribution,
+    members: Bools,
 ) -> tuple[Problem, Floats]:
     """The problem of some of the arms, without rules, and their start [K,S].
 
@@ -83,7 +90,7 @@ def staged(
     idling when due is fined. Any fine keeps a bound valid, since no lawful policy pays it.
     """
     arms, size, stages = problem.arms, problem.arms.n_states, clock.stages
-    kinds, type_of = np.unique(_kinds(arms, limits)[members], return_inverse=True)
+    kinds, type_of = np.unique(_kinds(arms, constraints)[members], return_inverse=True)
     types, is_eligible = np.divmod(kinds, 2)
     taken = np.arange(arms.n_actions) * is_eligible[:, np.newaxis]
     moves, gains = (part[types[:, np.newaxis], taken] for part in (arms.transitions, arms.rewards))
@@ -115,11 +122,11 @@ def staged(
 
     inside = members[start.arms]
     who, state, chance = start.arms[inside], start.states[inside], start.chances[inside]
-    state = state * stages + clock.stage_of(limits.first_waits)[who]
-    counts = Whereabouts(members.cumsum()[who] - 1, state, chance).counts(part)
+    state = state * stages + clock.stage_of(constraints.first_waits)[who]
+    counts = StateDistribution(members.cumsum()[who] - 1, state, chance).counts(part)
     spend = problem.spend if members.all() else "at-most"
     return replace(problem, arms=part, spend=spend, rules=None), counts
 
 
-def _kinds(arms: Arms, limits: Limits) -> Ints:
-    return np.asarray(2 * arms.type_of + limits.eligible)
+def _kinds(arms: Arms, constraints: Constraints) -> Ints:
+    return np.asarray(2 * arms.type_of + constraints.eligible)

@@ -13,7 +13,7 @@ from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_HORIZON
 from restive._runtime.progress import doing
-from restive._solvers.bounds.augmentation import Whereabouts
+from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.fluid import Fluid, pass_seconds
 from restive._solvers.bounds.relaxation import Relaxation, Scaled
 from restive._solvers.bounds.ruled_bound import loosened
@@ -57,7 +57,7 @@ def bound(problem: Problem, start: ArrayLike, horizon: int | None = None) -> Bou
     return bound_from(*observed_form(problem, start), horizon)
 
 
-def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabouts]:
+def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, StateDistribution]:
     """A problem with observed states that has as high a bound, and where its arms start."""
     known = checked_start(problem.arms, start)
     if not known.size:
@@ -75,17 +75,20 @@ def observed_form(problem: Problem, start: ArrayLike) -> tuple[Problem, Whereabo
         cells = (states + size * np.arange(arms)[:, np.newaxis]).ravel()
         totals = np.bincount(cells, weights.ravel() if weights.ndim > 1 else None)
         held = np.flatnonzero(totals)
-        return problem, Whereabouts(*np.divmod(held, size), totals[held] / runs)
+        return problem, StateDistribution(*np.divmod(held, size), totals[held] / runs)
     parts = np.broadcast_arrays(np.arange(arms)[:, np.newaxis], states, weights / runs)
-    return problem, Whereabouts(*(part.ravel() for part in parts))
+    return problem, StateDistribution(*(part.ravel() for part in parts))
 
 
 @doing("Finding the bound")
 def bound_from(
-    problem: Problem, start: Whereabouts, horizon: int | None = None, seconds: float | None = None
+    problem: Problem,
+    start: StateDistribution,
+    horizon: int | None = None,
+    seconds: float | None = None,
 ) -> Bound:
     """Like `bound`, for observed arms. Cut to about `seconds`, it is valid but may be looser."""
-    if problem.limits is None:
+    if problem.constraints is None:
         return bound_from_counts(problem, start.counts(problem.arms), horizon, seconds)
     whole, *by_groups = (
         [bound_from_counts(*part, horizon, seconds) for part in way]

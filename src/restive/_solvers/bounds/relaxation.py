@@ -183,21 +183,23 @@ class Relaxation:
         arms, doubtful = self._scaled.problem.arms, self._response.doubtful
         for size, _ in arms.types_by_size:
             members = types[arms.sizes[types] == size] if arms.is_padded else types
-            self._respond_in(price, members, size, in_wide=False)
+            self._respond_in(price, members, size, in_double_double=False)
             if doubtful.any():
-                self._respond_in(price, members[doubtful[members] > 0], size, in_wide=True)
+                self._respond_in(price, members[doubtful[members] > 0], size, in_double_double=True)
 
-    def _respond_in(self, price: float, members: Ints, size: int, *, in_wide: bool) -> None:
+    def _respond_in(
+        self, price: float, members: Ints, size: int, *, in_double_double: bool
+    ) -> None:
         scaled = self._scaled
         model = scaled.problem.arms.transitions, scaled.rewards, scaled.costs, self._start
-        deflation, rounding = (0.0, 2.0**-102) if in_wide else (1.0, 2.0**-52)
+        deflation, rounding = (0.0, 2.0**-102) if in_double_double else (1.0, 2.0**-52)
         terms = priced.Terms(float(price), self._leak, deflation, rounding)
 
         def solve(part: Ints, space: Numbers, block: int | None) -> None:
             priced.respond(*model, terms, self._response, part, size, space, block)
 
         shape = priced.space_shape(len(scaled.costs), size)
-        solve_each(solve, frozen(members), size, shape, in_wide=in_wide)
+        solve_each(solve, frozen(members), size, shape, in_double_double=in_double_double)
 
 
 def _columns(table: Floats, types: Ints | None) -> Floats:

@@ -9,27 +9,28 @@ import numpy as np
 
 from restive._core.problem import Problem
 from restive._runtime.arrays import Floats
-from restive._solvers.bounds.augmentation import Whereabouts, affordable_clock, staged
+from restive._solvers.bounds.augmentation import StateDistribution, affordable_clock, staged
 
 _MOST_GROUPS = 30
 
 
 def loosened(
-    problem: Problem, start: Whereabouts, seconds: float | None
+    problem: Problem, start: StateDistribution, seconds: float | None
 ) -> list[list[tuple[Problem, Floats]]]:
     """Ways to loosen the rules. Each is a list of problems without rules, and their starts [K,S].
 
     The first keeps the whole budget. A second, if any, has each group alone with its own budget.
     """
-    assert problem.limits is not None
-    limits, everyone = problem.limits, np.ones(problem.arms.n_arms, bool)
-    clock = affordable_clock(problem.arms, limits, seconds)
-    ways = [[staged(problem, limits, clock, start, everyone)]]
-    groups = np.unique(limits.group_of)
-    budgets = np.minimum(limits.group_budgets[groups], problem.budget).tolist()
+    assert problem.constraints is not None
+    constraints, everyone = problem.constraints, np.ones(problem.arms.n_arms, bool)
+    clock = affordable_clock(problem.arms, constraints, seconds)
+    ways = [[staged(problem, constraints, clock, start, everyone)]]
+    groups = np.unique(constraints.group_of)
+    budgets = np.minimum(constraints.group_budgets[groups], problem.budget).tolist()
     if min(budgets) < problem.budget and len(groups) <= _MOST_GROUPS:
         parts = (
-            staged(problem, limits, clock, start, limits.group_of == group) for group in groups
+            staged(problem, constraints, clock, start, constraints.group_of == group)
+            for group in groups
         )
         ways.append(
             [

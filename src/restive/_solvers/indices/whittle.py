@@ -113,14 +113,14 @@ def _solve_to_accuracy(
         settles_ties=False,
         never=1e30,
     )
-    _solve_compiled(arms, members, size, in_floats, values, verdicts, in_wide=False)
+    _solve_compiled(arms, members, size, in_floats, values, verdicts, in_double_double=False)
     if verdicts.max() < DOUBTFUL and len(members) == arms.n_types:
         return
     members = frozen(members[verdicts[members] == DOUBTFUL])
-    in_wide = in_floats._replace(rounding=2.0**-100)
+    in_double_double = in_floats._replace(rounding=2.0**-100)
     if size > MOST_EXACT_STATES and discount < 1:
-        in_wide = in_wide._replace(noise=0.0, settles_ties=True)
-    _solve_compiled(arms, members, size, in_wide, values, verdicts, in_wide=True)
+        in_double_double = in_double_double._replace(noise=0.0, settles_ties=True)
+    _solve_compiled(arms, members, size, in_double_double, values, verdicts, in_double_double=True)
     for member in members[verdicts[members] == DOUBTFUL].tolist():
         verdicts[member], values[member, :size] = solve_exactly(arms, member, discount)
 
@@ -133,9 +133,9 @@ def _solve_compiled(
     values: Floats,
     verdicts: Bytes,
     *,
-    in_wide: bool,
+    in_double_double: bool,
 ) -> None:
     def solve(part: Ints, space: Numbers, block: int | None) -> None:
         solve_types(*arms.stored, part, size, settings, space, block, values, verdicts)
 
-    solve_each(solve, members, size, space_shape(size), in_wide=in_wide)
+    solve_each(solve, members, size, space_shape(size), in_double_double=in_double_double)

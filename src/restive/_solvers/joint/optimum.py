@@ -72,7 +72,7 @@ def optimum(problem: Problem) -> Optimum:
     """
     check_problem(problem)
     check_observed(problem.arms, "The exact optimum", 'Use restive.bound, and the policy "auto".')
-    if problem.limits is not None:
+    if problem.constraints is not None:
         raise InputError(
             "The exact optimum does not take rules. Use restive.bound, which does, or solve "
             "problem.without_rules()."

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from restive._kernels.blas import one_blas_thread
 from restive._runtime.arrays import Floats
-from restive._solvers.pomdp.price_grid import Ladder
+from restive._solvers.pomdp.price_grid import PriceGrid
 
 
 class Errand(NamedTuple):
-    """A ladder of its own, and the arguments of `Ladder.narrow` in that ladder's units."""
+    """A ladder of its own, and the arguments of `PriceGrid.narrow` in that ladder's units."""
 
-    ladder: Ladder
+    ladder: PriceGrid
     work: float
     beliefs: Floats
     widths: Floats

@@ -18,7 +18,7 @@ from restive._runtime.executors import spread
 from restive._solvers.pomdp.batch import Batch, new_batch
 from restive._solvers.pomdp.errands import Errand, run_errand
 from restive._solvers.pomdp.levels import Learner
-from restive._solvers.pomdp.price_grid import Ladder
+from restive._solvers.pomdp.price_grid import PriceGrid
 
 METHODS = ("bracket", "return-to-state")
 MAX_WORK = 6e10
@@ -84,7 +84,7 @@ class HiddenIndex:
                 f"max_work is {max_work!r}. Give a number, 0 or more; the default is {MAX_WORK:g}."
             )
         self.max_work = float(max_work)
-        self.ladders: dict[int, Ladder] = {}
+        self.ladders: dict[int, PriceGrid] = {}
         self._cells: dict[int, int] = {}
         self._all_cells = 0
 
@@ -116,12 +116,12 @@ class HiddenIndex:
         ladders = {key: copy.copy(ladder) for key, ladder in self.ladders.copy().items()}
         return vars(self) | {"ladders": ladders, "_cells": self._cells.copy()}
 
-    def ladder(self, arm_type: int) -> Ladder:
+    def ladder(self, arm_type: int) -> PriceGrid:
         if arm_type not in self.ladders:
             least, span, _ = self._units(arm_type)
             rewards = (rewards_of(self.arms, arm_type) - least) / span
             branches = branches_of(self.arms, arm_type, self.discount)
-            self.ladders.setdefault(arm_type, Ladder(Learner(branches, rewards, self.discount)))
+            self.ladders.setdefault(arm_type, PriceGrid(Learner(branches, rewards, self.discount)))
         return self.ladders[arm_type]
 
     def begin(self, batch: Batch) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from restive._kernels.belief_tree import Ceiling, Queries, new_space, search
+from restive._kernels.belief_tree import Queries, UpperBound, new_space, search
 from restive._kernels.simplex import space_shape
 from restive._kernels.stopping_rules import Arm, backup_work, improve_rules, product_work, walk
 from restive._kernels.upper_bounds import mixing_work, settle_mixtures, settle_recall
@@ -26,7 +26,7 @@ _PATIENT_LEAK = 0.02
 class Level:
     """Bounds on the profit at one price: `ceiling` from above and `rules [n,2,S]` from below."""
 
-    ceiling: Ceiling
+    ceiling: UpperBound
     rules: Floats
     effort: float
     """The work that it was last given."""
@@ -73,7 +73,7 @@ class Learner:
     ) -> tuple[Level, float]:
         """A first level, from any `rules` and for beliefs like `seeds`, and the work it took."""
         unknown, effort = np.full((1, self.size), 1 / self.arm.leak), self.least_effort
-        ceiling = Ceiling(price, unknown, 0, self._corners, unknown[0], False)
+        ceiling = UpperBound(price, unknown, 0, self._corners, unknown[0], False)
         depth = self._affordable_depth(0, effort, _MOST_RECALL_CELLS)
         ceiling, work = self._recalled(ceiling, depth, effort, accuracy, from_below=True)
         ceiling = ceiling._replace(values=ceiling.recall[0].copy())
@@ -173,8 +173,8 @@ class Learner:
         return depth
 
     def _deepened(
-        self, old: Ceiling, effort: float, accuracy: float, cells: float
-    ) -> tuple[Ceiling, float]:
+        self, old: UpperBound, effort: float, accuracy: float, cells: float
+    ) -> tuple[UpperBound, float]:
         if self.arm.leak >= _PATIENT_LEAK:
             depth = self._affordable_depth(old.depth, effort, cells)
             return self._recalled(old, depth, effort, accuracy, from_below=False)
@@ -188,8 +188,8 @@ class Learner:
         return deeper, work + more
 
     def _recalled(
-        self, old: Ceiling, depth: int, effort: float, accuracy: float, *, from_below: bool
-    ) -> tuple[Ceiling, float]:
+        self, old: UpperBound, depth: int, effort: float, accuracy: float, *, from_below: bool
+    ) -> tuple[UpperBound, float]:
         if from_below:
             guess, known = (self.first_rules[0, 0] - old.price * self.first_rules[0, 1])[:, None], 0
         else:
@@ -211,7 +211,7 @@ class Learner:
 
     def _interpolated(
         self, level: Level, starts: Floats, effort: float, accuracy: float
-    ) -> tuple[Ceiling, float]:
+    ) -> tuple[UpperBound, float]:
         old, known = level.ceiling, len(level.ceiling.values)
         count = known
         while count < _MOST_POINTS and 2 * self._linking_work(count + count // 4 + 1) <= effort:

@@ -26,7 +26,7 @@ _TABLE_ACCURACY, _KEPT_ACCURACY = 0.1, 0.25  # as shares of the width
 _Lesson = Callable[[], tuple[Level, float]]
 
 
-class Ladder:
+class PriceGrid:
     """Brackets the index of an arm whose rewards lie in [0, 1], and keeps what it learns.
 
     Attributes:

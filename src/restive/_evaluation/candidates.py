@@ -19,7 +19,7 @@ SETUP_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     """A policy in the table. `name` remakes it for another budget, and is None for an object."""
 
     label: str
@@ -29,28 +29,28 @@ class Entrant:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """Makes entrants for runs that begin in `start` and take `decisions` decisions in all."""
+    """Makes candidates for runs that begin in `start` and take `decisions` decisions in all."""
 
     start: Ints | Floats
     decisions: int
     seed: int
 
-    def make(self, problem: Problem, given: str | Actor, label: str | None = None) -> Entrant:
+    def make(self, problem: Problem, given: str | Actor, label: str | None = None) -> Candidate:
         if not isinstance(given, str):
             actor = registry.policy(given, problem, self.seed)
             if isinstance(actor, Policy):
                 actor = actor.for_problem(problem, self.start)
             own = getattr(actor, "name", None)
             usual = own if isinstance(own, str) else type(actor).__name__
-            return Entrant(usual if label is None else label, actor, None)
+            return Candidate(usual if label is None else label, actor, None)
         options: dict[str, Any] = {"start": self.start} if given in registry.TAKE_START else {}
         if given == "auto":
             options["seconds"] = AUTO_SECONDS / self.decisions
         made = registry.policy(given, problem, self.seed, **options)
         usual = f"auto ({made.name})" if given == "auto" else given
-        return Entrant(usual if label is None else label, made, given)
+        return Candidate(usual if label is None else label, made, given)
 
-    def chosen(self, problem: Problem, policies: Policies) -> list[Entrant]:
+    def chosen(self, problem: Problem, policies: Policies) -> list[Candidate]:
         """The user's policies. A repeated label gets a number."""
         if isinstance(policies, Mapping):
             pairs = [(str(label), given) for label, given in policies.items()]
@@ -61,19 +61,21 @@ class Entry:
             made = [self.make(problem, policies)]
         if not made:
             raise InputError("policies is empty. Name at least one, or leave it out for a choice.")
-        by_label: dict[str, Entrant] = {}
-        for entrant in made:
-            label, copies = entrant.label, 1
+        by_label: dict[str, Candidate] = {}
+        for candidate in made:
+            label, copies = candidate.label, 1
             while label in by_label:
                 copies += 1
-                label = f"{entrant.label} {copies}"
-            by_label[label] = Entrant(label, entrant.actor, entrant.name)
+                label = f"{candidate.label} {copies}"
+            by_label[label] = Candidate(label, candidate.actor, candidate.name)
         return list(by_label.values())
 
-    def defaults(self, problem: Problem) -> tuple[list[Entrant], list[str]]:
+    def defaults(self, problem: Problem) -> tuple[list[Candidate], list[str]]:
         """The policies that apply and are affordable, and notes on any that proved not to be."""
         arms, auto = problem.arms, self.make(problem, "auto")
-        names = ["optimal"] if joint_work(problem) <= SETUP_SECONDS and not problem.limits else []
+        names = (
+            ["optimal"] if joint_work(problem) <= SETUP_SECONDS and not problem.constraints else []
+        )
         names.append("lagrangian")
         if arms.n_actions == 2 and 1e-10 * arms.n_types * arms.n_states**3 <= SETUP_SECONDS:
             names.append("gittins" if arms.is_rested else "whittle")
