@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -9,8 +10,7 @@ from pathlib import Path
 
 import numba
 import pytest
-from numba.core.caching import IndexDataCacheFile
-from support.processes import run
+from support.processes import MACHINES, RESTIVE, run
 
 import restive as rs
 
@@ -43,27 +43,46 @@ def new_kernel(tmp_path, monkeypatch):
     return lambda: runpy.run_path(str(source), run_name=__name__)["half"]
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_truncated_cache_is_made_again(new_kernel, suffix, tmp_path):
+def zero_the_machine_code(stored):
+    """The file keeps its length and still unpickles, so only a checksum can tell."""
+    start = re.search(rb"\x7fELF|\xcf\xfa\xed\xfe|\.text", stored).start() + 64
+    return stored[:start] + bytes(256) + stored[start + 256 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda stored: b"", lambda stored: stored[: len(stored) // 2], zero_the_machine_code],
+    ids=["emptied", "truncated", "overwritten"],
+)
+def test_a_damaged_cache_is_made_again(new_kernel, damage, tmp_path):
     new_kernel()(3)
-    [path] = tmp_path.rglob(f"*.{suffix}")
-    os.truncate(path, path.stat().st_size // 2)
+    [path] = tmp_path.rglob("*.nbc")
+    path.write_bytes(damage(path.read_bytes()))
     again, later = new_kernel(), new_kernel()
     assert (again(3), later(3)) == (1.5, 1.5)
     assert (len(again.stats.cache_hits), len(later.stats.cache_hits)) == (0, 1)
 
 
 def test_code_for_other_types_is_not_run(new_kernel, tmp_path):
-    first = new_kernel()
-    first(3), first(3.0)
-    for_whole, for_float = sorted(tmp_path.rglob("*.nbc"))
-    shutil.copy(for_whole, for_float)  # as when two processes pick the same name
+    new_kernel()(3)
+    [for_whole] = tmp_path.rglob("*.nbc")
+    new_kernel()(3.0)
+    [for_float] = set(tmp_path.rglob("*.nbc")) - {for_whole}
+    shutil.copy(for_whole, for_float)
     assert new_kernel()(0.5) == 0.25
 
 
-def test_a_full_disk_does_not_fail_the_call(new_kernel, monkeypatch):
+def test_a_full_disk_does_not_fail_the_call(new_kernel, monkeypatch, tmp_path):
     def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", full)
+    monkeypatch.setattr(Path, "write_bytes", full)
     assert new_kernel()(3) == 1.5
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_disabling_the_compiler_gets_one_message():
+    done = run(*RESTIVE, "index", MACHINES, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message.startswith("Error: NUMBA_DISABLE_JIT is set")

@@ -1,1 +1,1 @@
-"""Compiled functions of plain arrays, and the one thread pool that runs them."""
+"""Compiled functions of plain arrays."""

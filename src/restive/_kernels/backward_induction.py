@@ -19,7 +19,7 @@ from restive._kernels.simd.generic import (
 from restive._runtime.arrays import Floats, Ints
 
 
-class Stages(NamedTuple):
+class FiniteHorizon(NamedTuple):
     transitions: Floats
     rewards: Floats
     costs: Floats
@@ -35,8 +35,8 @@ def space_shape(actions: int, size: int, horizon: int) -> tuple[int, int]:
 
 
 @kernel
-def respond_in_stages(
-    stages: Stages,
+def solve_backward(
+    model: FiniteHorizon,
     prices: Floats,
     next_values: Floats,
     totals: Numbers,
@@ -49,7 +49,7 @@ def respond_in_stages(
     Fills `totals [T+1]` with the spending in each period and then the value net of prices, and
     `next_values [K,S]` with the values as of the second period.
     """
-    actions, horizon = len(stages.costs), len(prices)
+    actions, horizon = len(model.costs), len(prices)
     cells = actions * size
     by_source, by_target = space[:cells], space[cells : 2 * cells]
     rewards, policy = space[2 * cells : 2 * cells + actions], space[2 * cells + actions : -4]
@@ -61,12 +61,12 @@ def respond_in_stages(
         position = lane_numbers(space) + first
         arm = pick(members, smaller(position, len(members) - 1))
         for state in range(size):
-            values[state] = like(space, pick(stages.final_values[:, state], arm))
-            mass[state] = where(position < len(members), pick(stages.start[:, state], arm), 0)
+            values[state] = like(space, pick(model.final_values[:, state], arm))
+            mass[state] = where(position < len(members), pick(model.start[:, state], arm), 0)
             for action in range(actions):
-                rewards[action, state] = like(space, pick(stages.rewards[:, action, state], arm))
+                rewards[action, state] = like(space, pick(model.rewards[:, action, state], arm))
                 for target in range(size):
-                    chance = like(space, pick(stages.transitions[:, action, state, target], arm))
+                    chance = like(space, pick(model.transitions[:, action, state, target], arm))
                     by_source[action * size + state, target] = chance
                     by_target[action * size + target, state] = chance
 
@@ -75,16 +75,16 @@ def respond_in_stages(
                 for which in range(min(lane_count(space), len(members) - first)):
                     for state in range(size):
                         next_values[members[first + which], state] = lane(values[state], which)
-            _back_up(stages, prices[period], by_target, rewards, values, policy[period], scratch)
+            _back_up(model, prices[period], by_target, rewards, values, policy[period], scratch)
         for state in range(size):
             totals[horizon] += mass[state] * values[state]
         for period in range(horizon):
-            totals[period] += _advance(stages.costs, by_source, policy[period], mass, scratch[0])
+            totals[period] += _advance(model.costs, by_source, policy[period], mass, scratch[0])
 
 
 @step
 def _back_up(
-    stages: Stages,
+    model: FiniteHorizon,
     price: float,
     by_target: Numbers,
     rewards: Numbers,
@@ -95,11 +95,11 @@ def _back_up(
     """Take `values` one period back, and record the best actions in `policy`."""
     size, worth, later = len(values), scratch[0], scratch[1]
     for state in range(size):
-        later[state] = -stages.discount * values[state]
+        later[state] = -model.discount * values[state]
         policy[state] = like(values, 0)
-    for action in range(len(stages.costs)):
+    for action in range(len(model.costs)):
         for state in range(size):
-            worth[state] = rewards[action, state] - price * stages.costs[action]
+            worth[state] = rewards[action, state] - price * model.costs[action]
         for target in range(size):
             subtract_multiple(worth, later[target], by_target[action * size + target])
         for state in range(size):

@@ -1,6 +1,7 @@
 """The decorators that compile kernels, with the project's Numba settings in one place."""
 
 import contextlib
+import hashlib
 import logging
 import os
 import pickle
@@ -11,13 +12,20 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache, NullCache
+from numba.core import event, serialize
+from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from restive._runtime.errors import InputError
 from restive._runtime.threads import interruptibly
+
+if numba.config.DISABLE_JIT:
+    raise InputError(
+        "NUMBA_DISABLE_JIT is set, but restive's solvers use SIMD instructions and run only when "
+        "compiled. Unset it, or set it to 0."
+    )
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -34,6 +42,7 @@ _SOURCES_DIGEST = zlib.crc32(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 )
 _SUFFIX = f"_{_SOURCES_DIGEST:08x}"
+_CHECKSUM_BYTES = 4
 
 
 def kernel(function: _Function) -> _Function:
@@ -41,33 +50,55 @@ def kernel(function: _Function) -> _Function:
     function.__qualname__ += _SUFFIX
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-        dispatcher._cache = _LightCache(function)
+        dispatcher._cache = _CheckedCache(function)
     # Ctrl-C would otherwise wait for LLVM, and then be lost in one of its callbacks.
-    compile_for = dispatcher._compile_for_args
-    dispatcher._compile_for_args = lambda *args: interruptibly(partial(compile_for, *args))
+    compile_for = dispatcher.compile
+    dispatcher.compile = lambda signature: interruptibly(partial(compile_for, signature))
     return cast(_Function, dispatcher)
 
 
-class _LightCache(FunctionCache):  # type: ignore[misc]
-    """Loads a kernel without first readying the compiler, which takes a fifth of a short run.
+class _CheckedCache(NullCache):  # type: ignore[misc]
+    """A file for each signature, behind a checksum. Any fault in it only costs a compilation.
 
-    Kernels do not allocate, so they link against nothing that this would have set up. A cache
-    that is damaged, unreadable or on a full disk only costs a compilation.
+    Numba's own cache runs damaged machine code, and readies the compiler before it loads, which
+    takes a fifth of a short run. Kernels do not allocate, so they need nothing that this sets up.
     """
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._format = CompileResultCacheImpl(function)
+
+    @property
+    def cache_path(self) -> str:
+        return str(self._format.locator.get_cache_path())
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        path = self._path(signature, context.codegen())
         try:
-            loaded = self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            with contextlib.suppress(OSError):
-                self.flush()
+            stored = path.read_bytes()
+        except OSError:
             return None
-        # Two processes that compile for different types at once can pick the same file.
-        return loaded if loaded and loaded.signature.args == tuple(signature) else None
+        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != _checksum(path, code):
+            return None
+        return self._format.rebuild(context, pickle.loads(code))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(signature, compiled)
+        if self._format.check_cachable(compiled):
+            path = self._path(signature, compiled.codegen)
+            code = serialize.dumps(self._format.reduce(compiled))
+            with contextlib.suppress(OSError):
+                self._format.locator.ensure_cache_path()
+                path.write_bytes(_checksum(path, code) + code)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        target = (numba.__version__, codegen.magic_tuple(), *map(str, signature))
+        digest = hashlib.sha256(repr(target).encode()).hexdigest()[:16]
+        return Path(self.cache_path, f"{self._format.filename_base}.{digest}.nbc")
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    """It covers the name too, so that code for other types or another processor fails it."""
+    return zlib.crc32(code, zlib.crc32(path.name.encode())).to_bytes(_CHECKSUM_BYTES)
 
 
 def step(function: _Function) -> _Function:
@@ -102,7 +133,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
         dispatcher = happening.data["dispatcher"]
         # Steps are compiled as part of a kernel, and have no cache of their own.
         if dispatcher.py_func.__qualname__.endswith(_SUFFIX):
-            _announce_once(not isinstance(dispatcher._cache, NullCache))
+            _announce_once(dispatcher.stats.cache_path is not None)
 
     def on_end(self, happening: Any) -> None:
         pass

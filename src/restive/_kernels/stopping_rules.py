@@ -201,7 +201,7 @@ def walk(
     """
     symbols, size = len(arm.backward), len(arm.rewards)
     successors, scores, belief, root = space[0], space[1], space[2, :size], space[3, :size]
-    luck, spacing, paths, ended = 12_345 + known, 1e-3, 0, True
+    draw, spacing, paths, ended = 12_345 + known, 1e-3, 0, True
     for _ in range(8 * (len(points) - known)):
         if ended:
             copy(starts[paths % len(starts)], belief)
@@ -225,14 +225,14 @@ def walk(
             gap = dot(successor, upper_bound) - max(profit, 0.0)
             if gap > 1e-12:
                 total += gap
-                luck = luck * _MULTIPLIER % _MODULUS
-                if luck * total <= gap * _MODULUS:
+                draw = draw * _MULTIPLIER % _MODULUS
+                if draw * total <= gap * _MODULUS:
                     mass = mass_of(successor)
                     for state in range(size):
                         belief[state] = successor[state] / mass
-                    luck = luck * _MULTIPLIER % _MODULUS
+                    draw = draw * _MULTIPLIER % _MODULUS
                     restart = max(arm.leak / 2, _RAREST_RESTART) if profit > 0 else 0.3
-                    ended = luck < restart * _MODULUS
+                    ended = draw < restart * _MODULUS
     return known
 
 

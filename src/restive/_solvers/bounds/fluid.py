@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._core.problem import Problem
-from restive._kernels import backward_induction as staged
+from restive._kernels.backward_induction import FiniteHorizon, solve_backward, space_shape
 from restive._kernels.simd.lanes import WIDTH, lanes
 from restive._runtime.arrays import Floats, frozen
 from restive._runtime.threads import map_ranges
@@ -79,13 +79,13 @@ class Fluid:
     def solve(self, start: Floats) -> Solution:
         """Solve from `start [K,S]`, the number of arms in each state."""
         problem = self._scaled.problem
-        stages = self._stages(start)
+        model = self._model(start)
         next_values = np.zeros(start.shape)
 
         trials: list[tuple[float, Floats, Floats]] = []
 
         def dual(prices: Floats) -> tuple[float, Floats]:
-            totals = self._respond(stages, prices, next_values)
+            totals = self._respond(model, prices, next_values)
             value = totals[-1] + problem.budget * float(self._weights @ prices)
             unspent = problem.budget - totals[:-1]
             # If the budget forces every arm to act, rounding is a slope that never levels out.
@@ -99,13 +99,13 @@ class Fluid:
         if 0 < self._passes < _SCALING_PASSES * len(first) and not has_smooth_dual(problem):
             self._by_secants(dual, first)  # either search may be far the better
             self._prices = min(trials, key=lambda trial: trial[0])[2]
-        shares = self._mixed_shares(stages, trials) if self._wants_shares else None
+        shares = self._mixed_shares(model, trials) if self._wants_shares else None
         return Solution(dual(self._prices)[0], self._prices, next_values, shares)
 
     def harm(self, start: Floats) -> float:
         """How much the budget of each period takes from the value at the first prices."""
         prices = self._prices = self._first_prices
-        worth = self._respond(self._stages(start), prices, np.zeros(start.shape))[-1]
+        worth = self._respond(self._model(start), prices, np.zeros(start.shape))[-1]
         worth += self._scaled.problem.budget * (self._weights @ prices)
         return float(worth - self.solve(start).value)
 
@@ -138,13 +138,13 @@ class Fluid:
             precision=300 * self._precision,
         )
 
-    def _stages(self, start: Floats) -> staged.Stages:
+    def _model(self, start: Floats) -> FiniteHorizon:
         scaled, problem = self._scaled, self._scaled.problem
-        model = problem.arms.transitions, scaled.rewards, scaled.costs
-        return staged.Stages(*model, frozen(start.view()), self._final_values, problem.discount)
+        arrays = problem.arms.transitions, scaled.rewards, scaled.costs
+        return FiniteHorizon(*arrays, frozen(start.view()), self._final_values, problem.discount)
 
     def _mixed_shares(
-        self, stages: staged.Stages, trials: list[tuple[float, Floats, Floats]]
+        self, model: FiniteHorizon, trials: list[tuple[float, Floats, Floats]]
     ) -> Floats | None:
         """The first actions of the best mix of the plans tried that keeps to the budget.
 
@@ -168,28 +168,26 @@ class Fluid:
         )
         if (solution := run_program(master)) is None:
             return None
-        shares, next_values = np.zeros(stages.rewards.shape), np.zeros(stages.start.shape)
-        actions = np.arange(len(stages.costs))[:, np.newaxis]
+        shares, next_values = np.zeros(model.rewards.shape), np.zeros(model.start.shape)
+        actions = np.arange(len(model.costs))[:, np.newaxis]
         for weight, tried in zip(solution.row_dual, prices, strict=True):
             if weight > 1e-9:
-                self._respond(stages, tried, next_values)
+                self._respond(model, tried, next_values)
                 gains = self._scaled.advantages(next_values, problem.discount) / self._scaled.scale
-                chosen = (gains - tried[0] * stages.costs[:, np.newaxis]).argmax(axis=1)
-                shares += weight * (chosen[:, np.newaxis] == actions) * stages.start[:, np.newaxis]
+                chosen = (gains - tried[0] * model.costs[:, np.newaxis]).argmax(axis=1)
+                shares += weight * (chosen[:, np.newaxis] == actions) * model.start[:, np.newaxis]
         return shares
 
-    def _respond(self, stages: staged.Stages, prices: Floats, next_values: Floats) -> Floats:
-        actions, horizon = len(stages.costs), len(prices)
+    def _respond(self, model: FiniteHorizon, prices: Floats, next_values: Floats) -> Floats:
+        actions, horizon = len(model.costs), len(prices)
         totals = np.empty((len(self._batches), horizon + 1))
 
         def solve_batch(batch: int) -> None:
             size, members = self._batches[batch]
-            shape = staged.space_shape(actions, size, horizon)
+            shape = space_shape(actions, size, horizon)
             empty = lanes.empty if size <= MOST_LANE_STATES else lambda *shape: np.empty(shape)
             sums = empty(horizon + 1)
-            staged.respond_in_stages(
-                stages, prices, next_values, sums, members, size, empty(*shape)
-            )
+            solve_backward(model, prices, next_values, sums, members, size, empty(*shape))
             totals[batch] = np.asarray(sums).view(np.float64).reshape(horizon + 1, -1).sum(axis=1)
 
         def task(first: int, last: int) -> None:
