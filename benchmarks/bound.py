@@ -35,7 +35,9 @@ def measure(types, discount, horizon, with_peer, rng):
     ours, against = best_time(partial(rs.bound, problem, start, horizon)), ["", "", ""]
     if with_peer:
         program = (
-            partial(occupancy.staged_value, horizon=horizon) if horizon else occupancy.relaxed_value
+            partial(occupancy.finite_horizon_value, horizon=horizon)
+            if horizon
+            else occupancy.relaxed_value
         )
         found = []
         peer = best_time(lambda: found.append(program(problem, start)), repeats=1)

@@ -28,7 +28,7 @@ UNLISTED = {
         "begin",
         "close",
         "narrow",
-        "ladder",
+        "grid",
         "as_text",
         "groups_in",
         "mixtures",

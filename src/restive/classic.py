@@ -145,7 +145,7 @@ def gilbert_elliott(
     depth: int = 30,
     type_of: ArrayLike | None = None,
 ) -> Arms:
-    """Channels that are good or bad, seen only when used. The state is the last sighting.
+    """Channels that are good or bad, seen only when used. The state is the last observation.
 
     The states are "bad 1" to "bad depth", then "good 1" to "good depth": what was seen, and how
     many periods ago. Using a channel earns `rate` times the chance that it is good now.

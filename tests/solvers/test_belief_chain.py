@@ -70,12 +70,12 @@ def test_policy_is_below_optimum_is_below_bound(seed):
     arms = random_arms(rng, [2, 3], actions=2 + (seed == 5), **sensor)
     problem = rs.Problem(arms, 1, discount=0.9, spend=("at-most", "exactly")[seed % 3 == 0])
     start = np.array([[*rng.dirichlet(np.ones(2)), 0], rng.dirichlet(np.ones(3))])
-    best, ceiling = tree_value(problem, start, 4), rs.bound(problem, start, 4).value
+    best, upper_bound = tree_value(problem, start, 4), rs.bound(problem, start, 4).value
     assert tree_value(problem, start, 4, rs.policy("auto", problem)) <= best + 1e-9
-    assert best <= ceiling + 1e-8
+    assert best <= upper_bound + 1e-8
     seen = rs.Problem(arms.observed, 1, discount=0.9, spend=problem.spend)
     draws = np.stack([rng.choice(3, 4000, p=belief) for belief in start], axis=1)
-    assert ceiling <= rs.bound(seen, draws, 4).value + 0.03
+    assert upper_bound <= rs.bound(seen, draws, 4).value + 0.03
 
 
 @pytest.mark.parametrize("max_states", [3, 5, 12, 200])

@@ -48,11 +48,11 @@ def test_bound_is_the_occupancy_program(discount):
 
 
 @pytest.mark.parametrize("discount", [0, 0.5, 0.95, 1])
-def test_finite_horizon_bound_is_the_staged_program(discount):
+def test_finite_horizon_bound_is_the_linear_program(discount):
     rng = np.random.default_rng(int(discount * 100))
     for _ in range(12):
         (problem, start), horizon = awkward_problem(rng, discount), rng.integers(1, 12)
-        expected = occupancy.staged_value(problem, start, horizon)
+        expected = occupancy.finite_horizon_value(problem, start, horizon)
         assert_allclose(rs.bound(problem, start, horizon).value, expected, rtol=1e-7, atol=1e-7)
 
 
@@ -61,7 +61,7 @@ def test_large_types(discount):
     problem, start = dense_problem(np.random.default_rng(0), 3, 50, 1, discount=discount)
     assert_allclose(rs.bound(problem, start).value, occupancy.relaxed_value(problem, start), 1e-7)
     assert_allclose(
-        rs.bound(problem, start, 3).value, occupancy.staged_value(problem, start, 3), 1e-7
+        rs.bound(problem, start, 3).value, occupancy.finite_horizon_value(problem, start, 3), 1e-7
     )
 
 
@@ -169,7 +169,7 @@ def test_finite_horizon_bound_of_many_types(likeness, crowd, spend):
     parts = (likeness * x[:1] + (1 - likeness) * x for x in (arms.transitions, arms.rewards))
     arms = rs.Arms(*parts, type_of=np.r_[np.arange(600), np.arange(crowd) % 2])
     problem, start = rs.Problem(arms, arms.n_arms // 5, spend=spend), np.zeros(arms.n_arms, int)
-    expected = occupancy.staged_value(problem, start, 5)
+    expected = occupancy.finite_horizon_value(problem, start, 5)
     assert -1e-9 <= rs.bound(problem, start, 5).value / expected - 1 <= 1e-7
 
 

@@ -11,7 +11,7 @@ from support.paths import TESTS
 
 import restive as rs
 from restive._planning.index_table import index_table
-from restive._solvers.pomdp.levels import Learner, Level
+from restive._solvers.pomdp.levels import Level, LevelBuilder
 from restive._solvers.pomdp.price_grid import PriceGrid
 from restive._storage.archive import pack, unpack
 
@@ -87,13 +87,13 @@ def test_frozen_states_agree_with_counting_symbols(size):
 def test_tables_that_are_cut_short_still_lie_above_every_rule(price):
     moves, shown, _ = random_arm(np.random.default_rng(2), 3, 2, 0.95)
     rewards, seeds = np.array([0, 0.4, 1]), random_beliefs(5, 3)
-    learner = Learner(0.99 * moves * shown.T[:, np.newaxis], rewards, 0.99)
+    builder = LevelBuilder(0.99 * moves * shown.T[:, np.newaxis], rewards, 0.99)
 
     def level_to(accuracy):
-        level, _ = learner.new_level(price, learner.first_rules, seeds, accuracy)
-        return learner.improved(level, seeds, accuracy, effort=1e7, room=1e4)[0]
+        level, _ = builder.new_level(price, builder.first_rules, seeds, accuracy)
+        return builder.improved(level, seeds, accuracy, effort=1e7, room=1e4)[0]
 
-    rough, rules = level_to(100).ceiling, level_to(1e-6).rules
+    rough, rules = level_to(100).upper_bound, level_to(1e-6).rules
     profits = rules[:, 0] - price * rules[:, 1]
     assert len(rough.values) > 3
     assert (rough.recall[0] >= profits).all()
@@ -331,7 +331,7 @@ def work_given(monkeypatch):
     """The work of each call, where no type ever gets anywhere."""
     given = []
 
-    def use_up(ladder, beliefs, widths, lower, upper, work):
+    def use_up(grid, beliefs, widths, lower, upper, work):
         given.append(work)
         return work
 

@@ -37,7 +37,7 @@ def relaxed_value(problem, start):
     return _maximum(problem, rewards, flow, np.r_[0 * counts, counts], costs, [problem.budget])
 
 
-def staged_value(problem, start, horizon):
+def finite_horizon_value(problem, start, horizon):
     """The budget holds in expectation in each period."""
     counts, leave, enter, costs, rewards = _parts(problem, start)
     now, before = sparse.eye_array(horizon), sparse.eye_array(horizon, k=-1)

@@ -27,6 +27,14 @@ def check_observed(arms: Arms, what: str, instead: str) -> None:
         raise InputError(f"{what} needs observed states, and these arms' are hidden. {instead}")
 
 
+def check_two_actions(arms: Arms) -> None:
+    if arms.n_actions != 2:
+        raise InputError(
+            f"An index weighs one action against idling, but these arms have {arms.n_actions} "
+            "actions. Keep idle and one other action."
+        )
+
+
 def checked_start(arms: Arms, start: ArrayLike, name: str = "start") -> Ints | Floats:
     """States [...,N], or beliefs [...,N,S] if the states are hidden."""
     return (

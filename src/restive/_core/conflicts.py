@@ -162,9 +162,9 @@ def _spending_conflict(constraints: Constraints, budget: int, costs: Sequence[in
                 constraints = looser
                 continue
         causes.append(cause)
-    priced = f" on actions that cost {tuple(costs[1:])}" * (max(costs) > 1)
+    at_costs = f" on actions that cost {tuple(costs[1:])}" * (max(costs) > 1)
     return (
-        f"Spending exactly {budget:,}{priced} conflicts with "
+        f"Spending exactly {budget:,}{at_costs} conflicts with "
         f"{' and '.join(causes) or 'eligibility'}: the "
         f"{counted(int(constraints.group_sizes.sum()), 'eligible unit')} cannot take up "
         f"that much in every period. {_SPEND_LESS}"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from restive._core.arms import Arms
 from restive._core.problem import Problem
-from restive._runtime.arrays import Ints
+from restive._runtime.arrays import Floats, Ints
 
 
 def merge_types(problem: Problem) -> tuple[Problem, Ints]:
@@ -59,12 +59,17 @@ def affordable_part(problem: Problem) -> tuple[Problem, Ints]:
 
 
 def _part(arms: Arms, types: Ints, actions: Ints, type_of: Ints) -> Arms:
-    if not arms.is_padded:
-        chosen = np.ix_(types, actions)
-        return Arms(arms.transitions[chosen], arms.rewards[chosen], type_of=type_of)
-    sized = list(zip(types, arms.sizes[types], strict=True))
+    chosen = np.ix_(types, actions)
+    moves, rewards = arms.transitions[chosen], arms.rewards[chosen]
+    return arms_from_padded(moves, rewards, arms.sizes[types], type_of=type_of)
+
+
+def arms_from_padded(moves: Floats, rewards: Floats, sizes: Ints, **options: Any) -> Arms:
+    """Arms from `moves [K,A,S,S]` and `rewards [K,A,S]`, where type k has `sizes[k]` states."""
+    if (sizes == moves.shape[-1]).all():
+        return Arms(moves, rewards, **options)
     return Arms(
-        [arms.transitions[kind, actions, :size, :size] for kind, size in sized],
-        [arms.rewards[kind, actions, :size] for kind, size in sized],
-        type_of=type_of,
+        [each[:, :size, :size] for each, size in zip(moves, sizes, strict=True)],
+        [each[:, :size] for each, size in zip(rewards, sizes, strict=True)],
+        **options,
     )

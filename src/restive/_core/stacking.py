@@ -21,23 +21,23 @@ def stack_types(
     A single type may leave out the leading axis. Returns the stack, which may share memory with
     `given`, and each type's number of states, or None where no type needed padding with zeros.
     """
-    layout = f"[types, {', '.join(axes)}], or [{', '.join(axes)}] for a single arm"
+    wanted = f"[types, {', '.join(axes)}], or [{', '.join(axes)}] for a single arm"
     depth = depth_of(given)
     if depth not in (len(axes), len(axes) + 1):
-        raise InputError(f"{name} has {depth} axes. Give it the shape {layout}.")
+        raise InputError(f"{name} has {depth} axes. Give it the shape {wanted}.")
     check_dense(name, padded_size(given))
     if depth == len(axes):
         stack = dense(name, given)[np.newaxis]
     elif is_nested(given):
         parts = [dense(f"{name}[{index}]", part) for index, part in enumerate(given)]
         if any(part.shape != parts[0].shape for part in parts):
-            return _padded(name, parts, state_axes, layout)
+            return _padded(name, parts, state_axes, wanted)
         stack = np.array(parts)
     else:
         stack = dense(name, given)
     if 0 in stack.shape or len(set(stack.shape[-state_axes:])) > 1:
         shape = stack.shape[stack.ndim - depth :]
-        raise InputError(f"{name} has shape {shape}. Give it the shape {layout}.")
+        raise InputError(f"{name} has shape {shape}. Give it the shape {wanted}.")
     return stack, None
 
 
@@ -68,7 +68,7 @@ def row_fault(row: Floats, each: str, whole: str) -> str:
     )
 
 
-def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tuple[Floats, Ints]:
+def _padded(name: str, parts: list[Floats], state_axes: int, wanted: str) -> tuple[Floats, Ints]:
     leading = parts[0].shape[:-state_axes]
     sizes = np.array([part.shape[-1] if part.ndim else 0 for part in parts], dtype=np.int64)
     shape = (len(parts), *leading, *[int(sizes.max())] * state_axes)
@@ -77,7 +77,7 @@ def _padded(name: str, parts: list[Floats], state_axes: int, layout: str) -> tup
     for index, (part, size) in enumerate(zip(parts, sizes.tolist(), strict=True)):
         if size == 0 or part.shape != (*leading, *[size] * state_axes):
             raise InputError(
-                f"{name}[{index}] has shape {part.shape}. Give {name} the shape {layout}. "
+                f"{name}[{index}] has shape {part.shape}. Give {name} the shape {wanted}. "
                 "Types may differ in their number of states only."
             )
         stack[index][tuple(map(slice, part.shape))] = part

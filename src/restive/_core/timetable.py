@@ -116,12 +116,15 @@ def _solve(facts: _Facts, shape: _Shape) -> Any:
         return optimize.LinearConstraint(matrix, *ends)
 
     periods, prices, sizes = np.arange(shape.lead + shape.cycle), shape.prices, facts.free[-1]
-    each, apart = _between(shape, periods, periods + 1), sparse.eye_array(len(sizes))
+    each, per_group = _between(shape, periods, periods + 1), sparse.eye_array(len(sizes))
     constraints = [
-        rows(each, apart, np.eye(len(prices)), 0, np.inf),
-        rows(each, apart, prices, 0, facts.group_budgets),
+        rows(each, per_group, np.eye(len(prices)), 0, np.inf),
+        rows(each, per_group, prices, 0, facts.group_budgets),
         rows(each, np.ones((1, len(sizes))), prices, facts.budget * facts.exactly, facts.budget),
-        *(rows(spans, apart, np.ones(len(prices)), *ends) for spans, *ends in _turns(facts, shape)),
+        *(
+            rows(spans, per_group, np.ones(len(prices)), *ends)
+            for spans, *ends in _turns(facts, shape)
+        ),
     ]
     # Few turns, late ones, and those of large groups leave the policies the most freedom.
     weights = np.ones((len(periods), len(sizes), len(prices)))

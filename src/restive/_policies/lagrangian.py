@@ -15,7 +15,12 @@ from restive._kernels.simd.masks import Shorts
 from restive._policies.base import TablePolicy
 from restive._policies.constrained import priorities_from
 from restive._runtime.arrays import Floats, frozen
-from restive._solvers.bounds.augmentation import Clock, StateDistribution, affordable_clock, staged
+from restive._solvers.bounds.augmentation import (
+    Clock,
+    StateDistribution,
+    affordable_clock,
+    augmented,
+)
 from restive._solvers.bounds.bound import state_counts
 from restive._solvers.bounds.relaxation import Relaxation, Scaled, own_states
 
@@ -86,7 +91,7 @@ def _advantages_by_wait(
         who, state, counts[arms.type_of[who], state] / sizes[arms.type_of[who]]
     )
     found = _advantages(
-        *staged(problem, replace(constraints, eligible=everyone), clock, start, everyone)
+        *augmented(problem, replace(constraints, eligible=everyone), clock, start, everyone)
     )
     found = found.reshape(*found.shape[:2], -1, clock.stages)[..., : clock.free_stages]
     if clock.longest_wait is not None:

@@ -19,19 +19,21 @@ def index_archive(index: HiddenIndex) -> Archive:
     """Every table goes into one flat array, because a header has room for only so many names."""
     archive, types = arms_archive(index.arms, "hidden-index"), []
     tables: list[Floats] = [np.empty(0)]
-    for arm_type, ladder in sorted(index.copy().ladders.items()):
-        tables += [ladder.prices, ladder.rules]
+    for arm_type, grid in sorted(index.copy().grids.items()):
+        tables += [grid.prices, grid.rules]
         levels = []
-        for price, level in ladder.levels.items():
-            ceiling = level.ceiling
-            tables += [level.rules, ceiling.recall, ceiling.points, ceiling.values]
+        for price, level in grid.levels.items():
+            upper_bound = level.upper_bound
+            tables += [level.rules, upper_bound.recall, upper_bound.points, upper_bound.values]
             counts = {
                 "rules": len(level.rules),
-                "depth": ceiling.depth,
-                "points": len(ceiling.values),
+                "depth": upper_bound.depth,
+                "points": len(upper_bound.values),
             }
-            levels.append(counts | {"price": price, "mixes": ceiling.mixes, "effort": level.effort})
-        counts = {"prices": len(ladder.prices), "rules": len(ladder.rules)}
+            levels.append(
+                counts | {"price": price, "mixes": upper_bound.mixes, "effort": level.effort}
+            )
+        counts = {"prices": len(grid.prices), "rules": len(grid.rules)}
         types.append(counts | {"type": arm_type, "levels": levels})
     archive.arrays["tables"] = np.concatenate([table.ravel() for table in tables])
     archive.details |= {name: getattr(index, name) for name in _SETTINGS}
@@ -48,14 +50,12 @@ def restore_index(archive: Archive) -> HiddenIndex:
     for about in details["types"]:
         if about["type"] not in range(index.arms.n_types):
             raise ValueError("no such type")
-        ladder = index.ladder(about["type"])
-        ladder.prices = tables.take(about["prices"])
-        if ladder.prices[0] != 0 or ladder.prices[-1] != 1 or (np.diff(ladder.prices) <= 0).any():
+        grid = index.grid(about["type"])
+        grid.prices = tables.take(about["prices"])
+        if grid.prices[0] != 0 or grid.prices[-1] != 1 or (np.diff(grid.prices) <= 0).any():
             raise ValueError("the prices do not rise from 0 to 1")
-        ladder.adopt(tables.take(about["rules"], 2, ladder.learner.size))
-        ladder.levels = {
-            float(each["price"]): _level(ladder, each, tables) for each in about["levels"]
-        }
+        grid.adopt(tables.take(about["rules"], 2, grid.builder.size))
+        grid.levels = {float(each["price"]): _level(grid, each, tables) for each in about["levels"]}
     return index
 
 
@@ -74,12 +74,14 @@ class _Tables:
         return piece.reshape(shape)
 
 
-def _level(ladder: PriceGrid, about: dict[str, int], tables: _Tables) -> Level:
-    size, depth, count = ladder.learner.size, about["depth"], about["points"]
+def _level(grid: PriceGrid, about: dict[str, int], tables: _Tables) -> Level:
+    size, depth, count = grid.builder.size, about["depth"], about["points"]
     if depth not in range(MOST_RECALL_DEPTH + 1) or count < size:
         raise ValueError("a table has an impossible size")
     rules = tables.take(about["rules"], 2, size)
-    recall = tables.take(ladder.learner.count_words(depth), size)
+    recall = tables.take(grid.builder.count_words(depth), size)
     points, values = tables.take(size, count), tables.take(count)
-    ceiling = UpperBound(float(about["price"]), recall, depth, points, values, bool(about["mixes"]))
-    return Level(ceiling, rules, float(about["effort"]))
+    upper_bound = UpperBound(
+        float(about["price"]), recall, depth, points, values, bool(about["mixes"])
+    )
+    return Level(upper_bound, rules, float(about["effort"]))

@@ -1,4 +1,4 @@
-"""Arms that carry their own rules: eligibility in their types, and their clocks in their states."""
+"""State augmentation: arms carry eligibility in their types, and rules' clocks in their states."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._core.arms import Arms
+from restive._core.merging import arms_from_padded
 from restive._core.problem import Problem
 from restive._core.rules import Constraints, Waits
 from restive._kernels.simd.masks import Shorts
@@ -15,6 +16,7 @@ _MOST_STATES, _MOST_ENTRIES = 120, 2**24
 # Rough seconds for the relaxed problem, for each type and cubed state.
 _RELAXING_SECONDS = 1e-8
 _WAIT_SECONDS = 0.1
+_MOST_GROUPS = 30
 
 
 class StateDistribution(NamedTuple):
@@ -77,7 +79,7 @@ def affordable_clock(arms: Arms, constraints: Constraints, seconds: float | None
     return Clock(max(min(constraints.cooldown, states // arms.n_states - 1), 0), None)
 
 
-def staged(
+def augmented(
     problem: Problem,
     constraints: Constraints,
     clock: Clock,
@@ -110,15 +112,8 @@ def staged(
     if clock.longest_wait is not None:
         earned[is_eligible > 0, 0, :, clock.longest_wait] -= clock.fine(arms)
     all_moves = all_moves.reshape(len(kinds), arms.n_actions, size * stages, -1)
-    earned, own = earned.reshape(all_moves.shape[:3]), stages * arms.sizes[types]
-    if (own == size * stages).all():
-        part = Arms(all_moves, earned, type_of=type_of)
-    else:
-        part = Arms(
-            [each[:, :count, :count] for each, count in zip(all_moves, own, strict=True)],
-            [each[:, :count] for each, count in zip(earned, own, strict=True)],
-            type_of=type_of,
-        )
+    earned = earned.reshape(all_moves.shape[:3])
+    part = arms_from_padded(all_moves, earned, stages * arms.sizes[types], type_of=type_of)
 
     inside = members[start.arms]
     who, state, chance = start.arms[inside], start.states[inside], start.chances[inside]
@@ -126,6 +121,33 @@ def staged(
     counts = StateDistribution(members.cumsum()[who] - 1, state, chance).counts(part)
     spend = problem.spend if members.all() else "at-most"
     return replace(problem, arms=part, spend=spend, rules=None), counts
+
+
+def rule_relaxations(
+    problem: Problem, start: StateDistribution, seconds: float | None
+) -> list[list[tuple[Problem, Floats]]]:
+    """Relaxations of the rules, each a list of problems without rules and their starts [K,S].
+
+    The first keeps the whole budget. A second, if any, has each group alone with its own budget.
+    """
+    assert problem.constraints is not None
+    constraints, everyone = problem.constraints, np.ones(problem.arms.n_arms, bool)
+    clock = affordable_clock(problem.arms, constraints, seconds)
+    ways = [[augmented(problem, constraints, clock, start, everyone)]]
+    groups = np.unique(constraints.group_of)
+    budgets = np.minimum(constraints.group_budgets[groups], problem.budget).tolist()
+    if min(budgets) < problem.budget and len(groups) <= _MOST_GROUPS:
+        parts = (
+            augmented(problem, constraints, clock, start, constraints.group_of == group)
+            for group in groups
+        )
+        ways.append(
+            [
+                (replace(part, budget=budget, spend="at-most"), counts)
+                for (part, counts), budget in zip(parts, budgets, strict=True)
+            ]
+        )
+    return ways
 
 
 def _kinds(arms: Arms, constraints: Constraints) -> Ints:

@@ -13,12 +13,11 @@ from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_HORIZON
 from restive._runtime.progress import doing
-from restive._solvers.bounds.augmentation import StateDistribution
+from restive._solvers.bounds.augmentation import StateDistribution, rule_relaxations
 from restive._solvers.bounds.fluid import Fluid, pass_seconds
 from restive._solvers.bounds.relaxation import Relaxation, Scaled
-from restive._solvers.bounds.ruled_bound import loosened
 
-_MOST_STAGED_PERIODS = 400
+_MOST_DESCENT_PERIODS = 400
 # A pass keeps a policy for each period, so a longer horizon is solved a stretch at a time.
 _STRETCH = 2000
 _MOST_DESCENT_SECONDS = 20
@@ -92,7 +91,7 @@ def bound_from(
         return bound_from_counts(problem, start.counts(problem.arms), horizon, seconds)
     whole, *by_groups = (
         [bound_from_counts(*part, horizon, seconds) for part in way]
-        for way in loosened(problem, start, seconds)
+        for way in rule_relaxations(problem, start, seconds)
     )
     for bounds in by_groups:
         if (total := sum(each.value for each in bounds)) < whole[0].value:
@@ -128,7 +127,7 @@ def bound_from_counts(
     near, far = np.split(weights, [_STRETCH])
     prices = np.full(len(near), price)
     passes = min(200 + 60 * horizon, int(_MOST_DESCENT_SECONDS / pass_seconds(problem, horizon)))
-    passes = max(passes, 20) if horizon <= _MOST_STAGED_PERIODS else 0
+    passes = max(passes, 20) if horizon <= _MOST_DESCENT_PERIODS else 0
     if seconds is not None:
         passes = min(passes, int(seconds / (pass_seconds(problem, horizon) + _CALL_SECONDS)))
     final_values = _values_over(int(np.count_nonzero(far)), scaled, price, start)

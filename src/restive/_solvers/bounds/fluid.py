@@ -14,10 +14,10 @@ from restive._kernels.backward_induction import FiniteHorizon, solve_backward, s
 from restive._kernels.simd.lanes import WIDTH, lanes
 from restive._runtime.arrays import Floats, frozen
 from restive._runtime.threads import map_ranges
-from restive._solvers.bounds.descent import Objective, by_secants, minimise
 from restive._solvers.bounds.fluid_program import FluidProgram, program_seconds
 from restive._solvers.bounds.highs import load_program, run_program
 from restive._solvers.bounds.relaxation import Scaled
+from restive._solvers.bounds.subgradient import Objective, by_secants, minimise
 from restive._solvers.per_type import MOST_LANE_STATES
 
 # Sums run over fixed batches, so that their rounding does not depend on the number of threads.

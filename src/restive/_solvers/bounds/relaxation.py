@@ -13,7 +13,7 @@ import numpy as np
 from restive._core.arms import Arms
 from restive._core.problem import Problem
 from restive._core.quasi_random import golden_sample
-from restive._kernels import policy_iteration as priced
+from restive._kernels.policy_iteration import Response, Terms, centre, respond, space_shape
 from restive._kernels.simd.generic import Numbers
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.pieces import in_pieces
@@ -44,14 +44,14 @@ class Scaled:
         arms = problem.arms
         rewards, offsets = np.zeros(arms.rewards.shape), np.empty(arms.n_types)
 
-        def centre(size: int, members: Ints) -> list[tuple[float, float]]:
+        def centre_all(size: int, members: Ints) -> list[tuple[float, float]]:
             return in_pieces(
-                lambda part: priced.centre(arms.rewards, members[part], size, rewards, offsets),
+                lambda part: centre(arms.rewards, members[part], size, rewards, offsets),
                 len(members),
                 work_each=2 * rewards[0].size,
             )
 
-        reach, most_gain = np.concatenate([centre(*each) for each in arms.types_by_size]).max(0)
+        reach, most_gain = np.concatenate([centre_all(*each) for each in arms.types_by_size]).max(0)
         # Not the whole range, which a penalty that forbids an action would blow up.
         sample = abs(rewards[:: 1 + arms.n_types // 1000]).ravel()
         sample = sample[sample > 0]
@@ -95,13 +95,10 @@ class Relaxation:
     """
 
     def __init__(self, scaled: Scaled, start: Floats, discount: float) -> None:
-        self._scaled, self._start, self._leak = (
-            scaled,
-            frozen(start.view()),
-            max(1 - discount, _LEAST_LEAK),
-        )
+        self._scaled, self._start = scaled, frozen(start.view())
+        self._leak = max(1 - discount, _LEAST_LEAK)
         types, states = start.shape
-        self._response = priced.Response(
+        self._response = Response(
             policy=np.zeros((types, states), np.int64),
             values=np.zeros((types, states)),
             rates=np.zeros((2, types)),
@@ -193,12 +190,12 @@ class Relaxation:
         scaled = self._scaled
         model = scaled.problem.arms.transitions, scaled.rewards, scaled.costs, self._start
         deflation, rounding = (0.0, 2.0**-102) if in_double_double else (1.0, 2.0**-52)
-        terms = priced.Terms(float(price), self._leak, deflation, rounding)
+        terms = Terms(float(price), self._leak, deflation, rounding)
 
         def solve(part: Ints, space: Numbers, block: int | None) -> None:
-            priced.respond(*model, terms, self._response, part, size, space, block)
+            respond(*model, terms, self._response, part, size, space, block)
 
-        shape = priced.space_shape(len(scaled.costs), size)
+        shape = space_shape(len(scaled.costs), size)
         solve_each(solve, frozen(members), size, shape, in_double_double=in_double_double)
 
 

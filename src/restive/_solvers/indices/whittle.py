@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from restive._core.arms import Arms
-from restive._core.beliefs import check_observed
+from restive._core.beliefs import check_observed, check_two_actions
 from restive._core.checks import check_type, checked_discount
 from restive._display.displayed import Displayed, View
 from restive._kernels.parametric import (
@@ -63,11 +63,7 @@ def whittle(arms: Arms, discount: float = 0.95) -> Indices:
     check_type("arms", arms, Arms, "For a fitted model, pass model.arms.")
     check_observed(arms, "An index of states", _FOR_HIDDEN)
     discount = checked_discount(discount)
-    if arms.n_actions != 2:
-        raise InputError(
-            f"An index weighs one action against idling, but these arms have {arms.n_actions} "
-            "actions. Keep idle and one other action."
-        )
+    check_two_actions(arms)
     values = np.empty((arms.n_types, arms.n_states))
     verdicts = np.empty(arms.n_types, np.int8)
     for size, members in arms.types_by_size:

@@ -15,16 +15,16 @@ from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_JOINT_ARMS, MOST_JOINT_SECONDS, MOST_JOINT_STATES
 from restive._runtime.progress import doing
 from restive._solvers.joint.krylov import solve_near_identity
-from restive._solvers.joint.product import JointStep, Layout
+from restive._solvers.joint.product import JointSpace, JointStep
 
-_ALTERNATIVE = 'Use restive.bound for a ceiling on the value, and the policy "lp-update" to act.'
+_ALTERNATIVE = 'Use restive.bound for an upper bound, and the policy "lp-update" to act.'
 _TYPICAL_SWEEPS = 60
 _PLAIN_SWEEPS = 4
 _MOST_ROUNDS = 2000
 _MOST_PRODUCTS = 50_000
 _ROUNDING = 1e-13
 _MOST_DOUBT = 1e-6
-_FIRST_PULL, _LAST_PULL = 1e-4, 1e-7
+_FIRST_DAMPING, _LAST_DAMPING = 1e-4, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +81,16 @@ def optimum(problem: Problem) -> Optimum:
         raise InputError(
             f"The problem is too large to solve exactly: {_excess(problem)}. {_ALTERNATIVE}"
         )
-    layout, discount = Layout(problem), problem.discount
-    rewards, offset, unit = _standard_rewards(layout)
+    space, discount = JointSpace(problem), problem.discount
+    rewards, offset, unit = _standard_rewards(space)
     with one_blas_thread():
-        step = JointStep(layout, rewards)
+        step = JointStep(space, rewards)
         search = _Search(step, discount)
         if discount < 1:
             search.settle()
         else:
             search.settle_average()
-        chosen = step.thrifty(discount * search.relative, search.best - search.rounding)
+        chosen = step.cheapest(discount * search.relative, search.best - search.rounding)
 
     # Every later period adds between the least and the most that this one did (MacQueen).
     rise = search.best - search.relative
@@ -110,12 +110,12 @@ def joint_work(problem: Problem) -> float:
     """Roughly the seconds that `optimum` would take, from sizes alone. Infinite if it refuses."""
     if problem.arms.n_arms > MOST_JOINT_ARMS or problem.arms.is_hidden:
         return math.inf
-    layout = Layout(problem)
-    if layout.n_states > MOST_JOINT_STATES:
+    space = JointSpace(problem)
+    if space.n_states > MOST_JOINT_STATES:
         return math.inf
-    seconds = _TYPICAL_SWEEPS * (1e-4 + 5e-8 * layout.n_states)
-    for axis, count in zip(layout.axes, layout.prefix_counts(), strict=True):
-        seconds += _TYPICAL_SWEEPS * count * (8e-6 + layout.n_states * (1e-9 + 5e-11 * axis.size))
+    seconds = _TYPICAL_SWEEPS * (1e-4 + 5e-8 * space.n_states)
+    for axis, count in zip(space.axes, space.prefix_counts(), strict=True):
+        seconds += _TYPICAL_SWEEPS * count * (8e-6 + space.n_states * (1e-9 + 5e-11 * axis.size))
         if seconds > MOST_JOINT_SECONDS:
             return math.inf
     return seconds
@@ -127,7 +127,7 @@ def _excess(problem: Problem) -> str:
             f"it has {problem.arms.n_arms:,} arms, and the limits are {MOST_JOINT_ARMS} arms and "
             f"{MOST_JOINT_STATES:,} joint states"
         )
-    states = Layout(problem).n_states
+    states = JointSpace(problem).n_states
     if states > MOST_JOINT_STATES:
         count = f"{states:,}" if states < 10**12 else f"about 10^{math.log10(states):.0f}"
         return f"it has {count} joint states, and the limit is {MOST_JOINT_STATES:,}"
@@ -137,10 +137,10 @@ def _excess(problem: Problem) -> str:
     )
 
 
-def _standard_rewards(layout: Layout) -> tuple[list[Floats], float, float]:
+def _standard_rewards(space: JointSpace) -> tuple[list[Floats], float, float]:
     """Each arm's [A,S] rewards near 0 and 1, where true total = unit × (offset + their total)."""
-    arms = layout.problem.arms
-    own = [arms.rewards[k, :, :size] for k, size in zip(arms.type_of, layout.sizes, strict=True)]
+    arms = space.problem.arms
+    own = [arms.rewards[k, :, :size] for k, size in zip(arms.type_of, space.sizes, strict=True)]
     unit = math.ldexp(0.5, math.frexp(max(abs(rewards).max() for rewards in own))[1])
     # A median, so that one prohibitive penalty does not swamp the other rewards.
     centres = [float(np.median(rewards.max(axis=0) / unit)) for rewards in own]
@@ -164,31 +164,31 @@ class _Search:
         """Differences of values below this mean nothing."""
         return _ROUNDING * float(abs(self.best).max() + self.typical)
 
-    def settle(self, pull: float = 0) -> None:
-        """Policy iteration, with a charge of `pull` for each unit that h moves from where it is."""
+    def settle(self, damping: float = 0) -> None:
+        """Policy iteration, with a proximal charge of `damping` for each unit that h moves."""
         anchor = self.relative
         for done in range(_MOST_ROUNDS):
-            rise = self.best - self.relative - pull * (self.relative - anchor)
+            rise = self.best - self.relative - damping * (self.relative - anchor)
             if np.ptp(rise) <= self.rounding:
                 return
             rise -= rise.mean()
             # Early policies are soon dropped, so rough values will do. Later ones must not cycle.
             length = float(np.linalg.norm(rise))
             slack = max(length * 0.1 ** min(2 + done, 12), self.rounding / 4)
-            self._move_to(self.relative + solve_near_identity(self._system(pull), rise, slack))
+            self._move_to(self.relative + solve_near_identity(self._system(damping), rise, slack))
         raise _unsettled(self._discount)
 
     def settle_average(self) -> None:
-        """Without discounting, a policy with two closed classes has no h. The pull gives it one.
+        """Without discounting, a policy with two closed classes has no h. Damping gives it one.
 
-        Each pass then shrinks the spread of the rise by about pull × mixing time, down to the
+        Each pass then shrinks the spread of the rise by about damping × mixing time, down to the
         spread of the long-run reward over starts.
         """
-        self.settle(_FIRST_PULL)
+        self.settle(_FIRST_DAMPING)
         before = math.inf
         while self.rounding < (spread := float(np.ptp(self.best - self.relative))) < before / 2:
             before = spread
-            self.settle(_LAST_PULL)
+            self.settle(_LAST_DAMPING)
         if spread > max(self.rounding, 1e-10 * self.typical):
             raise _unsettled(self._discount)
 
@@ -196,7 +196,7 @@ class _Search:
         self.relative = relative - relative.mean()
         self.best, self._chosen = self._step.greedy(self._discount * self.relative)
 
-    def _system(self, pull: float) -> Callable[[Floats], Floats]:
+    def _system(self, damping: float) -> Callable[[Floats], Floats]:
         expect = self._step.following(self._chosen)
 
         def apply(change: Floats) -> Floats:
@@ -206,7 +206,7 @@ class _Search:
             # Constants are left out: they alone make every discount near 1 ill-conditioned.
             expected = expect(change)
             expected -= expected.mean()
-            return (1 + pull) * change - self._discount * expected
+            return (1 + damping) * change - self._discount * expected
 
         return apply
 

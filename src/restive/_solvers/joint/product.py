@@ -37,8 +37,8 @@ class _Axis:
     costs: list[int]
 
 
-class Layout:
-    """The axes of the table of joint states, arm 0 fastest, and the actions that fit the budget."""
+class JointSpace:
+    """The axes of the table of joint states, arm 0 fastest, and the actions within budget."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -93,8 +93,8 @@ class Layout:
     def _axis(self, arms: range) -> _Axis:
         costs = self.problem.costs
         every = product(range(len(costs)), repeat=len(arms))
-        priced = {option: sum(costs[action] for action in option) for option in every}
-        kept = {option: cost for option, cost in priced.items() if cost <= self.problem.budget}
+        cost_of = {option: sum(costs[action] for action in option) for option in every}
+        kept = {option: cost for option, cost in cost_of.items() if cost <= self.problem.budget}
         size = math.prod(self.sizes[arms.start : arms.stop])
         return _Axis(arms, size, list(kept), list(kept.values()))
 
@@ -103,28 +103,28 @@ class JointStep:
     """Expectations and greedy choices over flat tables of joint states.
 
     Args:
-        layout: The table's layout.
+        space: The joint states and actions.
         rewards: For each arm, its [A,S] rewards, in the units of the values.
 
     Attributes:
         actions: [V,N], the feasible action vectors. A choice is a row number.
     """
 
-    def __init__(self, layout: Layout, rewards: Sequence[Floats]) -> None:
-        arms = layout.problem.arms
+    def __init__(self, space: JointSpace, rewards: Sequence[Floats]) -> None:
+        arms = space.problem.arms
         moves = [
             arms.transitions[arm_type, :, :size, :size]
-            for arm_type, size in zip(arms.type_of, layout.sizes, strict=True)
+            for arm_type, size in zip(arms.type_of, space.sizes, strict=True)
         ]
-        self.n_states = layout.n_states
-        self._moves = [_combined(axis, moves, _kronecker) for axis in layout.axes]
-        self._rewards = [_combined(axis, rewards, _outer_sum) for axis in layout.axes]
-        self._vectors = layout.vectors()
+        self.n_states = space.n_states
+        self._moves = [_combined(axis, moves, _kronecker) for axis in space.axes]
+        self._rewards = [_combined(axis, rewards, _outer_sum) for axis in space.axes]
+        self._vectors = space.vectors()
         options = np.array(self._vectors).T
         self.actions: Ints = np.hstack(
-            [np.array(axis.options)[own] for axis, own in zip(layout.axes, options, strict=True)]
+            [np.array(axis.options)[own] for axis, own in zip(space.axes, options, strict=True)]
         )
-        self._spent: Ints = np.array(layout.problem.costs)[self.actions].sum(axis=1)
+        self._spent: Ints = np.array(space.problem.costs)[self.actions].sum(axis=1)
 
     def greedy(self, values: Floats) -> tuple[Floats, Ints]:
         """Each state's most reward plus expected `values`, and a choice that earns it."""
@@ -142,7 +142,7 @@ class JointStep:
             np.maximum(best, worth, out=best)
         return best, chosen
 
-    def thrifty(self, values: Floats, enough: Floats) -> Ints:
+    def cheapest(self, values: Floats, enough: Floats) -> Ints:
         """Each state's cheapest choice among those whose worth reaches `enough`."""
         chosen = np.zeros(self.n_states, np.int64)
         spent = np.full(self.n_states, np.inf)

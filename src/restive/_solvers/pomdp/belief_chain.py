@@ -14,8 +14,16 @@ from numpy.typing import ArrayLike
 from restive._core.arms import Arms
 from restive._core.beliefs import channel_of, check_hidden, checked_beliefs
 from restive._core.checks import checked_count, is_number
+from restive._core.merging import arms_from_padded
 from restive._core.problem import Problem
-from restive._kernels import belief_chain as chains
+from restive._kernels.belief_chain import (
+    Points,
+    choose_points,
+    link_points,
+    new_space,
+    new_waiting,
+    place_beliefs,
+)
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.threads import map_ranges
@@ -61,7 +69,7 @@ class BeliefChain:
     error: float
     converged: bool
     _hidden: Arms = field(repr=False)
-    _points: chains.Points = field(repr=False)
+    _points: Points = field(repr=False)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -84,10 +92,8 @@ class BeliefChain:
         states, weights = np.zeros(flat.shape, np.int64), np.zeros(flat.shape)
 
         def task(start: int, stop: int) -> None:
-            part, space = slice(start, stop), chains.new_space(size, most)
-            chains.place_beliefs(
-                self._points, types[part], flat[part], states[part], weights[part], space
-            )
+            part, space = slice(start, stop), new_space(size, most)
+            place_beliefs(self._points, types[part], flat[part], states[part], weights[part], space)
 
         map_ranges(task, len(flat), work_each=most * size * size)
         return Mixtures(states.reshape(beliefs.shape), weights.reshape(beliefs.shape), type_of)
@@ -170,32 +176,32 @@ def _roots(arms: Arms, start: ArrayLike | None, most: int) -> list[Floats]:
     return [group[:: max(-(-len(group) // most), 1)].copy() for group in groups]
 
 
-def _chosen_points(arms: Arms, roots: list[Floats], radius: float, most: int) -> chains.Points:
+def _chosen_points(arms: Arms, roots: list[Floats], radius: float, most: int) -> Points:
     channel, size = channel_of(arms), arms.n_states
-    points = chains.Points(
+    points = Points(
         np.zeros((arms.n_types, size, most)), np.zeros(arms.n_types, np.int64), arms.sizes.copy()
     )
     leaps, drifts = _leaps(arms), ~arms.informs[:, 0] & ~channel.stays[:, 0]
     room = most * (arms.n_actions * arms.n_symbols + _LEAPS + 2)
 
     def task(first: int, last: int) -> None:
-        space, waiting = chains.new_space(size, most), chains.new_waiting(size, room)
+        space, waiting = new_space(size, most), new_waiting(size, room)
         for kind in range(first, last):
             offers = roots[kind], leaps[kind, : _LEAPS * int(drifts[kind])]
-            chains.choose_points(channel, kind, *offers, radius, points, waiting, space)
+            choose_points(channel, kind, *offers, radius, points, waiting, space)
 
     map_ranges(task, arms.n_types, work_each=room * most * size)
     return points
 
 
-def _linked(arms: Arms, points: chains.Points) -> tuple[Floats, float]:
+def _linked(arms: Arms, points: Points) -> tuple[Floats, float]:
     """The moves [K,A,G,G] among the points, and the chain's error."""
     channel, longest = channel_of(arms), int(points.counts.max())
     moves = np.zeros((arms.n_types, arms.n_actions, longest, longest))
 
     def task(first: int, last: int) -> float:
-        space, kinds = chains.new_space(arms.n_states, longest), range(first, last)
-        return max(chains.link_points(channel, kind, points, moves[kind], space) for kind in kinds)
+        space, kinds = new_space(arms.n_states, longest), range(first, last)
+        return max(link_points(channel, kind, points, moves[kind], space) for kind in kinds)
 
     work = moves[0].size * arms.n_symbols * arms.n_states**2
     return moves, max(map_ranges(task, arms.n_types, work_each=work))
@@ -213,10 +219,5 @@ def _leaps(arms: Arms) -> Floats:
 def _observed(arms: Arms, moves: Floats, beliefs: Floats, counts: Ints) -> Arms:
     moves /= np.maximum(moves.sum(axis=-1, keepdims=True), 0.5)  # so that staying put is exact
     rewards = arms.rewards @ beliefs.swapaxes(1, 2)
-    return Arms(
-        [each[:, :count, :count] for each, count in zip(moves, counts, strict=True)],
-        [each[:, :count] for each, count in zip(rewards, counts, strict=True)],
-        type_of=arms.type_of,
-        action_labels=arms.action_labels,
-        type_labels=arms.type_labels,
-    )
+    labels = {"action_labels": arms.action_labels, "type_labels": arms.type_labels}
+    return arms_from_padded(moves, rewards, counts, type_of=arms.type_of, **labels)

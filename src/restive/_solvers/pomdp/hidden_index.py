@@ -9,16 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._core.arms import Arms
-from restive._core.beliefs import check_hidden, distributions
+from restive._core.beliefs import check_hidden, check_two_actions, distributions
 from restive._core.checks import checked_choice, checked_count, checked_discount, is_number
 from restive._core.stacking import dense
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.executors import spread
 from restive._solvers.pomdp.batch import Batch, new_batch
-from restive._solvers.pomdp.errands import Errand, run_errand
-from restive._solvers.pomdp.levels import Learner
-from restive._solvers.pomdp.price_grid import PriceGrid
+from restive._solvers.pomdp.levels import LevelBuilder
+from restive._solvers.pomdp.price_grid import PriceGrid, Refinement, refine
 
 METHODS = ("bracket", "return-to-state")
 MAX_WORK = 6e10
@@ -56,8 +55,8 @@ class Vectors:
     times: Floats
 
 
-class Units(NamedTuple):
-    """A ladder's rate v stands for `least + span * v`, give or take `error`."""
+class RewardScale(NamedTuple):
+    """A grid's rate v stands for `least + span * v`, give or take `error`."""
 
     least: float
     span: float
@@ -84,7 +83,7 @@ class HiddenIndex:
                 f"max_work is {max_work!r}. Give a number, 0 or more; the default is {MAX_WORK:g}."
             )
         self.max_work = float(max_work)
-        self.ladders: dict[int, PriceGrid] = {}
+        self.grids: dict[int, PriceGrid] = {}
         self._cells: dict[int, int] = {}
         self._all_cells = 0
 
@@ -103,7 +102,7 @@ class HiddenIndex:
     def vectors(self, arm_type: int = 0) -> Vectors:
         """The rules found so far, which come close to the index at the beliefs asked so far."""
         arm_type = self._checked_type(arm_type)
-        rules, (least, span, error) = self.ladder(arm_type).rules, self._units(arm_type)
+        rules, (least, span, error) = self.grid(arm_type).rules, self._scale(arm_type)
         rewards, times = span * rules[:, 0] + (least - error) * rules[:, 1], rules[:, 1].copy()
         return Vectors(frozen(rewards), frozen(times))
 
@@ -113,22 +112,24 @@ class HiddenIndex:
 
     def __getstate__(self) -> dict[str, object]:
         """Copies and pickles take a snapshot, as other threads may be learning."""
-        ladders = {key: copy.copy(ladder) for key, ladder in self.ladders.copy().items()}
-        return vars(self) | {"ladders": ladders, "_cells": self._cells.copy()}
+        grids = {key: copy.copy(grid) for key, grid in self.grids.copy().items()}
+        return vars(self) | {"grids": grids, "_cells": self._cells.copy()}
 
-    def ladder(self, arm_type: int) -> PriceGrid:
-        if arm_type not in self.ladders:
-            least, span, _ = self._units(arm_type)
+    def grid(self, arm_type: int) -> PriceGrid:
+        if arm_type not in self.grids:
+            least, span, _ = self._scale(arm_type)
             rewards = (rewards_of(self.arms, arm_type) - least) / span
             branches = branches_of(self.arms, arm_type, self.discount)
-            self.ladders.setdefault(arm_type, PriceGrid(Learner(branches, rewards, self.discount)))
-        return self.ladders[arm_type]
+            self.grids.setdefault(
+                arm_type, PriceGrid(LevelBuilder(branches, rewards, self.discount))
+            )
+        return self.grids[arm_type]
 
     def begin(self, batch: Batch) -> None:
         """Give bounds that need no search to the rows that have none."""
         for arm_type, rows in batch.by_type(np.flatnonzero(np.isinf(batch.lower))):
-            least, span, error = self._units(arm_type)
-            floor = self.ladder(arm_type).floor(self._own_beliefs(batch, arm_type, rows))
+            least, span, error = self._scale(arm_type)
+            floor = self.grid(arm_type).floor(self._own_beliefs(batch, arm_type, rows))
             batch.lower[rows] = least + span * floor - error
             batch.upper[rows] = rewards_of(self.arms, arm_type).max() + error
 
@@ -144,11 +145,11 @@ class HiddenIndex:
                 break
             each = work / len(open_rows)
             groups = batch.by_type(open_rows)
-            errands = [self._errand(batch, *group, widths, each) for group in groups]
-            done = spread(run_errand, errands, "Narrowing each type's indices")
-            for (arm_type, rows), (errand, spent) in zip(groups, done, strict=True):
-                self._take_in(batch, arm_type, rows, errand)
-                work, wanting[rows] = work - spent, spent >= errand.work > 0
+            tasks = [self._refinement(batch, *group, widths, each) for group in groups]
+            done = spread(refine, tasks, "Narrowing each type's indices")
+            for (arm_type, rows), (task, spent) in zip(groups, done, strict=True):
+                self._take_in(batch, arm_type, rows, task)
+                work, wanting[rows] = work - spent, spent >= task.work > 0
                 if work <= 0:  # a type may overrun a small share
                     break
         return work
@@ -167,21 +168,23 @@ class HiddenIndex:
     def __repr__(self) -> str:
         return f"HiddenIndex({self.arms!r}, discount={self.discount}, tol={self.tol})"
 
-    def _errand(
+    def _refinement(
         self, batch: Batch, arm_type: int, rows: Ints, widths: Floats, each: float
-    ) -> Errand:
-        least, span, error = self._units(arm_type)
-        bounds = (((ends[rows] - least) / span).clip(0, 1) for ends in (batch.lower, batch.upper))
+    ) -> Refinement:
+        least, span, error = self._scale(arm_type)
+        lower, upper = ((np.array([batch.lower[rows], batch.upper[rows]]) - least) / span).clip(
+            0, 1
+        )
         wanted = np.clip(widths[rows] - 3 * error, _NARROWEST * span, 2 * span) / span
-        ladder, beliefs = copy.copy(self.ladder(arm_type)), self._own_beliefs(batch, arm_type, rows)
-        return Errand(ladder, each * len(rows), beliefs, wanted, *bounds)
+        grid, beliefs = copy.copy(self.grid(arm_type)), self._own_beliefs(batch, arm_type, rows)
+        return Refinement(grid, beliefs, wanted, lower, upper, each * len(rows))
 
-    def _take_in(self, batch: Batch, arm_type: int, rows: Ints, errand: Errand) -> None:
-        least, span, error = self._units(arm_type)
-        self.ladders[arm_type] = errand.ladder
+    def _take_in(self, batch: Batch, arm_type: int, rows: Ints, task: Refinement) -> None:
+        least, span, error = self._scale(arm_type)
+        self.grids[arm_type] = task.grid
         self._limit_memory(arm_type)
-        batch.lower[rows] = np.maximum(least + span * errand.lower - error, batch.lower[rows])
-        batch.upper[rows] = np.minimum(least + span * errand.upper + error, batch.upper[rows])
+        batch.lower[rows] = np.maximum(least + span * task.lower - error, batch.lower[rows])
+        batch.upper[rows] = np.minimum(least + span * task.upper + error, batch.upper[rows])
 
     def _own_beliefs(self, batch: Batch, arm_type: int, rows: Ints) -> Floats:
         return np.ascontiguousarray(batch.beliefs[rows, : self.arms.sizes[arm_type]])
@@ -195,25 +198,25 @@ class HiddenIndex:
         from restive._solvers.pomdp.return_to_state import bracket
 
         arm = branches_of(self.arms, arm_type, self.discount), rewards_of(self.arms, arm_type)
-        error = self._units(arm_type).error
+        error = self._scale(arm_type).error
         found = [bracket(*arm, belief, self.discount, tol - 3 * error) for belief in beliefs]
         lower, upper = np.reshape(found, (-1, 2)).T
         return lower - error, upper + error
 
-    def _units(self, arm_type: int) -> Units:
+    def _scale(self, arm_type: int) -> RewardScale:
         rewards = rewards_of(self.arms, arm_type)
         least, most = float(rewards.min()), float(rewards.max())
-        return Units(least, (most - least) or 1.0, 2.0**-48 * max(abs(least), abs(most)))
+        return RewardScale(least, (most - least) or 1.0, 2.0**-48 * max(abs(least), abs(most)))
 
     def _limit_memory(self, arm_type: int) -> None:
         """Once all types' tables are too large together, drop those of the other types."""
-        cells = self.ladders[arm_type].cells
+        cells = self.grids[arm_type].cells
         self._all_cells += cells - self._cells.get(arm_type, 0)
         self._cells[arm_type] = cells
         if self._all_cells > _MOST_CELLS:
             others, self._cells, self._all_cells = self._cells.copy(), {arm_type: cells}, cells
             for other in others.keys() - {arm_type}:
-                self.ladders[other].forget_levels()
+                self.grids[other].forget_levels()
 
     def _checked_type(self, arm_type: Any) -> int:
         checked = checked_count("arm_type", arm_type)
@@ -297,11 +300,7 @@ def branches_of(arms: Arms, arm_type: int, discount: float) -> Floats:
 
 def _check_rested(arms: Arms) -> None:
     check_hidden(arms)
-    if arms.n_actions != 2:
-        raise InputError(
-            f"An index weighs one action against idling, but these arms have {arms.n_actions} "
-            "actions. Keep idle and one other action."
-        )
+    check_two_actions(arms)
     own, idle = arms.has_state, arms.rewards[:, 0]
     faults = {
         "moves": (arms.transitions[:, 0] != np.eye(arms.n_states)).any(axis=(1, 2)),

@@ -24,16 +24,16 @@ _PATIENT_LEAK = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """Bounds on the profit at one price: `ceiling` from above and `rules [n,2,S]` from below."""
+    """Bounds on the profit at one price: `upper_bound`, and `rules [n,2,S]` from below."""
 
-    ceiling: UpperBound
+    upper_bound: UpperBound
     rules: Floats
     effort: float
     """The work that it was last given."""
 
     @property
     def cells(self) -> int:
-        return self.ceiling.recall.size + self.ceiling.points.size + self.rules.size
+        return self.upper_bound.recall.size + self.upper_bound.points.size + self.rules.size
 
 
 def new_queries(beliefs: Floats, widths: Floats, lower: Floats, upper: Floats) -> Queries:
@@ -45,7 +45,7 @@ def new_queries(beliefs: Floats, widths: Floats, lower: Floats, upper: Floats) -
     )
 
 
-class Learner:
+class LevelBuilder:
     """Builds the levels of one arm, from `branches [Y,S,S]` and `rewards [S]` in [0, 1]."""
 
     def __init__(self, branches: Floats, rewards: Floats, discount: float) -> None:
@@ -73,11 +73,11 @@ class Learner:
     ) -> tuple[Level, float]:
         """A first level, from any `rules` and for beliefs like `seeds`, and the work it took."""
         unknown, effort = np.full((1, self.size), 1 / self.arm.leak), self.least_effort
-        ceiling = UpperBound(price, unknown, 0, self._corners, unknown[0], False)
+        upper_bound = UpperBound(price, unknown, 0, self._corners, unknown[0], False)
         depth = self._affordable_depth(0, effort, _MOST_RECALL_CELLS)
-        ceiling, work = self._recalled(ceiling, depth, effort, accuracy, from_below=True)
-        ceiling = ceiling._replace(values=ceiling.recall[0].copy())
-        level = Level(ceiling, np.concatenate([self.first_rules, rules]), effort)
+        upper_bound, work = self._recalled(upper_bound, depth, effort, accuracy, from_below=True)
+        upper_bound = upper_bound._replace(values=upper_bound.recall[0].copy())
+        level = Level(upper_bound, np.concatenate([self.first_rules, rules]), effort)
         rules, on_rules = self._better_rules(level, self._starts(seeds), effort / 2, accuracy)
         return replace(level, rules=rules), work + on_rules
 
@@ -85,15 +85,21 @@ class Learner:
         self, level: Level, seeds: Floats, accuracy: float, effort: float, room: float
     ) -> tuple[Level, float]:
         """Spend about `effort`, mostly on the table that serves better, in `room` more cells."""
-        effort, starts, old = min(effort, 2 * _MOST_CALL_WORK), self._starts(seeds), level.ceiling
+        effort, starts, old = (
+            min(effort, 2 * _MOST_CALL_WORK),
+            self._starts(seeds),
+            level.upper_bound,
+        )
         for_recall = effort * (_LAGGARD_SHARE if old.mixes else 1)
         for_points = effort * (1 if old.mixes else _LAGGARD_SHARE)
-        ceiling, work = self._deepened(old, for_recall, accuracy, min(room, _MOST_RECALL_CELLS))
-        level = replace(level, ceiling=ceiling, effort=effort)
+        upper_bound, work = self._deepened(old, for_recall, accuracy, min(room, _MOST_RECALL_CELLS))
+        level = replace(level, upper_bound=upper_bound, effort=effort)
         rules, on_rules = self._better_rules(level, starts, effort / 4, accuracy)
         level = replace(level, rules=rules)
-        ceiling, on_points = self._interpolated(level, starts, for_points, accuracy)
-        level, on_trial = self._with_better_table(replace(level, ceiling=ceiling), seeds, accuracy)
+        upper_bound, on_points = self._interpolated(level, starts, for_points, accuracy)
+        level, on_trial = self._with_better_table(
+            replace(level, upper_bound=upper_bound), seeds, accuracy
+        )
         return level, work + on_rules + on_points + on_trial
 
     def _never_stopping(self, moves: Floats, once: Floats) -> Floats:
@@ -121,7 +127,7 @@ class Learner:
         points, roots = np.empty((count, self.size)), np.zeros((self.size, count))
         points[: len(known)], roots[:, : len(known)] = known, np.sqrt(known.T)
         space = self._space(max(count, len(level.rules)))
-        bounds = _profits(level), level.ceiling.recall[0]
+        bounds = _profits(level), level.upper_bound.recall[0]
         return points[: walk(self.arm, *bounds, starts, points, len(known), roots, space)]
 
     def _better_rules(
@@ -129,7 +135,7 @@ class Learner:
     ) -> tuple[Floats, float]:
         # Every node of a search tries every rule. Beside a mixture that costs next to nothing, but
         # otherwise more rules than the accuracy needs only slow the search.
-        beside_points = len(level.ceiling.values) / 2 if level.ceiling.mixes else 0
+        beside_points = len(level.upper_bound.values) / 2 if level.upper_bound.mixes else 0
         wanted = max(0.4 / accuracy**0.5, effort ** (1 / 3) / 6, beside_points)
         count, most = 12, min(wanted, _MOST_RULES)
         sweeps = effort / _USUAL_SWEEPS
@@ -141,7 +147,7 @@ class Learner:
         rules[: len(level.rules)], useful[: len(self.first_rules)] = level.rules, True
         allowance = min(max(4 * effort, self.least_effort), _MOST_CALL_WORK)
         spaces = np.empty((self.size, total)), self._space(total)
-        price = level.ceiling.price
+        price = level.upper_bound.price
         work = improve_rules(self.arm, price, points, rules, accuracy, allowance, useful, *spaces)
         return rules[useful], 1.2 * work + 2 * CALL_WORK
 
@@ -212,7 +218,7 @@ class Learner:
     def _interpolated(
         self, level: Level, starts: Floats, effort: float, accuracy: float
     ) -> tuple[UpperBound, float]:
-        old, known = level.ceiling, len(level.ceiling.values)
+        old, known = level.upper_bound, len(level.upper_bound.values)
         count = known
         while count < _MOST_POINTS and 2 * self._linking_work(count + count // 4 + 1) <= effort:
             count += count // 4 + 1
@@ -247,12 +253,12 @@ class Learner:
 
     def _with_better_table(self, level: Level, seeds: Floats, width: float) -> tuple[Level, float]:
         """Give each table the same work on a few seeds, and adopt the one that does better."""
-        if len(level.ceiling.values) == self.size:
+        if len(level.upper_bound.values) == self.size:
             return level, 0
         beliefs = seeds[:: -(-len(seeds) // _TRIAL_BELIEFS)].copy()
         count, space = (
             len(beliefs),
-            new_space(self.arm, len(level.rules), len(level.ceiling.values)),
+            new_space(self.arm, len(level.rules), len(level.upper_bound.values)),
         )
         totals, work = [], 0.0
         for mixes in (False, True):
@@ -260,14 +266,16 @@ class Learner:
                 beliefs, np.full(count, 10 * width), np.zeros(count), np.ones(count)
             )
             trial.allowances[:] = level.effort / (20 * count)
-            ceiling = level.ceiling._replace(mixes=mixes)
-            search(self.arm, (ceiling, ceiling), level.rules, trial, np.arange(count), space)
+            upper_bound = level.upper_bound._replace(mixes=mixes)
+            search(
+                self.arm, (upper_bound, upper_bound), level.rules, trial, np.arange(count), space
+            )
             totals.append(trial.profits.sum())
             work += trial.work.sum() + CALL_WORK
         return replace(
-            level, ceiling=level.ceiling._replace(mixes=bool(totals[1] < totals[0]))
+            level, upper_bound=level.upper_bound._replace(mixes=bool(totals[1] < totals[0]))
         ), work
 
 
 def _profits(level: Level) -> Floats:
-    return np.array((level.rules[:, 0] - level.ceiling.price * level.rules[:, 1]).T, order="C")
+    return np.array((level.rules[:, 0] - level.upper_bound.price * level.rules[:, 1]).T, order="C")

@@ -5,14 +5,16 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from restive._kernels.belief_tree import AIM, Queries, new_space, search
+from restive._kernels.blas import one_blas_thread
 from restive._kernels.stopping_rules import backup_work, best_rates, product_work, thin_rules
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.threads import Lock, map_ranges
-from restive._solvers.pomdp.levels import CALL_WORK, Learner, Level, new_queries
+from restive._solvers.pomdp.levels import CALL_WORK, Level, LevelBuilder, new_queries
 
 _MOST_KEPT_RULES = 8192
 _FIRST_PRICES = np.linspace(0, 1, 17)
@@ -23,7 +25,7 @@ _MOST_BEND, _DEARNESS_POWER = 3.0, 0.15
 _LEAST_SAMPLED, _SAMPLE_SHARE = 200, 0.5
 _TABLE_ACCURACY, _KEPT_ACCURACY = 0.1, 0.25  # as shares of the width
 
-_Lesson = Callable[[], tuple[Level, float]]
+_LevelUpdate = Callable[[], tuple[Level, float]]
 
 
 class PriceGrid:
@@ -35,18 +37,18 @@ class PriceGrid:
         rules: [n,2,S], which give nearly the lower bounds found so far.
     """
 
-    def __init__(self, learner: Learner) -> None:
-        self.learner, self.prices = learner, _FIRST_PRICES
+    def __init__(self, builder: LevelBuilder) -> None:
+        self.builder, self.prices = builder, _FIRST_PRICES
         self.levels: dict[float, Level] = {}
         self._debts: dict[float, float] = defaultdict(float)
         self._lock = Lock()
-        self.adopt(learner.first_rules)
+        self.adopt(builder.first_rules)
 
     def adopt(self, rules: Floats) -> None:
         self.rules, self._columns = rules, np.array(rules.transpose(1, 2, 0), order="C")
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy learns apart from this ladder. Arrays are shared, and never written to."""
+        """A copy learns independently of this grid. Arrays are shared, and never written to."""
         with self._lock:
             own = {"levels": self.levels.copy(), "_debts": self._debts.copy(), "_lock": None}
             return vars(self) | own
@@ -62,7 +64,7 @@ class PriceGrid:
         with self._lock:
             self.prices, self.levels = _FIRST_PRICES, {}
             self._debts.clear()
-            self.learner.forget_words()
+            self.builder.forget_words()
 
     def floor(self, beliefs: Floats) -> Floats:
         """Lower bounds from the kept rules alone."""
@@ -70,7 +72,7 @@ class PriceGrid:
 
         def task(start: int, stop: int) -> None:
             space, part = np.empty((2, rewards.shape[1])), slice(start, stop)
-            best_rates(self.learner.arm, rewards, times, beliefs[part], rates[part], space)
+            best_rates(self.builder.arm, rewards, times, beliefs[part], rates[part], space)
 
         map_ranges(task, len(beliefs), work_each=3 * product_work(*rewards.shape))
         return rates
@@ -82,7 +84,7 @@ class PriceGrid:
         rows = np.flatnonzero(upper - lower > widths)
         spent, waiting = 0.0, len(rows)
         with self._lock:
-            for part, weight in _batches(rows, self.learner.size):
+            for part, weight in _batches(rows, self.builder.size):
                 floor = lower[part] if waiting == len(rows) else self.floor(beliefs[part])
                 floor = np.maximum(floor, lower[part])
                 queries = new_queries(beliefs[part], widths[part], floor, upper[part])
@@ -95,7 +97,7 @@ class PriceGrid:
 
     def _narrow(self, queries: Queries, weight: float, limit: float) -> float:
         """Search and learn in turn, and return the work. Each query stands for `weight` others."""
-        node_work = backup_work(self.learner.symbols, self.learner.size, 16)
+        node_work = backup_work(self.builder.symbols, self.builder.size, 16)
         patience = np.full(len(queries.beliefs), float(_FIRST_NODES * node_work))
         spent = 0.0
         while spent < limit:
@@ -122,8 +124,8 @@ class PriceGrid:
                 stuck[ends] = failed
                 patience[failed] *= _GROWTH
             if has_room:
-                lessons = self._due_levels(queries, stuck, weight, limit - spent)
-                spent += self._learn(lessons, limit - spent)
+                updates = self._due_levels(queries, stuck, weight, limit - spent)
+                spent += self._learn(updates, limit - spent)
         return spent
 
     def _bands(self, queries: Queries, rows: Ints) -> dict[tuple[float, float], Ints]:
@@ -141,13 +143,13 @@ class PriceGrid:
 
     def _search(self, queries: Queries, ends: tuple[float, float], members: Ints) -> float:
         below, above = (self.levels[price] for price in ends)
-        arm, ceilings = self.learner.arm, (below.ceiling, above.ceiling)
-        rules = np.concatenate([below.rules, above.rules[len(self.learner.first_rules) :]])
-        points = max(len(ceiling.values) for ceiling in ceilings)
+        arm, upper_bounds = self.builder.arm, (below.upper_bound, above.upper_bound)
+        rules = np.concatenate([below.rules, above.rules[len(self.builder.first_rules) :]])
+        points = max(len(upper_bound.values) for upper_bound in upper_bounds)
 
         def task(start: int, stop: int) -> None:
             space = new_space(arm, len(rules), points)
-            search(arm, ceilings, rules, queries, members[start:stop], space)
+            search(arm, upper_bounds, rules, queries, members[start:stop], space)
 
         map_ranges(task, len(members), work_each=queries.allowances[members].max() / 2)
         return float(queries.work[members].sum()) + CALL_WORK
@@ -161,50 +163,50 @@ class PriceGrid:
 
     def _missing_levels(
         self, queries: Queries, bands: dict[tuple[float, float], Ints]
-    ) -> list[tuple[float, _Lesson]]:
-        lessons = {}
+    ) -> list[tuple[float, _LevelUpdate]]:
+        updates = {}
         for ends, members in bands.items():
             for price in ends:
-                if price not in self.levels and price not in lessons:
+                if price not in self.levels and price not in updates:
                     nearest = min(self.levels, key=lambda other: abs(other - price), default=None)
                     rules = self.rules[:0] if nearest is None else self.levels[nearest].rules
                     seeds, accuracy = _seeds(queries, members)
-                    lessons[price] = partial(self.learner.new_level, price, rules, seeds, accuracy)
-        return [(self.learner.least_effort, lesson) for lesson in lessons.values()]
+                    updates[price] = partial(self.builder.new_level, price, rules, seeds, accuracy)
+        return [(self.builder.least_effort, update) for update in updates.values()]
 
     def _due_levels(
         self, queries: Queries, stuck: dict[tuple[float, float], Ints], weight: float, work: float
-    ) -> list[tuple[float, _Lesson]]:
+    ) -> list[tuple[float, _LevelUpdate]]:
         """A level gets as much work as failed searches have lost on it, once that is a step up."""
         users = defaultdict(list)
         for ends, members in stuck.items():
             for price in ends:
                 self._debts[price] += weight * float(queries.work[members].sum()) + CALL_WORK
                 users[price].append(members)
-        lessons: list[tuple[float, _Lesson]] = []
+        updates: list[tuple[float, _LevelUpdate]] = []
         room = (_MOST_CELLS - self.cells) / max(len(users), 1)
         for price, groups in users.items():
             level, effort = self.levels[price], min(self._debts[price], work / (2 * len(users)))
             if effort > 2 * level.effort:
                 self._debts[price] = 0
                 terms = *_seeds(queries, np.concatenate(groups)), effort, room
-                lessons.append((effort, partial(self.learner.improved, level, *terms)))
-        return lessons
+                updates.append((effort, partial(self.builder.improved, level, *terms)))
+        return updates
 
-    def _learn(self, lessons: Sequence[tuple[float, _Lesson]], work: float) -> float:
-        """Take as many of the lessons as `work` affords, and return what they cost."""
-        if not lessons:
+    def _learn(self, updates: Sequence[tuple[float, _LevelUpdate]], work: float) -> float:
+        """Take as many of the updates as `work` affords, and return what they cost."""
+        if not updates:
             return 0
-        efforts = np.cumsum([effort for effort, _ in lessons])
-        count = min(int(np.searchsorted(efforts, work)) + 1, len(lessons))
+        efforts = np.cumsum([effort for effort, _ in updates])
+        count = min(int(np.searchsorted(efforts, work)) + 1, len(updates))
 
         def task(start: int, stop: int) -> list[tuple[Level, float]]:
-            return [lesson() for _, lesson in lessons[start:stop]]
+            return [update() for _, update in updates[start:stop]]
 
-        # Small lessons are mostly Python, and would only fight over the interpreter.
-        work_each = max(efforts[-1] / len(lessons) - 10 * CALL_WORK, 0)
+        # Small updates are mostly Python, and would only fight over the interpreter.
+        work_each = max(efforts[-1] / len(updates) - 10 * CALL_WORK, 0)
         learned = [each for part in map_ranges(task, count, work_each=work_each) for each in part]
-        self.levels.update((level.ceiling.price, level) for level, _ in learned)
+        self.levels.update((level.upper_bound.price, level) for level, _ in learned)
         return sum(spent for _, spent in learned)
 
     def _keep_rules(self, queries: Queries) -> None:
@@ -214,8 +216,25 @@ class PriceGrid:
         rows, room = rows[lacking], _MOST_KEPT_RULES - len(self.rules)
         if len(rows) and room > 0:
             found = queries.rules[rows]
-            kept = thin_rules(self.learner.arm, found, queries.beliefs[rows], wanted[lacking], room)
+            kept = thin_rules(self.builder.arm, found, queries.beliefs[rows], wanted[lacking], room)
             self.adopt(np.concatenate([self.rules, found[:kept]]))
+
+
+class Refinement(NamedTuple):
+    """One type's share of the work: a grid of its own, and the arguments of its `narrow`."""
+
+    grid: PriceGrid
+    beliefs: Floats
+    widths: Floats
+    lower: Floats
+    upper: Floats
+    work: float
+
+
+@one_blas_thread()
+def refine(task: Refinement) -> tuple[Refinement, float]:
+    """The task with what its grid has learned and its narrower bounds, and the work done."""
+    return task, task.grid.narrow(task.beliefs, task.widths, task.lower, task.upper, task.work)
 
 
 def _batches(rows: Ints, size: int) -> Iterator[tuple[Ints, int]]:
