@@ -1,5 +1,6 @@
 """Handing a linear program to HiGHS."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,10 +28,21 @@ def load_program(
     program.row_lower_, program.row_upper_ = row_range
     program.a_matrix_.start_ = np.searchsorted(columns[order], np.arange(len(costs) + 1))
     program.a_matrix_.index_, program.a_matrix_.value_ = rows[order], values[order]
-    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver = _quiet_solver_class()()
     solver.setOptionValue("output_flag", False)
     solver.passModel(program)
     return solver
+
+
+@cache
+def _quiet_solver_class() -> "type[Highs]":
+    from highspy import Highs
+
+    class QuietHighs(Highs):
+        def enableCallbacks(self) -> None:
+            """We use none. In 1.16.0 this prints a banner, before output can be turned off."""
+
+    return QuietHighs
 
 
 def run_program(solver: "Highs") -> "HighsSolution | None":
