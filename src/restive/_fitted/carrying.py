@@ -74,9 +74,12 @@ def _courses(units: Units) -> tuple[Ints, _Courses]:
     )
     course_of, takers = np.zeros(len(units.ids), dtype=np.int64), taken["unit"]
     course = np.arange(1, len(taken) + 1).repeat(takers.list.len().to_numpy())
-    course_of[takers.explode().drop_nulls().to_numpy()] = course
+    course_of[takers.explode(empty_as_null=False).drop_nulls().to_numpy()] = course
     edges = np.r_[0, 0, taken["before"].list.len().to_numpy().cumsum(dtype=np.int64)]
-    flat = (taken[name].explode().drop_nulls().to_numpy() for name in ("before", "action"))
+    flat = (
+        taken[name].explode(empty_as_null=False).drop_nulls().to_numpy()
+        for name in ("before", "action")
+    )
     return course_of, _Courses(edges, *flat)
 
 
