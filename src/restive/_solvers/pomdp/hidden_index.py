@@ -120,9 +120,8 @@ class HiddenIndex:
             least, span, _ = self._scale(arm_type)
             rewards = (rewards_of(self.arms, arm_type) - least) / span
             branches = branches_of(self.arms, arm_type, self.discount)
-            self.grids.setdefault(
-                arm_type, PriceGrid(LevelBuilder(branches, rewards, self.discount))
-            )
+            builder = LevelBuilder(branches, rewards, self.discount)
+            self.grids.setdefault(arm_type, PriceGrid(builder))
         return self.grids[arm_type]
 
     def begin(self, batch: Batch) -> None:
@@ -172,9 +171,8 @@ class HiddenIndex:
         self, batch: Batch, arm_type: int, rows: Ints, widths: Floats, each: float
     ) -> Refinement:
         least, span, error = self._scale(arm_type)
-        lower, upper = ((np.array([batch.lower[rows], batch.upper[rows]]) - least) / span).clip(
-            0, 1
-        )
+        known = np.array([batch.lower[rows], batch.upper[rows]])
+        lower, upper = np.clip((known - least) / span, 0, 1)
         wanted = np.clip(widths[rows] - 3 * error, _NARROWEST * span, 2 * span) / span
         grid, beliefs = copy.copy(self.grid(arm_type)), self._own_beliefs(batch, arm_type, rows)
         return Refinement(grid, beliefs, wanted, lower, upper, each * len(rows))
