@@ -1,6 +1,6 @@
-"""Tasks on tables, from a forked child: a fresh interpreter does them.
+"""Calls made in a fresh interpreter.
 
-Polars has no way to restart its threads, and multiprocessing lets no worker of a pool spawn.
+multiprocessing will not do: it imports the user's script again, and lets no worker of a pool spawn.
 """
 
 import contextlib
@@ -9,19 +9,16 @@ import io
 import logging
 import os
 import pickle
-import signal
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from subprocess import PIPE, Popen
+from typing import Any, ParamSpec, TypeVar, cast
 
 import polars as pl
 
 from restive._runtime import forks
 from restive._runtime.errors import InputError
 from restive._runtime.workers import PROTOCOL
-
-if TYPE_CHECKING:
-    import subprocess
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -31,12 +28,57 @@ _SERVE = (
     f"sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 )
 _CURE = 'Start the worker processes with multiprocessing.get_context("spawn") instead.'
-# By process, since a fork of this one inherits them. Each ends when its input is closed.
-_idle_helpers: dict[int, list["subprocess.Popen[bytes]"]] = {}
+
+
+class Interpreter(Popen[bytes]):
+    """A child that does one call at a time, until its input is closed. Options are `Popen`'s."""
+
+    def __init__(self, **options: Any) -> None:
+        command = [sys.executable, "-P", "-c", _SERVE, *map(str, sys.path)]
+        super().__init__(command, stdin=PIPE, stdout=PIPE, **options)
+
+    def call(self, task: Callable[[], _Result]) -> _Result:
+        """Return or raise what the picklable `task` does. A death raises `ChildProcessError`."""
+        assert self.stdin is not None
+        assert self.stdout is not None
+        try:
+            pickle.dump(task, self.stdin, PROTOCOL)
+            self.stdin.flush()
+            result, failure = pickle.load(self.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            self.communicate()
+            raise ChildProcessError(f"Python ended with status {self.returncode}") from None
+        except BaseException:
+            self.kill()
+            self.communicate()
+            raise
+        if failure is not None:
+            raise failure
+        return cast(_Result, result)
+
+
+def serve() -> None:
+    """The child's side of `Interpreter.call`."""
+    with contextlib.suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # a user's policy may print
+        while task := pickle.load(sys.stdin.buffer):
+            try:
+                reply = pickle.dumps((task(), None), PROTOCOL)
+            except Exception as error:
+                reply = pickle.dumps((None, error))
+            replies.write(reply)
+            replies.flush()
+
+
+# By process, since a fork of this one inherits them.
+_idle: dict[int, list[Interpreter]] = {}
 
 
 def fork_safe(task: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Decorate a public function or method that works on tables."""
+    """Decorate a public function or method that works on tables.
+
+    Polars cannot restart its threads after a fork, so there a fresh interpreter does the call.
+    """
 
     @functools.wraps(task)
     def wrapper(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -46,68 +88,39 @@ def fork_safe(task: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
             # It cannot be passed on, and the result does not depend on it.
             del kwargs["executor"]
             logging.getLogger("restive").info("After a fork, this call does without its executor.")
-        return cast(_Result, _relay(functools.partial(wrapper, *args, **kwargs)))
+        return cast(_Result, _call_in_child(functools.partial(wrapper, *args, **kwargs)))
 
     return wrapper
 
 
-def _relay(call: Callable[[], object]) -> object:
+def _call_in_child(task: Callable[[], object]) -> object:
     request = io.BytesIO()
     try:
-        _Pickler(request, PROTOCOL).dump(call)
+        _FramePickler(request, PROTOCOL).dump(task)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise _cannot_pass(error) from error
-    idle = _idle_helpers.setdefault(os.getpid(), [])
-    helper = _taken_from(idle)
-    assert helper.stdin is not None
-    assert helper.stdout is not None
+    idle = _idle.setdefault(os.getpid(), [])
     try:
-        pickle.dump((os.path.realpath(os.curdir), request.getvalue()), helper.stdin)
-        helper.stdin.flush()
-        result, failure = pickle.load(helper.stdout)
-    except BaseException as error:
-        helper.kill()
-        helper.communicate()
-        if isinstance(error, EOFError | BrokenPipeError):
-            raise ChildProcessError(f"The process that ran Polars has died. {_CURE}") from None
-        raise
-    idle.append(helper)
-    if failure is not None:
-        raise failure
-    return result
-
-
-def _taken_from(idle: list["subprocess.Popen[bytes]"]) -> "subprocess.Popen[bytes]":
-    from subprocess import PIPE, Popen
-
-    with contextlib.suppress(IndexError):
-        while (helper := idle.pop()).poll() is not None:  # as after Ctrl-C on the terminal
-            helper.communicate()
-        return helper
-    return Popen([sys.executable, "-P", "-c", _SERVE, *sys.path], stdin=PIPE, stdout=PIPE)
-
-
-def serve() -> None:
-    """Answer calls on standard input until the caller ends."""
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a user's policy may print
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        folder, request = pickle.load(sys.stdin.buffer)
-        try:
-            os.chdir(folder)
-            reply = pickle.dumps((_call_in(request)(), None), PROTOCOL)
-        except Exception as error:
-            reply = pickle.dumps((None, error))
-        replies.write(reply)
-        replies.flush()
-
-
-def _call_in(request: bytes) -> Any:
+        while (child := idle.pop()).poll() is not None:  # as after Ctrl-C on the terminal
+            child.communicate()
+    except IndexError:
+        child = Interpreter()
     try:
-        return pickle.loads(request)
+        return child.call(functools.partial(_run, request.getvalue(), os.path.realpath(os.curdir)))
+    except ChildProcessError:
+        raise ChildProcessError(f"The process that ran Polars has died. {_CURE}") from None
+    finally:
+        if child.returncode is None:
+            idle.append(child)
+
+
+def _run(request: bytes, folder: str) -> object:
+    os.chdir(folder)
+    try:
+        task = pickle.loads(request)
     except (AttributeError, ImportError) as error:  # as for a class in the caller's script
         raise _cannot_pass(error) from None
+    return task()
 
 
 def _cannot_pass(error: Exception) -> InputError:
@@ -117,7 +130,7 @@ def _cannot_pass(error: Exception) -> InputError:
     )
 
 
-class _Pickler(pickle.Pickler):
+class _FramePickler(pickle.Pickler):
     """Takes frames apart, because Polars would join their chunks on its threads."""
 
     def reducer_override(self, value: object) -> Any:

@@ -5,12 +5,13 @@ panics and abort the process, which no `except` can catch.
 """
 
 import os
-import pickle
-import subprocess
 import sys
 from collections.abc import Callable
-from typing import TypeVar, cast
+from functools import partial
+from subprocess import DEVNULL
+from typing import TypeVar
 
+from restive._runtime.child_process import Interpreter
 from restive._runtime.errors import InputError
 
 _Result = TypeVar("_Result")
@@ -19,24 +20,18 @@ _PYTHON_FAILED = 1
 _SETTINGS = {"RUST_BACKTRACE": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def run_apart(read: Callable[[], _Result], memory: int, failure: str) -> _Result:
+def run_isolated(read: Callable[[], _Result], memory: int, failure: str) -> _Result:
     """What the picklable `read` returns, given `memory` bytes. If it dies, `failure` is raised."""
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, str(memory)],
-        input=pickle.dumps(read),
-        capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), **_SETTINGS},
-    )
-    if child.returncode == _PYTHON_FAILED:  # the installation is at fault, not the file
-        raise RuntimeError(child.stderr.decode(errors="replace"))
-    outcome = None if child.returncode else pickle.loads(child.stdout)
-    if outcome is None or isinstance(outcome, InputError):
-        raise outcome or InputError(failure)
-    return cast(_Result, outcome)
+    with Interpreter(env=os.environ | _SETTINGS, stderr=DEVNULL) as child:
+        try:
+            return child.call(partial(_capped, read, memory, failure))
+        except (ChildProcessError, MemoryError):
+            if child.returncode == _PYTHON_FAILED:  # the installation is at fault, not the file
+                raise
+            raise InputError(failure) from None
 
 
-def _serve(memory: int) -> None:
-    read = pickle.load(sys.stdin.buffer)
+def _capped(read: Callable[[], _Result], memory: int, failure: str) -> _Result:
     if sys.platform == "linux":
         import resource
 
@@ -45,15 +40,8 @@ def _serve(memory: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (memory, hard))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold the user's data
     try:
-        answer = pickle.dumps(read())
-    except InputError as error:
-        answer = pickle.dumps(error)
-    except ImportError:
+        return read()
+    except (InputError, ImportError):
         raise
     except BaseException:  # a panic is not an Exception
-        answer = pickle.dumps(None)
-    sys.stdout.buffer.write(answer)
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+        raise InputError(failure) from None

@@ -8,7 +8,7 @@ import polars as pl
 
 from restive._data.formats.grid import Grid, check_shape
 from restive._data.formats.header import Wanted, absent, label_columns, named_columns
-from restive._data.formats.isolation import run_apart
+from restive._data.formats.isolation import run_isolated
 from restive._data.formats.table import own_categories
 from restive._runtime import limits
 from restive._runtime.reading import gigabytes
@@ -17,7 +17,7 @@ PARQUET_MARK = b"PAR1"
 
 
 def read_parquet(content: bytes, name: str, wanted: Mapping[str, Wanted]) -> Grid:
-    cells = run_apart(
+    cells = run_isolated(
         partial(_columns, content, name, wanted),
         limits.MOST_PARQUET_MEMORY,
         f"{name} cannot be read as Parquet: it is cut short or damaged, or takes more than "

@@ -9,7 +9,7 @@ import polars as pl
 
 from restive._data.formats.grid import Grid, check_shape
 from restive._data.formats.header import HEADER_ROWS, Wanted, likeliest_header, name_key
-from restive._data.formats.isolation import run_apart
+from restive._data.formats.isolation import run_isolated
 from restive._runtime import limits
 from restive._runtime.errors import InputError
 from restive._runtime.reading import gigabytes
@@ -24,7 +24,7 @@ def read_sheets(
     content: bytes, name: str, wanted: Mapping[str, Wanted], sheet: str | None
 ) -> list[Grid]:
     """The sheet that is named, or else every visible one that is not empty."""
-    sheets, notes = run_apart(
+    sheets, notes = run_isolated(
         partial(_sheets, content, name, sheet),
         limits.MOST_WORKBOOK_MEMORY,
         f"{name} cannot be opened as a workbook: it may be damaged, have a password, or take more "
