@@ -1,5 +1,6 @@
 """A real `dask scheduler` and two `dask worker` processes, on loopback."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support import split_work
+from support.manual import blocks
 from support.own_policies import Fatal, Greedy, Lowest, Wandering
 from support.paths import TESTS
 from support.split_work import START, WORK, compared, local, model, problem, wait_until
@@ -133,11 +135,12 @@ def test_a_command_gives_the_local_output_and_report(cluster, tmp_path, monkeypa
     assert len(tasks.data) > 10
 
 
-def test_the_example_in_the_manual_runs(cluster, monkeypatch):
-    page = (TESTS.parent / "docs" / "scaling.md").read_text("utf-8")
-    code = "".join(re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.S | re.M))
+def test_the_example_in_the_manual_runs_while_the_dashboards_port_is_taken(monkeypatch):
     monkeypatch.chdir(TESTS.parent)
-    exec(re.sub(r"tcp://[\d.:]+", cluster.address, code), {})
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # it is taken already
+            stack.enter_context(socket.create_server(("127.0.0.1", 8787)))
+        exec("".join(blocks(TESTS.parent / "docs" / "scaling.md", "python")), {})
 
 
 def test_faults_on_a_worker_are_explained(cluster, monkeypatch):
