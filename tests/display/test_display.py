@@ -126,3 +126,17 @@ def test_a_missing_extra_is_named(results, monkeypatch, module, method):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(rs.InputError, match=rf"{module}, which comes with restive\["):
         getattr(results["runs"], method)()
+
+
+def test_a_plot_and_the_report_show_the_same_marks():
+    report = rs.report(rs.load(EXAMPLES / "machines.json"), 2, method="whittle")
+    policies, budgets = report.comparison.plot().axes
+    page = Page(report.html.partition('id="policies"')[2].partition('id="left-out"')[0])
+    least, most = policies.get_xlim()
+    widths = [value for name, value in page.attributes if name == "width" and "%" in value]
+    assert [float(width[:-1]) for width in widths] == pytest.approx(
+        [100 * abs(bar.get_width()) / (most - least) for bar in policies.patches], abs=0.02
+    )
+    assert all(("color", line.get_color()) in page.attributes for line in budgets.lines)
+    ticks = [label.get_text() for label in budgets.get_yticklabels() + budgets.get_xticklabels()]
+    assert " ".join(ticks) in " ".join(page.text.values())

@@ -12,7 +12,7 @@ from support.unit_worlds import REWARDS, kinds, programme
 
 import restive as rs
 from restive._cli import main
-from restive._display.figures import amount, percent
+from restive._display.rounding import amount, percent
 
 LOG, MACHINES = EXAMPLES / "simulated_calls.csv", EXAMPLES / "machines.json"
 WORTH = {"engaged": 1, "wavering": 0.5, "lapsed": 0}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from restive._runtime.extras import require
+from restive._runtime.errors import require
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,10 +45,10 @@ class Displayed(ABC):
     def plot(self) -> "Figure":
         """The result as a Matplotlib figure."""
         require("matplotlib", extra="plot", feature="Plotting")
-        from restive._display.drawing import draw
+        from restive._display.plotting import plot
 
         view = self._view()
-        return draw(view.charts(), view.left_off)
+        return plot(view.charts(), view.left_off)
 
     def __repr__(self) -> str:
         view = self._view()
@@ -57,4 +57,5 @@ class Displayed(ABC):
     def _repr_html_(self) -> str:
         from restive._display.notebook import as_html
 
-        return as_html(self._view())
+        view = self._view()
+        return as_html(view.caption, view.table(), view.notes)

@@ -1,30 +1,29 @@
 """A result as a notebook's cell."""
 
+from collections.abc import Sequence
 from html import escape
 
 import polars as pl
 
-from restive._display.displayed import View
-from restive._display.figures import amount, with_range
+from restive._display.rounding import amount, with_range
 from restive._runtime.wording import printable
 
 _MOST_ROWS = 20
 
 
-def as_html(view: View) -> str:
-    table = view.table()
+def as_html(caption: str, table: pl.DataFrame, notes: Sequence[str]) -> str:
     shown = _with_intervals(table.head(_MOST_ROWS))
     header = "".join(_tag("th", name) for name in shown)
     rows = (
         f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>"
         for row in zip(*shown.values(), strict=True)
     )
-    notes = [f"Note: {note}" for note in view.notes]
+    notes = [f"Note: {note}" for note in notes]
     if len(table) > _MOST_ROWS:
         notes.insert(0, f"The first {_MOST_ROWS} of {len(table):,} rows. to_polars() has them all.")
     # These classes keep MathJax from reading the text between two dollar signs as a formula.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{_tag("p", view.caption)}'
+        f'<div class="tex2jax_ignore mathjax_ignore">{_tag("p", caption)}'
         f"<table><thead><tr>{header}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
         f"{''.join(_tag('p', note) for note in notes)}</div>"
     )

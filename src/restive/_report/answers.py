@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from restive._display.figures import amount
+from restive._display.rounding import amount
 from restive._fitted.evidence import LEVEL
 from restive._report.briefing.briefing import Briefing
-from restive._report.briefing.dynamics import Doubt
+from restive._report.briefing.dynamics import UnprovenAction
 from restive._report.sentences import estimate, row_of, share
 from restive._runtime.wording import counted
 
@@ -14,11 +14,11 @@ _NEXT_TO_NOTHING = 0.005
 _CUT_OFF = 0.2
 
 
-def warning(doubt: Doubt) -> str:
-    action = f"action “{doubt.action}”"
-    if doubt.effect is None:
+def warning(unproven: UnprovenAction) -> str:
+    action = f"action “{unproven.action}”"
+    if unproven.effect is None:
         return f"The log never shows what follows {action}, so its effect is unknown."
-    effect, low, high = map(amount, doubt.effect)
+    effect, low, high = map(amount, unproven.effect)
     return (
         f"The log shows no detectable effect of {action}. It changed a unit's reward in the next "
         f"period by {effect} ({LEVEL:.0%} interval {low} to {high}), which cannot be told from "
@@ -26,9 +26,9 @@ def warning(doubt: Doubt) -> str:
     )
 
 
-def grounds(briefing: Briefing) -> tuple[str, str]:
+def why_chosen(briefing: Briefing) -> tuple[str, str]:
     """The answer to "why these?" for a list that is not empty, and the details."""
-    causes, problem = briefing.coverage.grounds, briefing.problem
+    causes, problem = briefing.coverage.causes_on, briefing.problem
     details = [_commonest_state(briefing)]
     if "pays" in causes:
         within = "" if problem.constraints is None else ", within the rules"
@@ -45,7 +45,7 @@ def grounds(briefing: Briefing) -> tuple[str, str]:
             for cause, why in kinds.items()
             if cause in causes
         ]
-    if tied := briefing.coverage.causes.get("tied"):
+    if tied := briefing.coverage.causes_off.get("tied"):
         details.append(
             f"Another {tied:,} scored the same as the last on the list, so those places were "
             "drawn by lot."
@@ -65,7 +65,7 @@ def _commonest_state(briefing: Briefing) -> str:
 
 def verdict(briefing: Briefing) -> tuple[str, str]:
     """The answer to "is it working?", and the figures behind it."""
-    own, comparison = row_of(briefing, briefing.speaker), briefing.comparison
+    own, comparison = row_of(briefing, briefing.forecast_method), briefing.comparison
     if comparison is None:
         return "There is no forecast.", f"The simulation could not go on. {briefing.failure}"
     if own is None:
@@ -83,7 +83,7 @@ def verdict(briefing: Briefing) -> tuple[str, str]:
         return "It is forecast to do worse than doing nothing.", figures
     if own["gain_low"] <= 0:
         return "No clear gain is forecast.", f"{figures} That range includes zero."
-    if _rests_on_doubts(briefing):
+    if _uses_only_unproven_actions(briefing):
         return "The data do not show that it is.", f"{figures} See the warning above."
     if share(own):
         figures += f" That is {share(own)} of the upper bound on any method's gain."
@@ -95,10 +95,10 @@ def verdict(briefing: Briefing) -> tuple[str, str]:
     return "The model forecasts a gain.", figures
 
 
-def _rests_on_doubts(briefing: Briefing) -> bool:
+def _uses_only_unproven_actions(briefing: Briefing) -> bool:
     """Whether the list uses no action but those that the log does not vouch for."""
-    plan, doubted = briefing.plan, {doubt.action for doubt in briefing.doubts}
-    return bool(doubted) and set(plan.table["action"].head(len(plan.chosen))) <= doubted
+    plan, labels = briefing.plan, {unproven.action for unproven in briefing.unproven_actions}
+    return bool(labels) and set(plan.table["action"].head(len(plan.chosen))) <= labels
 
 
 def more_budget(briefing: Briefing) -> str | None:

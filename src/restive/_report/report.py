@@ -11,7 +11,7 @@ from restive._fitted.model import Model
 from restive._fitted.problems import Costs
 from restive._planning.plan import Plan, plan
 from restive._policies.base import Policy
-from restive._report.briefing.briefing import brief
+from restive._report.briefing.briefing import gather_briefing
 from restive._report.page import render
 from restive._runtime.child_process import fork_safe
 from restive._runtime.executors import AnyExecutor, takes_executor
@@ -91,5 +91,5 @@ def report_on(
 ) -> Report:
     """The report on a plan that `method` has made. Without a comparison, one is run."""
     trained = method if isinstance(method, Policy) else None
-    briefing = brief(model, made, trained=trained, comparison=comparison)
+    briefing = gather_briefing(model, made, trained=trained, comparison=comparison)
     return Report(render(briefing), made, briefing.comparison)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from restive._display.figures import amount, percent, with_range
+from restive._display.rounding import amount, percent, with_range
 from restive._evaluation.comparison import Comparison
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.listing import VISIBLE_CHANGE
@@ -67,7 +67,7 @@ def _changes(row: Row) -> list[str]:
 
 def _state_distribution(row: Row, is_hidden: bool) -> str:
     if is_hidden:
-        return f"Likeliest state “{row['state']}” ({percent(row['sure'])})."
+        return f"Likeliest state “{row['state']}” ({percent(row['state_chance'])})."
     if row["state"] is None:
         return "Never seen, so taken to be like its group."
     if row["stale"]:

@@ -25,13 +25,13 @@ class Briefing:
     """A plan, with the reasons and the evidence for it.
 
     Attributes:
-        listed, runners_up: The head of the list and the first units off it, with their outlooks.
+        listed, runners_up: The head of the list and the first units off it.
         states: The states that the list draws on.
         comparison: None if the runs failed, and `failure` then says why.
         swept: The runs at other budgets, which may be `comparison` itself.
-        speaker: The method that stands for the plan's in `comparison`, if any can.
+        forecast_method: The method that stands for the plan's in `comparison`, if any can.
         types, types_indexed, types_mapped: How many groups or clusters there are, and how many
-            of them `worth` and `moves` show.
+            of them `action_values` and `moves` show.
     """
 
     model: Model
@@ -43,18 +43,18 @@ class Briefing:
     comparison: Comparison | None
     failure: str | None
     swept: Comparison | None
-    speaker: str | None
+    forecast_method: str | None
     coverage: Coverage
-    worth: dynamics.Worth
+    action_values: dynamics.ActionValues
     moves: list[Moves]
     evidence: list[dynamics.Evidence]
-    doubts: list[dynamics.Doubt]
+    unproven_actions: list[dynamics.UnprovenAction]
     types: int
     types_indexed: int
     types_mapped: int
 
 
-def brief(
+def gather_briefing(
     model: Model,
     plan: Plan,
     *,
@@ -64,7 +64,7 @@ def brief(
     """`trained` is the policy that made the plan, if it was an object."""
     units, problem, seed = trial.units_of(model), plan.problem, plan.seed
     simulated = trial.stand_in(model, problem, plan.method, seed)
-    swept, failure, speaker, reached = comparison, None, None, None
+    swept, failure, forecast_method, reached = comparison, None, None, None
     if comparison is None:
         own: list[str | Policy] = [simulated] if trained is None else [trained, simulated]
         try:
@@ -75,13 +75,13 @@ def brief(
         method = trial.speaker(comparison, plan.method, simulated) or simulated
         swept = trial.at_other_budgets(model, problem, method, comparison)
     if comparison is not None:
-        speaker = trial.speaker(comparison, plan.method, simulated)
+        forecast_method = trial.speaker(comparison, plan.method, simulated)
         with contextlib.suppress(InputError):
             reached = trial.reached(model, problem, simulated, seed)
 
-    standing, count = listing.standings(model, units, plan), len(plan.chosen)
-    shown = pl.concat([standing.head(min(count, _MOST_LISTED)), standing.slice(count, _RUNNERS_UP)])
-    shown = listing.with_outlooks(model, units, shown)
+    ranked, count = listing.with_causes(model, units, plan), len(plan.chosen)
+    shown = pl.concat([ranked.head(min(count, _MOST_LISTED)), ranked.slice(count, _RUNNERS_UP)])
+    shown = listing.with_action_effects(model, units, shown)
     indexed, types = main_types(model, _MOST_TYPES)
     is_small = model.arms.n_states <= FEW_STATES
     mapped = indexed if is_small else main_types(model, _MOST_MAPPED_TYPES)[0]
@@ -91,16 +91,16 @@ def brief(
         plan=plan,
         listed=shown.filter("chosen"),
         runners_up=shown.filter(~pl.col("chosen")),
-        states=listing.by_state(standing),
+        states=listing.by_state(ranked),
         comparison=comparison,
         failure=failure,
         swept=swept,
-        speaker=speaker,
-        coverage=coverage(standing, reached),
-        worth=dynamics.worth(model, units, problem, indexed),
+        forecast_method=forecast_method,
+        coverage=coverage(ranked, reached),
+        action_values=dynamics.action_values(model, units, problem, indexed),
         moves=moves_charts(model, mapped),
         evidence=dynamics.evidence(model),
-        doubts=dynamics.doubts(model),
+        unproven_actions=dynamics.unproven_actions(model),
         types=types,
         types_indexed=len(indexed),
         types_mapped=len(mapped),

@@ -8,9 +8,9 @@ from restive._runtime.arrays import Bools
 
 
 class Coverage(NamedTuple):
-    grounds: dict[str, int]
+    causes_on: dict[str, int]
     """How many units are on the list for each cause, the commonest first."""
-    causes: dict[str, int]
+    causes_off: dict[str, int]
     """Likewise for those off it."""
     groups: pl.DataFrame
     """group, units, listed, and the shares now, never_acted and unreached; least served first."""
@@ -23,18 +23,16 @@ class Coverage(NamedTuple):
     eligible: int
 
 
-def coverage(standing: pl.DataFrame, reached: Bools | None) -> Coverage:
-    missed = None if reached is None else pl.Series(~reached[standing["arm"].to_numpy()])
+def coverage(ranked: pl.DataFrame, reached: Bools | None) -> Coverage:
+    missed = None if reached is None else pl.Series(~reached[ranked["arm"].to_numpy()])
     is_eligible = pl.col("cause") != "ineligible"
-    standing = standing.with_columns(
-        unreached=pl.when(is_eligible).then(pl.lit(missed, pl.Boolean))
-    )
-    eligible = standing.filter(is_eligible)
-    off = standing.filter(~pl.col("chosen"))
+    ranked = ranked.with_columns(unreached=pl.when(is_eligible).then(pl.lit(missed, pl.Boolean)))
+    eligible = ranked.filter(is_eligible)
+    off = ranked.filter(~pl.col("chosen"))
     groups = pl.DataFrame()
-    if "group" in standing.columns:
+    if "group" in ranked.columns:
         groups = (
-            standing.group_by("group")
+            ranked.group_by("group")
             .agg(
                 pl.col("never_acted", "unreached").mean(),
                 units=pl.len(),
@@ -45,11 +43,11 @@ def coverage(standing: pl.DataFrame, reached: Bools | None) -> Coverage:
         )
     waiting = off.filter(pl.col("waited") > 0, is_eligible)
     return Coverage(
-        _causes(standing.filter("chosen")),
+        _causes(ranked.filter("chosen")),
         _causes(off),
         groups,
         waiting.sort("waited", descending=True, maintain_order=True),
-        _count(standing["never_acted"]),
+        _count(ranked["never_acted"]),
         _count(eligible["unreached"]) if len(eligible) else None,
         len(eligible),
     )

@@ -18,10 +18,10 @@ from restive._policies.lagrangian import Counts, lagrangian
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 
-THIN = 10
+FEW_STEPS = 10
 
 
-class Worth(NamedTuple):
+class ActionValues(NamedTuple):
     """What acting is worth in each state: the index, or where there is none, the gain."""
 
     is_index: bool
@@ -31,15 +31,15 @@ class Worth(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """The steps seen under an action, and the states with fewer than `THIN` of them."""
+    """The steps seen under an action, and the states with fewer than `FEW_STEPS` of them."""
 
     action: str
     steps: int
     from_gaps: int
-    thin: int
+    sparse_states: int
 
 
-class Doubt(NamedTuple):
+class UnprovenAction(NamedTuple):
     """An action that the log does not vouch for."""
 
     action: str
@@ -47,7 +47,7 @@ class Doubt(NamedTuple):
     """The estimate and the ends of its interval. None if the action was never seen."""
 
 
-def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
+def action_values(model: Model, units: Units, problem: Problem, types: Ints) -> ActionValues:
     arms, values = model.arms, None
     notes: list[str] = []
     # The long-run index of a chain of beliefs can take minutes.
@@ -71,7 +71,7 @@ def worth(model: Model, units: Units, problem: Problem, types: Ints) -> Worth:
     if bars := [chart for chart in drawn if isinstance(chart, Bars)]:
         span = charts.extent([chart.series for chart in bars])  # one scale for all the actions
         drawn = [replace(chart, span=span) for chart in bars]
-    return Worth(is_index, len(values) > 1, drawn, notes)
+    return ActionValues(is_index, len(values) > 1, drawn, notes)
 
 
 def _indices(model: Model, discount: float) -> tuple[Floats, list[str]]:
@@ -103,12 +103,14 @@ def evidence(model: Model) -> list[Evidence]:
     if (steps := _steps(model)) is None:
         return []
     return [
-        Evidence(action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < THIN).sum()))
+        Evidence(
+            action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < FEW_STEPS).sum())
+        )
         for a, (n, m) in enumerate(zip(*steps, strict=True))
     ]
 
 
-def doubts(model: Model) -> list[Doubt]:
+def unproven_actions(model: Model) -> list[UnprovenAction]:
     if (steps := _steps(model)) is None:
         return []
     arms, found = model.arms, []
@@ -116,11 +118,13 @@ def doubts(model: Model) -> list[Doubt]:
     undetected = {row["action"]: row for row in effects if not row["detected"]}
     for action, label in enumerate(arms.action_labels):
         if not steps[:, action].any():
-            found.append(Doubt(label, None))
+            found.append(UnprovenAction(label, None))
         # An action with a reward of its own need not move anyone to be worth taking.
         elif label in undetected and (arms.rewards[:, action] <= arms.rewards[:, 0]).all():
             row = undetected[label]
-            found.append(Doubt(label, (row["effect"], row["effect_low"], row["effect_high"])))
+            found.append(
+                UnprovenAction(label, (row["effect"], row["effect_low"], row["effect_high"]))
+            )
     return found
 
 

@@ -12,7 +12,7 @@ from restive._runtime.arrays import Floats, Ints
 VISIBLE_CHANGE = 0.005
 
 
-def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
+def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     """The plan's table, with each unit's `arm`, its wait, and the `cause` that settled it.
 
     A cause is a rule, or for a chosen unit "pays" or "filler", or for another "unknown",
@@ -30,7 +30,7 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
         .then(pl.when(score > 0).then(pl.lit("pays")).otherwise(pl.lit("filler")))
         .when(score.is_null())
         .then(pl.lit("unknown"))
-        .when((score == edge) | (chosen & rule.is_null()).any().over("twins"))
+        .when((score == edge) | (chosen & rule.is_null()).any().over("equivalence_class"))
         .then(pl.lit("tied"))
         .when(score > 0)
         .then(pl.lit("budget"))
@@ -40,12 +40,12 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     if units.beliefs is not None:
         state = labelled(model.arms.state_labels, units.beliefs.argmax(axis=1)[arm])
     lost = pl.col("cause") == "tied"
-    drawn = ((score == edge) & lost.any()) | lost.any().over("twins")
+    drawn = ((score == edge) & lost.any()) | lost.any().over("equivalence_class")
     if "group" in table.columns:
         drawn |= (pl.col("cause") == "group budget").any().over("group", "score")
     acted = None if model.counts is None else units.acted_before  # a typed model has no log
     is_new = None if acted is None else pl.Series(~acted[arm])
-    table = table.with_columns(twins=_twins(model, units)[arm])
+    table = table.with_columns(equivalence_class=_equivalence_classes(model, units)[arm])
     return table.with_columns(
         arm=arm,
         chosen=chosen,
@@ -57,7 +57,7 @@ def standings(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     ).with_columns(by_lot=chosen & drawn)
 
 
-def _twins(model: Model, units: Units) -> Ints:
+def _equivalence_classes(model: Model, units: Units) -> Ints:
     """[N], a number shared by units that the model cannot tell apart.
 
     Their scores need not match: one off the list is scored by its best action, whatever it costs.
@@ -65,17 +65,18 @@ def _twins(model: Model, units: Units) -> Ints:
     alone = np.arange(model.arms.n_arms)
     if units.beliefs is not None:
         return alone
-    apart = np.where(np.isin(alone, units.actions_since_seen[:, 0]), alone, -1)
-    facts = model.arms.type_of, units.last_state, units.periods_since_seen, apart
+    own_history = np.where(np.isin(alone, units.actions_since_seen[:, 0]), alone, -1)
+    facts = model.arms.type_of, units.last_state, units.periods_since_seen, own_history
     return np.unique(np.column_stack(facts), axis=0, return_inverse=True)[1].ravel()
 
 
-def with_outlooks(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFrame:
-    """`rows` of `standings`, with what acting changes for each.
+def with_action_effects(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFrame:
+    """`rows` of `with_causes`, with what acting changes for each.
 
     `toward` is the state whose chance next period rises most, from `if_idle` to `if_acted`. A
     state that is worth less than idling leads to is no reason to act, so it is the last resort.
-    `earns` is the change in this period's reward, and `sure` the chance of the likeliest state.
+    `earns` is the change in this period's reward.
+    `state_chance` is the chance of the likeliest state.
     """
     arms, arm = model.arms, rows["arm"].to_numpy()
     beliefs, types = _beliefs(model, units, arm), arms.type_of[arm]
@@ -95,7 +96,7 @@ def with_outlooks(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFram
         if_idle=idle[each, toward],
         if_acted=acted[each, toward],
         earns=(beliefs * (arms.rewards[types, actions] - arms.rewards[types, 0])).sum(axis=1),
-        sure=beliefs.max(axis=1),
+        state_chance=beliefs.max(axis=1),
     )
 
 
@@ -112,11 +113,11 @@ def _beliefs(model: Model, units: Units, wanted: Ints) -> Floats:
     return beliefs
 
 
-def by_state(standing: pl.DataFrame) -> pl.DataFrame:
+def by_state(ranked: pl.DataFrame) -> pl.DataFrame:
     """The states that the list draws on, the most used first."""
     chosen = pl.col("chosen")
     return (
-        standing.group_by("state", maintain_order=True)
+        ranked.group_by("state", maintain_order=True)
         .agg(units=pl.len(), listed=chosen.sum(), score=pl.col("score").filter(chosen).mean())
         .filter(pl.col("listed") > 0)
         .sort("listed", descending=True, maintain_order=True)
