@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from restive._runtime.extras import MissingExtra
+from restive._runtime.errors import MissingExtra
 
 
 @pytest.hookimpl(wrapper=True)

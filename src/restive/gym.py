@@ -1,6 +1,6 @@
 """A Gymnasium environment over the simulator, and its agents as policies."""
 
-from restive._runtime.extras import require
+from restive._runtime.errors import require
 
 require("gymnasium", extra="gym", feature="restive.gym")
 

@@ -15,7 +15,7 @@ from support.split_work import START, WORK, local, model, problem
 
 import restive as rs
 from restive._cli import main
-from restive._runtime import extras
+from restive._runtime import errors
 from restive._runtime.progress import activities
 
 
@@ -59,7 +59,7 @@ def test_forked_processes_give_the_local_result_and_their_death_is_explained(tmp
 
 
 def test_a_large_problem_is_sent_twice_to_a_worker_without_the_list_of_ids(monkeypatch):
-    monkeypatch.setattr("restive._runtime.workers.Workers.allowance", 100)
+    monkeypatch.setattr("restive._runtime.workers.Workers.copy_bytes", 100)
     executor = Recording()
     split_work.chances(executor)
     assert len(executor.sent) == 2 * 3
@@ -134,7 +134,7 @@ def test_ctrl_c_stops_the_threads(tmp_path):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
     result = CliRunner().invoke(main, ["plan", "log.csv", "--scheduler", "nowhere"])
     assert result.exit_code == 2
     assert "--scheduler needs the package distributed" in result.stderr

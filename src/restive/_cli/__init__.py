@@ -15,8 +15,7 @@ import click
 
 from restive._cli.commands import fit, index, plan
 from restive._cli.compare import compare as compare_command
-from restive._cli.messages import say, showing_progress
-from restive._cli.status import status
+from restive._cli.messages import say, showing_progress, status
 from restive._cli.stopping import stopping_on_signals
 from restive._cli.train import train as train_command
 from restive._runtime.errors import InputError

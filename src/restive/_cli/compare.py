@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from restive._cli.messages import say, say_notes
+from restive._cli.messages import say, say_notes, status
 from restive._cli.options import (
     fit_options,
     json_option,
@@ -17,7 +17,6 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_programme
-from restive._cli.status import status
 from restive._core.checks import checked_count, checked_discount
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from restive._core.checks import checked_count
-from restive._runtime.errors import InputError
-from restive._runtime.extras import require
+from restive._runtime.errors import InputError, require
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

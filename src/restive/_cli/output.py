@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from restive._cli.messages import say
-from restive._cli.status import status
+from restive._cli.messages import say, status
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
 from restive._runtime.writing import check_writable, own_stream, write_whole

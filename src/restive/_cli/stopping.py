@@ -44,7 +44,9 @@ def stopping_on_signals() -> Iterator[None]:
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     sys.unraisablehook = on_unraisable
     # A signal that the parent ignores, as nohup does, stays ignored.
-    numbers = [n for n in signal.Signals if n.name in _SIGNALS and _is_heeded(n)]
+    numbers = [
+        n for n in signal.Signals if n.name in _SIGNALS and signal.getsignal(n) != signal.SIG_IGN
+    ]
     threading.Thread(target=_watch, args=[reader, numbers], daemon=True).start()
     try:
         for number in numbers:
@@ -54,10 +56,6 @@ def stopping_on_signals() -> Iterator[None]:
         # Libraries turn the interruption into errors of their own, and exit waits for threads.
         if received:
             _end(received[0])
-
-
-def _is_heeded(number: int) -> bool:
-    return signal.getsignal(number) != signal.SIG_IGN
 
 
 def _watch(reader: int, numbers: list[signal.Signals]) -> None:

@@ -9,8 +9,7 @@ from restive._cli.options import fit_options, problem_options
 from restive._cli.output import Output
 from restive._cli.sources import open_model, open_policy
 from restive._core.checks import checked_count, checked_discount
-from restive._runtime.errors import InputError
-from restive._runtime.extras import require_torch
+from restive._runtime.errors import InputError, require_torch
 
 if TYPE_CHECKING:
     from restive._core.problem import Spend

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import pickle
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -18,10 +19,9 @@ from distributed.versions import VersionMismatchWarning
 
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
-from restive._runtime.threads import POLL_SECONDS, ends_soon
+from restive._runtime.threads import POLL_SECONDS, poll_future
 from restive._runtime.wording import quoted
 from restive._runtime.workers import (
-    PROTOCOL,
     Task,
     Workers,
     WorkersError,
@@ -40,7 +40,7 @@ def connect(address: str) -> Any:
     """A client, which the caller must close."""
     try:
         # The client itself would wait for ever for a server that accepts and then says nothing.
-        asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))
+        asyncio.run(asyncio.wait_for(_check_scheduler(address), _CONNECT_SECONDS))
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
             return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError:
@@ -55,7 +55,7 @@ def connect(address: str) -> Any:
         ) from None
 
 
-async def _greet(address: str) -> None:
+async def _check_scheduler(address: str) -> None:
     security = distributed.Security().get_connection_args("client")
     async with distributed.rpc(address, connection_args=security) as server:
         if (await server.identity())["type"] != "Scheduler":
@@ -65,7 +65,8 @@ async def _greet(address: str) -> None:
 class Cluster(Workers):
     """The task goes to each worker once, and only its unpickling is repeated."""
 
-    allowance = 2**30
+    copy_bytes = 2**30
+    dumps = staticmethod(cloudpickle.dumps)
 
     def __init__(self, executor: Any) -> None:
         is_client = isinstance(executor, distributed.Client)
@@ -78,25 +79,23 @@ class Cluster(Workers):
             self.count = sum(self._threads(_JOIN_SECONDS).values())
             self._check_dask()
 
-    def submit(
-        self, task: Task, pieces: Sequence[Any], stack: contextlib.ExitStack
-    ) -> Iterator[Any]:
-        packed, submit = self.packed(task), self._client.submit
+    def submit(self, task: Task, pieces: Sequence[Any], ended: threading.Event) -> Iterator[Any]:
+        payload, submit = self.pickled(task), self._client.submit
         large = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
         with self._connected(), dask.config.set(large):
             # Scattered data would be lost with its worker. The scheduler can redo a task.
-            shared = submit(bytes, packed, **self._options)
-            homes = itertools.cycle(_in_turn(self._threads(_REJOIN_SECONDS)))
-            for number, batch in enumerate(self.batches(pieces, len(packed))):
+            shared = submit(bytes, payload, **self._options)
+            workers = itertools.cycle(_round_robin(self._threads(_REJOIN_SECONDS)))
+            for number, batch in enumerate(self.batches(pieces, len(payload))):
                 options = self._options | {"priority": -number}  # the order in which we wait
                 if not options.keys() & {"workers", "resources"}:
                     # A hint, or a few long batches would all queue where `shared` is.
-                    options |= {"workers": [next(homes)], "allow_other_workers": True}
-                yield submit(_entry(), versions(), shared, self.packed(batch), **options)
+                    options |= {"workers": [next(workers)], "allow_other_workers": True}
+                yield submit(_entry(), versions(), shared, self.pickled(batch), **options)
 
     def results(self, future: Any) -> Any:
         with self._connected():
-            while not ends_soon(future):
+            while not poll_future(future):
                 self._threads(_REJOIN_SECONDS)
             if future.cancelled():
                 raise CancelledError
@@ -118,16 +117,13 @@ class Cluster(Workers):
         for future in futures:  # unlike `cancel`, this does not wait for the scheduler
             future.release()
 
-    def dumps(self, value: object) -> bytes:
-        return bytes(cloudpickle.dumps(value, PROTOCOL))
-
-    def _threads(self, patience: float) -> dict[str, int]:
+    def _threads(self, timeout: float) -> dict[str, int]:
         """Those of each worker, once there is one."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not (threads := self._client.nthreads()):
             if time.monotonic() > deadline:
                 raise WorkersError(
-                    f"The scheduler at {self._address} has had no workers for {patience:g} s. "
+                    f"The scheduler at {self._address} has had no workers for {timeout:g} s. "
                     f"Start some with `dask worker {self._address}`."
                 )
             with doing("Waiting for a worker"):
@@ -159,7 +155,7 @@ class Cluster(Workers):
             raise
 
 
-def _in_turn(threads: dict[str, int]) -> list[str]:
+def _round_robin(threads: dict[str, int]) -> list[str]:
     """Each worker, once for each of its threads."""
     turns = range(max(threads.values()))
     return [worker for turn in turns for worker, count in threads.items() if turn < count]
@@ -169,10 +165,10 @@ def _entry() -> Callable[..., bytes]:
     """A local function is pickled by value, so the scheduler has no need of restive."""
 
     def restive(wanted: dict[str, str], task: bytes, pieces: bytes) -> bytes:
-        from restive._runtime.workers import perform
+        from restive._runtime.workers import run_pickled_batch
 
         worker = distributed.get_worker()
         own = worker.state.tasks[worker.get_current_task()]
-        return perform(wanted, task, pieces, lambda: own.state == "cancelled")
+        return run_pickled_batch(wanted, task, pieces, lambda: own.state == "cancelled")
 
     return restive

@@ -57,7 +57,7 @@ def stop_if_abandoned() -> None:
 
 
 @contextlib.contextmanager
-def until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
+def cancellable(is_abandoned: Callable[[], bool]) -> Iterator[None]:
     """For a thread that works for another: leave the block early once that one has given up."""
     _helping.is_abandoned = is_abandoned
     try:
@@ -67,7 +67,7 @@ def until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
         vars(_helping).clear()
 
 
-def ends_soon(future: Any) -> bool:
+def poll_future(future: Any) -> bool:
     """A wait without a limit would be deaf to Ctrl-C, under the handler that Polars installs."""
     with contextlib.suppress(TimeoutError):
         future.exception(POLL_SECONDS)
@@ -75,13 +75,13 @@ def ends_soon(future: Any) -> bool:
 
 
 def result_of(future: Future[_Result]) -> _Result:
-    while not ends_soon(future):
+    while not poll_future(future):
         pass
     return future.result()
 
 
 def interruptibly(call: Callable[[], _Result]) -> _Result:
-    """Make a call into a library that is deaf to Ctrl-C. If interrupted, it finishes unheard."""
+    """Make a call into a library that is deaf to Ctrl-C. If interrupted, it runs on unseen."""
     main = threading.main_thread()
     if threading.current_thread() is not main or not main.is_alive():  # as in `atexit`
         return call()
@@ -117,32 +117,29 @@ def map_ranges(
 
     results: dict[int, _Result] = {}
     unclaimed = iter(starts)
-    failed = threading.Event()
+    ended = threading.Event()
 
     def drain() -> None:
-        for start in unclaimed:
-            if failed.is_set():
-                return
-            results[start] = task(start, min(start + length, count))
+        try:
+            for start in unclaimed:
+                if ended.is_set():
+                    return
+                results[start] = task(start, min(start + length, count))
+        except BaseException:
+            ended.set()
+            raise
 
-    def help_out() -> None:
-        with until(failed.is_set), _setting_on_failure(failed):
+    def assist() -> None:
+        with cancellable(ended.is_set):
             drain()
 
     pool = _pool(os.getpid(), threads - 1)
-    with _setting_on_failure(failed):
-        helpers = [pool.submit(help_out) for _ in range(min(threads, len(starts)) - 1)]
+    try:
+        helpers = [pool.submit(assist) for _ in range(min(threads, len(starts)) - 1)]
         drain()
         for helper in helpers:
             if not helper.cancel():
                 result_of(helper)
+    finally:
+        ended.set()
     return [results[start] for start in starts]
-
-
-@contextlib.contextmanager
-def _setting_on_failure(failed: threading.Event) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        failed.set()
-        raise

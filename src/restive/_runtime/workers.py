@@ -1,6 +1,5 @@
 """Sending pieces of work to a standard executor, and what its workers do with them."""
 
-import contextlib
 import functools
 import itertools
 import pickle
@@ -14,7 +13,7 @@ from contextvars import Context
 from pathlib import Path
 from typing import Any
 
-from restive._runtime.threads import result_of, stop_if_abandoned, thread_count, until
+from restive._runtime.threads import cancellable, result_of, stop_if_abandoned, thread_count
 
 Task = Callable[[Any], Any]
 
@@ -38,8 +37,9 @@ def even_ranges(count: int, most: int) -> list[range]:
 class Workers:
     """An executor whose workers are other processes. Each batch of pieces gets its own copy."""
 
-    allowance = 2**24
+    copy_bytes = 2**24
     """The bytes of those copies that a worker can take in without noticeable delay."""
+    dumps = staticmethod(pickle.dumps)
 
     def __init__(self, executor: Any) -> None:
         self.executor = executor
@@ -48,22 +48,24 @@ class Workers:
     def map(self, task: Task, pieces: Sequence[Any]) -> Generator[Any, None, None]:
         """The results in order. Closing the generator cancels the rest."""
         futures: deque[Any] = deque()
-        with contextlib.ExitStack() as stack:
-            stack.callback(self.cancel, futures)
+        ended = threading.Event()
+        try:
             try:
-                futures.extend(self.submit(task, pieces, stack))
+                futures.extend(self.submit(task, pieces, ended))
             except RuntimeError as error:
                 raise _stopped(error) from None
             while futures:
                 yield from self.results(futures[0])
                 futures.popleft()
+        finally:
+            ended.set()
+            self.cancel(futures)
 
-    def submit(
-        self, task: Task, pieces: Sequence[Any], stack: contextlib.ExitStack
-    ) -> Iterator[Any]:
-        packed = self.packed(task)
-        for batch in self.batches(pieces, len(packed)):
-            yield self.executor.submit(perform, versions(), packed, self.packed(batch))
+    def submit(self, task: Task, pieces: Sequence[Any], ended: threading.Event) -> Iterator[Any]:
+        """A future for each batch. `ended` is set once no more results are wanted."""
+        payload = self.pickled(task)
+        for batch in self.batches(pieces, len(payload)):
+            yield self.executor.submit(run_pickled_batch, versions(), payload, self.pickled(batch))
 
     def results(self, future: Any) -> Any:
         return pickle.loads(_awaited(future))
@@ -74,15 +76,12 @@ class Workers:
 
     def batches(self, pieces: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
         """The larger the task, the fewer."""
-        each = min(max(self.allowance // size, _FEWEST_BATCHES), _MOST_BATCHES)
+        each = min(max(self.copy_bytes // size, _FEWEST_BATCHES), _MOST_BATCHES)
         return (pieces[at.start : at.stop] for at in even_ranges(len(pieces), each * self.count))
 
-    def dumps(self, value: object) -> bytes:
-        return pickle.dumps(value, PROTOCOL)
-
-    def packed(self, value: object) -> bytes:
+    def pickled(self, value: object) -> bytes:
         try:
-            return self.dumps(value)
+            return self.dumps(value, PROTOCOL)
         except MemoryError:
             raise
         except Exception as error:  # an object's own `__reduce__` may raise anything
@@ -96,33 +95,29 @@ class Workers:
 class Threads(Workers):
     """Threads share the task itself."""
 
-    def submit(
-        self, task: Task, pieces: Sequence[Any], stack: contextlib.ExitStack
-    ) -> Iterator[Any]:
-        ended = threading.Event()
-        stack.callback(ended.set)
+    def submit(self, task: Task, pieces: Sequence[Any], ended: threading.Event) -> Iterator[Any]:
         for batch in self.batches(pieces, 1):
-            yield self.executor.submit(_apart, task, batch, ended.is_set)
+            yield self.executor.submit(_run_batch, task, batch, ended.is_set)
 
     def results(self, future: Any) -> Any:
         return _awaited(future)
 
 
-def perform(
+def run_pickled_batch(
     wanted: dict[str, str],
     task: bytes,
     pieces: bytes,
-    is_unwanted: Callable[[], bool] = lambda: False,
+    is_cancelled: Callable[[], bool] = lambda: False,
 ) -> bytes:
     """A worker's part. It unpickles afresh, so that nothing is left over from an earlier try."""
     check_versions(wanted, versions(), "A worker")
     try:
-        unpacked = pickle.loads(task), pickle.loads(pieces)
+        loaded = pickle.loads(task), pickle.loads(pieces)
     except (AttributeError, ImportError) as error:
         raise WorkersError(
             f"A worker cannot load a policy: {error}. Install its module on every worker."
         ) from None
-    return pickle.dumps(_apart(*unpacked, is_unwanted), PROTOCOL)
+    return pickle.dumps(_run_batch(*loaded, is_cancelled), PROTOCOL)
 
 
 @functools.cache
@@ -147,9 +142,9 @@ def check_versions(ours: dict[str, str], theirs: dict[str, str], who: str) -> No
             )
 
 
-def _apart(task: Task, pieces: Sequence[Any], is_unwanted: Callable[[], bool]) -> list[Any]:
+def _run_batch(task: Task, pieces: Sequence[Any], is_cancelled: Callable[[], bool]) -> list[Any]:
     def run() -> list[Any]:
-        with until(is_unwanted):  # an executor cannot cancel a batch that has begun
+        with cancellable(is_cancelled):  # an executor cannot cancel a batch that has begun
             results = []
             for piece in pieces:
                 stop_if_abandoned()

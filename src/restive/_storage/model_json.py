@@ -62,7 +62,7 @@ def parse_model(content: bytes, name: str) -> Model:
             state_labels=list(widest.states),
             action_labels=list(widest.actions),
             type_labels=list(types) if "types" in top else None,
-            **_sensor(top, types),
+            **_emission_options(top, types),
         )
         if units is not None and units.beliefs is not None:
             ids = units.ids
@@ -139,7 +139,7 @@ def _emissions(members: Members, states: Positions, actions: Positions, types: i
     return emissions
 
 
-def _sensor(top: Members, types: dict[str, _Type]) -> dict[str, Any]:
+def _emission_options(top: Members, types: dict[str, _Type]) -> dict[str, Any]:
     """The keywords of `Arms` that hide the states, if they are hidden."""
     plain = [kind for kind in types.values() if kind.emissions is None]
     if len(plain) == len(types) and not {"symbols", "emitted_by"} & set(top):

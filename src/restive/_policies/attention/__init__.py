@@ -8,6 +8,6 @@ The outputs come from a network that attends over the arms. The joint Q-factor o
 the sum of the arms' own, so acting greedily takes time linear in the arms.
 """
 
-from restive._runtime.extras import require_torch
+from restive._runtime.errors import require_torch
 
 require_torch()
