@@ -35,6 +35,7 @@ UNLISTED = {
         "counts",
         "blocks",
         "for_block",
+        *("for_draw", "appraise", "appraise_at", "binding", "has_states_of", "is_sequential"),
         "plot",
         "to_polars",
         "to_pandas",
@@ -125,7 +126,7 @@ def entry(name, thing):
 
 def policy_options():
     lines = ["| Policy | Arms | Options |", "|---|---|---|"]
-    for name in registry.NAMES:
+    for name in registry.METHODS:
         for arms in ("observed", "hidden")[: 1 if name == "attention" else 2]:
             factory = registry.factory_of(name, is_hidden=arms == "hidden")
             factories = (Training, factory) if name == "attention" else (factory,)

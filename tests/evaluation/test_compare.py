@@ -8,7 +8,7 @@ from scipy import stats
 from support import joint
 
 import restive as rs
-from restive._evaluation.intervals import mean_less_luck
+from restive._evaluation.intervals import controlled_mean
 from restive._evaluation.starts import starts_of
 from restive._fitted.model import Units
 from restive._runtime.progress import activities
@@ -77,7 +77,7 @@ def test_the_luck_correction_is_a_regression_intercept():
     control, noise = np.random.default_rng(0).normal(size=(2, 40))
     fitted = stats.linregress(control - 0.3, 2 * control + noise)
     expected = fitted.intercept, stats.t.ppf(0.975, 38) * fitted.intercept_stderr
-    assert mean_less_luck(2 * control + noise, control, 0.3) == pytest.approx(expected)
+    assert controlled_mean(2 * control + noise, control, 0.3) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])

@@ -336,7 +336,7 @@ def test_many_states_and_a_long_list_stay_small():
 
 
 def test_a_stand_in_is_named(calls, monkeypatch):
-    monkeypatch.setattr("restive._report.briefing.trial._SECONDS_FOR_DECISIONS", 0.01)
+    monkeypatch.setattr("restive._policies.affordability.REPORT_SECONDS", 0.01)
     page = page_of(calls, 10, method="lp-update")
     assert "made by the method lp-update, which was not simulated" in page.text["policies"]
 

@@ -38,7 +38,8 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     show_default=True,
     metavar="NAME",
     help="optimal, lp-update, attention, lagrangian, whittle, gittins, gittins-expected, "
-    "gittins-map, myopic, or a file from `restive train`. auto takes the best that is affordable.",
+    "gittins-map, myopic, round-robin, random, idle, or a file from `restive train`. auto takes "
+    "the best that is affordable.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
 @click.option("--chance", is_flag=True, help="Add each unit's chance of belonging on the list.")

@@ -92,9 +92,9 @@ def open_programme(
 
 def named_policy(given: str, output: Output) -> "str | Policy":
     """A policy's name as it is, or the policy in the file at that path."""
-    from restive._policies.registry import NAMES
+    from restive._policies.registry import METHODS
 
-    if given in NAMES or not (Path(given).suffix or os.path.isfile(given)):  # noqa: PTH113
+    if given in METHODS or not (Path(given).suffix or os.path.isfile(given)):  # noqa: PTH113
         return given
     output.check([given])
     return open_policy(given)

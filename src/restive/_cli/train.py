@@ -13,7 +13,7 @@ from restive._runtime.errors import InputError, require_torch
 
 if TYPE_CHECKING:
     from restive._core.problem import Spend
-    from restive._policies.attention.planner import Attention
+    from restive._policies.attention.training import Attention
 
 _SETTINGS = ("variant", "ablation", "steps", "batch_size", "width", "learning_rate", "device")
 

@@ -1,4 +1,4 @@
-"""Policies side by side on the same luck, between idling and the bound."""
+"""Policies side by side on common random numbers, between idling and the bound."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,23 +9,21 @@ from numpy.typing import ArrayLike
 
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
-from restive._evaluation.candidates import SETUP_SECONDS, Candidate, Entry, Policies
+from restive._evaluation.candidates import Candidate, Candidates, Policies
 from restive._evaluation.comparison import Comparison
 from restive._evaluation.intervals import UNDEFINED
-from restive._evaluation.starts import starts_of
+from restive._evaluation.starts import starts_of, with_start
 from restive._evaluation.trial import Trial
 from restive._fitted.evidence import not_carried
 from restive._fitted.model import Model, Units
-from restive._fitted.problems import rules_for
-from restive._policies.base import Policy
-from restive._policies.simple import Idle, idling_fault
+from restive._policies.affordability import is_affordable
+from restive._policies.simple import idling_fault
 from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, takes_executor
 from restive._runtime.limits import MOST_BUDGETS, check_runs, short_list
 from restive._runtime.progress import doing
 from restive._runtime.wording import listed
-from restive._solvers.joint.optimum import joint_work
 
 
 @takes_executor
@@ -42,7 +40,7 @@ def compare(
     draws: int = 40,
     executor: AnyExecutor | None = None,
 ) -> Comparison:
-    """Simulate policies on the same luck, and set each against idling, the best and the bound.
+    """Simulate policies on common random numbers, against idling, the best and the bound.
 
     Args:
         problem: The arms, the budget and the discount.
@@ -53,7 +51,7 @@ def compare(
             labels to them. By default, the built-in ones that apply and are affordable.
         horizon: The number of periods in a run.
         runs: The number of runs of each policy.
-        seed: Fixes the arms' luck, and is the seed of the policies given by name.
+        seed: Fixes the arms' moves, and is the seed of the policies given by name.
         budgets: Budgets at which to run the best of the policies given by name. A single one is
             set against the problem's own.
         draws: If `start` is a model, the runs are shared among this many draws of it, with at
@@ -66,18 +64,16 @@ def compare(
     check_runs(runs, horizon, problem.arms.n_arms)
     seed, draws = checked_count("seed", seed), checked_count("draws", draws)
     model, doubts = _doubted(problem, start if isinstance(start, Model) else None, draws)
-    start = _units_of(start) if isinstance(start, Model) else start
+    problem, start = with_start(problem, start)
     states, notes = starts_of(problem.arms, start, runs, seed)
-    if isinstance(start, Units):
-        problem = replace(problem, rules=rules_for(start, problem.rules))
     swept = _swept_problems(problem, budgets)
     trial = Trial(problem, states, (horizon, runs, seed), model, draws)
-    entry = Entry(states, runs * horizon, seed)
+    maker = Candidates(states, runs * horizon, seed)
     if policies is None:
-        candidates, left_out = entry.defaults(problem)
+        candidates, left_out = maker.defaults(problem)
         notes += left_out
     else:
-        candidates = entry.chosen(problem, policies)
+        candidates = maker.chosen(problem, policies)
     if swept and all(candidate.name in (None, "idle") for candidate in candidates):
         raise InputError(
             "budgets needs a policy given by name, as an object is made for one budget only. "
@@ -102,7 +98,7 @@ def compare(
     sweep = None
     if swept:
         known = _sweeper([*rivals, *ranked], swept)
-        sweep = _sweep(trial, entry, swept, known, returns[known.label])
+        sweep = _sweep(trial, maker, swept, known, returns[known.label])
     return Comparison(
         table=_table(rows),
         sweep=sweep,
@@ -118,6 +114,7 @@ def compare(
         seed=seed,
         notes=(*notes, *doubts, *trial.notes(), *_policy_notes(trial, rivals, returns)),
         draws=trial.draws,
+        methods={candidate.label: candidate.method for candidate in candidates},
     )
 
 
@@ -138,15 +135,6 @@ def _doubted(problem: Problem, model: Model | None, draws: int) -> tuple[Model |
     return model, [note] * (model.cluster_of_type is not None)
 
 
-def _units_of(model: Model) -> Units:
-    if model.units is None:
-        raise InputError(
-            "The model has no units, so the runs have nowhere to start. "
-            'Fit it from a log, or give a JSON model "units" with their states.'
-        )
-    return model.units
-
-
 def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Problem]:
     if budgets is None:
         return []
@@ -160,18 +148,25 @@ def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Pro
 
 def _sweeper(ranked: Sequence[Candidate], swept: Sequence[Problem]) -> Candidate:
     """The best policy that has a name, passing over any that would not suit the other budgets."""
-    unsuitable = {"idle"}
-    if max(map(joint_work, swept)) > SETUP_SECONDS:
-        unsuitable.add("optimal")
-    return min((each for each in ranked if each.name), key=lambda each: each.name in unsuitable)
+    named = [each for each in ranked if each.name]
+    for each in named:
+        if each.name == "optimal" and not all(is_affordable("optimal", at) for at in swept):
+            continue
+        if each.name != "idle":
+            return each
+    return named[0]
 
 
 def _sweep(
-    trial: Trial, entry: Entry, swept: Sequence[Problem], known: Candidate, known_returns: Floats
+    trial: Trial,
+    maker: Candidates,
+    swept: Sequence[Problem],
+    known: Candidate,
+    known_returns: Floats,
 ) -> pl.DataFrame:
-    label = None if known.label.startswith("auto (") else known.label
+    label = known.given_label
     others = [problem for problem in swept if problem.budget != trial.problem.budget]
-    entries = [(problem, entry.make(problem, str(known.name), label)) for problem in others]
+    entries = [(problem, maker.make(problem, str(known.name), label)) for problem in others]
     results = {trial.problem.budget: (known.label, known_returns)}
     for (problem, candidate), returns in zip(entries, trial.run(entries), strict=True):
         results[problem.budget] = (candidate.label, returns)
@@ -209,18 +204,13 @@ def _table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
 
 
 def _is_infeasible(problem: Problem, candidate: Candidate) -> bool:
-    return isinstance(candidate.actor, Idle) and idling_fault(problem) is not None
+    return candidate.method == "idle" and idling_fault(problem) is not None
 
 
 def _policy_notes(
     trial: Trial, rivals: Sequence[Candidate], returns: Mapping[str, Floats]
 ) -> list[str]:
-    notes = [
-        f"{candidate.label}: {note}"
-        for candidate in rivals
-        if isinstance(candidate.actor, Policy)
-        for note in candidate.actor.notes
-    ]
+    notes = [f"{each.label}: {note}" for each in rivals for note in each.policy.notes]
     best, *others = (candidate.label for candidate in rivals)
     gain = trial.gain(returns[best])
     if trial.draws and gain.margin and abs(gain.value) <= gain.margin:

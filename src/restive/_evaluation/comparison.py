@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,7 @@ class Comparison(Displayed):
         notes: What the user should know about the figures, one sentence each.
         draws: How many draws of the model the runs were shared among. 0 if it was taken as true.
             With draws, `bound` and `idle` are means over them.
+        methods: For each label, the built-in method that ran, or None for your own object.
     """
 
     table: pl.DataFrame
@@ -52,6 +53,7 @@ class Comparison(Displayed):
     seed: int
     notes: tuple[str, ...]
     draws: int = 0
+    methods: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:

@@ -32,17 +32,17 @@ def mean(samples: Floats) -> Estimate:
     return Estimate(centre, _margin(samples - centre, 1, 1 / len(samples)))
 
 
-def mean_less_luck(samples: Floats, control: Floats, expected: float) -> Estimate:
-    """The mean, corrected by regression on a `control` whose true mean is `expected`."""
-    luck, swings = float(control.mean()) - expected, control - control.mean()
+def controlled_mean(samples: Floats, control: Floats, expected: float) -> Estimate:
+    """The mean, corrected by regression on a `control` variate whose true mean is `expected`."""
+    error, swings = float(control.mean()) - expected, control - control.mean()
     spread = math.hypot(*swings)
     if len(samples) < _FEWEST_RUNS_FOR_A_SLOPE or spread <= 1e-12 * math.hypot(*control):
         return mean(samples - (control - expected))
     centred = samples - samples.mean()
     slope = float(centred @ (swings / spread)) / spread
-    weight = 1 / len(samples) + (luck / spread) ** 2
+    weight = 1 / len(samples) + (error / spread) ** 2
     return Estimate(
-        float(samples.mean()) - slope * luck, _margin(centred - slope * swings, 2, weight)
+        float(samples.mean()) - slope * error, _margin(centred - slope * swings, 2, weight)
     )
 
 
@@ -50,7 +50,7 @@ def over_draws(samples: Floats, sizes: Ints) -> Estimate:
     """The mean over runs that come in blocks of these `sizes`, each under one draw of a model.
 
     The interval is for the expectation under the true model. So the draws' own variance counts in
-    full, and the runs' luck only as far as it disturbs the mean.
+    full, and the runs' noise only as far as it disturbs the mean.
     """
     centre, draws = float(samples.mean()), len(sizes)
     means = _block_means(samples, sizes)
@@ -58,17 +58,17 @@ def over_draws(samples: Floats, sizes: Ints) -> Estimate:
     if not spread:
         return Estimate(centre, 0.0)
     within = math.hypot(*(samples - means.repeat(sizes))) / math.sqrt(max(len(samples) - draws, 1))
-    by_luck = min((within / spread) ** 2 * float((1 / sizes).mean()), 1)
-    return Estimate(centre, _margin(means - centre, 1, 1 - by_luck + 1 / draws))
+    by_noise = min((within / spread) ** 2 * float((1 / sizes).mean()), 1)
+    return Estimate(centre, _margin(means - centre, 1, 1 - by_noise + 1 / draws))
 
 
-def less_luck(samples: Floats, luck: Floats, sizes: Ints) -> Floats:
-    """`samples`, less their regression within blocks on `luck`, whose true mean is zero."""
-    swings = luck - _block_means(luck, sizes).repeat(sizes)
+def controlled(samples: Floats, control: Floats, sizes: Ints) -> Floats:
+    """`samples`, less their regression within blocks on `control`, whose true mean is zero."""
+    swings = control - _block_means(control, sizes).repeat(sizes)
     spread = math.hypot(*swings)
     if len(samples) - len(sizes) < _FEWEST_RUNS_FOR_A_SLOPE or not spread:
         return samples
-    return samples - float(samples @ (swings / spread)) / spread * luck
+    return samples - float(samples @ (swings / spread)) / spread * control
 
 
 def _block_means(samples: Floats, sizes: Ints) -> Floats:

@@ -1,15 +1,37 @@
 """The states that each run starts from, when some units have not been seen lately."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from restive._core.arms import Arms
 from restive._core.beliefs import checked_start
+from restive._core.problem import Problem
 from restive._fitted.carrying import carried_beliefs
 from restive._fitted.consistency import check_consistent
 from restive._fitted.model import Model, Units
+from restive._fitted.problems import rules_for
 from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
 from restive._runtime.wording import counted
+
+
+def with_start(
+    problem: Problem, start: ArrayLike | Units | Model
+) -> tuple[Problem, ArrayLike | Units]:
+    """A model's units in its place, and the problem with their eligibility and waits."""
+    if isinstance(start, Model):
+        if start.units is None:
+            raise InputError(
+                "The model has no units, so the runs have nowhere to start. "
+                'Fit it from a log, or give a JSON model "units" with their states.'
+            )
+        start = start.units
+    if isinstance(start, Units):
+        check_consistent(Model(problem.arms, start))
+        problem = replace(problem, rules=rules_for(start, problem.rules))
+    return problem, start
 
 
 def starts_of(
@@ -18,7 +40,6 @@ def starts_of(
     """The start as `simulate` takes it, and notes on what had to be drawn."""
     if not isinstance(start, Units):
         return checked_start(arms, start), []
-    check_consistent(Model(arms, start))
     if start.beliefs is not None:
         return checked_start(arms, start.beliefs), []
     return _drawn_starts(arms, start, runs, seed)
@@ -35,11 +56,13 @@ def _drawn_starts(arms: Arms, units: Units, runs: int, seed: int) -> tuple[Ints,
     starts = np.tile(units.last_state, (runs, 1))
     for members, history, _, beliefs in carried_beliefs(arms, units):
         # History h's cumulative chances run from h to h + 1, so one search serves them all.
-        ladder = beliefs.cumsum(axis=1)
-        ladder = (ladder / ladder[:, -1:] + np.arange(len(ladder))[:, np.newaxis]).ravel()
+        cumulative = beliefs.cumsum(axis=1)
+        cumulative = (
+            cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, np.newaxis]
+        ).ravel()
         for start in starts:
             heights = history + rng.uniform(0, 1 - 1e-10, len(members))
-            start[members] = ladder.searchsorted(heights, "right") % arms.n_states
+            start[members] = cumulative.searchsorted(heights, "right") % arms.n_states
 
     seen, group = np.flatnonzero(~unseen), units.groups_in(arms)
     peers = seen[np.argsort(group[seen], kind="stable")]

@@ -10,14 +10,13 @@ from restive._core.problem import Problem
 from restive._evaluation import intervals
 from restive._evaluation.candidates import Candidate
 from restive._evaluation.intervals import UNDEFINED, Estimate
-from restive._evaluation.worlds import Step, Worlds
+from restive._evaluation.worlds import Task, Worlds
 from restive._fitted.model import Model
 from restive._fitted.posterior import Posterior
 from restive._policies.simple import Idle, idling_fault
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.executors import pieces_wanted, spread
 from restive._runtime.progress import steps_log
-from restive._simulation.blocks import blocks_of, may_remember, portable
 
 
 class Trial:
@@ -36,7 +35,7 @@ class Trial:
     ) -> None:
         self.problem = problem
         self._horizon, runs, self._seed = setting
-        # Two runs of a draw tell its luck from its model.
+        # Two runs of a draw tell the noise of the runs from that of the model.
         self.draws = 0 if model is None or not draws else min(draws, max(runs // 2, 2))
         self._sizes = np.bincount(np.arange(runs) % max(self.draws, 1))
         self._posterior = Posterior(model) if model is not None and self.draws else None
@@ -49,25 +48,25 @@ class Trial:
         """Each candidate's returns [runs] on its problem. Draws are made once for all of them."""
         # Entry 0 is idling, whose bound at no budget is its expected return.
         unspent = replace(self.problem, budget=0, costs=(), rules=None)
-        actors = [(problem, portable(candidate.actor)) for problem, candidate in entries]
-        actors.insert(0, (unspent, Idle(unspent, self._seed)))
-        worlds = Worlds(*self._setting, self._posterior, actors)
-        simulated = [at for at, (_, actor) in enumerate(actors) if not isinstance(actor, Idle)]
+        policies = [(problem, candidate.policy.fresh()) for problem, candidate in entries]
+        policies.insert(0, (unspent, Idle(unspent, self._seed)))
+        worlds = Worlds(*self._setting, self._posterior, policies)
+        simulated = [at for at, (_, each) in enumerate(policies) if not isinstance(each, Idle)]
         simulated = simulated if self._bounds else [0, *simulated]
-        budgets = {problem.budget: at for at, (problem, _) in enumerate(actors)}
+        budgets = {problem.budget: at for at, (problem, _) in enumerate(policies)}
         unbounded = {budget: at for budget, at in budgets.items() if budget not in self._bounds}
         self._bounds |= {budget: np.empty(len(self._sizes)) for budget in unbounded}
         returns = [self._idle_returns, *(np.empty(len(self._idle_returns)) for _ in entries)]
-        steps = self._steps(worlds, simulated, [*unbounded.values()])
+        tasks = self._tasks(worlds, simulated, [*unbounded.values()])
         labels = ["idle", *(candidate.label for _, candidate in entries)]
-        for (world, entry, block), outcome in self._taken(worlds, steps, labels):
+        for (world, entry, block), outcome in self._taken(worlds, tasks, labels):
             if block is None:
-                self._bounds[actors[entry][0].budget][world] = outcome
+                self._bounds[policies[entry][0].budget][world] = outcome
             else:
                 returns[entry][worlds.edges[world] :][block.start : block.stop] = outcome
         return [
             frozen(returns[at] if at in simulated else self._idle_returns.copy())
-            for at in range(1, len(actors))
+            for at in range(1, len(policies))
         ]
 
     @property
@@ -106,7 +105,7 @@ class Trial:
         return Estimate(share, rest.margin / attainable)
 
     def notes(self) -> list[str]:
-        notes, ceiling = [], self.bound(self.problem.budget)
+        notes, upper = [], self.bound(self.problem.budget)
         if self.draws:
             notes.append(
                 f"The policies were made from the fitted model and scored under {self.draws} "
@@ -119,7 +118,7 @@ class Trial:
             notes.append(
                 "The bound may leave the longest wait out, and then every gap includes its cost."
             )
-        if ceiling < self.idle - self._negligible:
+        if upper < self.idle - self._negligible:
             is_exact = self.problem.spend == "exactly"
             duty = "spend the whole budget" if is_exact else "keep to the longest wait"
             cure = 'spending "at-most"' if is_exact else "a longer one"
@@ -127,7 +126,7 @@ class Trial:
                 f"Every way to {duty} earns less than idling, so there is no gain to take a share "
                 f"of: consider {cure}."
             )
-        elif ceiling <= self.idle + self._negligible:
+        elif upper <= self.idle + self._negligible:
             notes.append("No policy can beat idling, so there is no gain to take a share of.")
         return notes
 
@@ -137,61 +136,61 @@ class Trial:
         periods = float(np.sum(self.problem.discount ** np.arange(self._horizon)))
         return 1e-10 * stake * periods + 1e-13 * abs(self.idle)
 
-    def _steps(self, worlds: Worlds, simulated: list[int], bounded: list[int]) -> list[Step]:
-        steps, wanted = [], -(-pieces_wanted() // len(self._sizes))
+    def _tasks(self, worlds: Worlds, simulated: list[int], bounded: list[int]) -> list[Task]:
+        tasks, wanted = [], -(-pieces_wanted() // len(self._sizes))
         for world, runs in enumerate(self._sizes.tolist()):
             for entry in simulated:
-                blocks = blocks_of(worlds.entries[entry][1], runs, wanted)
-                steps += [Step(world, entry, block) for block in blocks]
-            steps += [Step(world, entry) for entry in bounded]
-        return steps
+                blocks = worlds.entries[entry][1].blocks(runs, wanted)
+                tasks += [Task(world, entry, block) for block in blocks]
+            tasks += [Task(world, entry) for entry in bounded]
+        return tasks
 
     def _taken(
-        self, worlds: Worlds, steps: list[Step], labels: list[str]
-    ) -> Iterator[tuple[Step, Any]]:
-        """Each step with its outcome. The first world's are announced while they are awaited."""
+        self, worlds: Worlds, tasks: list[Task], labels: list[str]
+    ) -> Iterator[tuple[Task, Any]]:
+        """Each task with its outcome. The first world's are announced while they are awaited."""
 
-        def described(step: Step) -> str:
-            work = "Finding the bound" if step.block is None else f"Simulating {labels[step.entry]}"
-            return f"{work} at a budget of {worlds.entries[step.entry][0].budget:,}"
+        def described(task: Task) -> str:
+            work = "Finding the bound" if task.block is None else f"Simulating {labels[task.entry]}"
+            return f"{work} at a budget of {worlds.entries[task.entry][0].budget:,}"
 
-        pieces = _pieces(steps, worlds)
+        pieces = _pieces(tasks, worlds)
         outcomes = spread(
             worlds.take,
             pieces,
             lambda piece: described(piece[0]) if len(piece) == 1 else "Simulating and bounding",
         )
         for piece in pieces:
-            for step in piece:
-                if step.world == 0 and step.entry and not (step.block and step.block.start):
-                    steps_log.info("%s.", described(step))
-            for step, outcome in zip(piece, next(outcomes), strict=True):
-                yield step, outcome
-                if self.draws and step.world % 10 == 0 and step[1:] == steps[-1][1:]:
-                    steps_log.info("Done with draw %d of %d.", step.world + 1, self.draws)
+            for task in piece:
+                if task.world == 0 and task.entry and not (task.block and task.block.start):
+                    steps_log.info("%s.", described(task))
+            for task, outcome in zip(piece, next(outcomes), strict=True):
+                yield task, outcome
+                if self.draws and task.world % 10 == 0 and task[1:] == tasks[-1][1:]:
+                    steps_log.info("Done with draw %d of %d.", task.world + 1, self.draws)
 
     def _overall(self, by_draw: Floats) -> float:
         return float(by_draw @ (self._sizes / self._sizes.sum()))
 
     def _expected_gain(self, returns: Floats, less: Floats) -> Estimate:
         """The gain over idling, `less` an amount for each draw."""
-        # The bound has no luck to pair with, but idling's exact value shows the runs' luck.
+        # The bound cannot be paired, but idling's value is known, so it is a control variate.
         gains = returns - self._idle_returns - less.repeat(self._sizes)
         if not self.draws:
-            return intervals.mean_less_luck(gains, self._idle_returns, self.idle)
-        luck = self._idle_returns - self._idle.repeat(self._sizes)
-        luck[abs(luck) <= self._negligible] = 0
-        return intervals.over_draws(intervals.less_luck(gains, luck, self._sizes), self._sizes)
+            return intervals.controlled_mean(gains, self._idle_returns, self.idle)
+        control = self._idle_returns - self._idle.repeat(self._sizes)
+        control[abs(control) <= self._negligible] = 0
+        return intervals.over_draws(intervals.controlled(gains, control, self._sizes), self._sizes)
 
 
-def _pieces(steps: list[Step], worlds: Worlds) -> list[list[Step]]:
-    """The steps that go to a worker together."""
+def _pieces(tasks: list[Task], worlds: Worlds) -> list[list[Task]]:
+    """The tasks that go to a worker together."""
     if (wanted := pieces_wanted()) == 1:
-        return [[step] for step in steps]
+        return [[task] for task in tasks]
     by_world = len(worlds.edges) > wanted  # so that a draw is made once
-    pieces: dict[object, list[Step]] = {}
-    for step in steps:
+    pieces: dict[object, list[Task]] = {}
+    for task in tasks:
         # Objects that may remember meet their runs in the same order as without workers.
-        in_order = step.block is not None and may_remember(worlds.entries[step.entry][1])
-        pieces.setdefault(None if in_order else step.world if by_world else step, []).append(step)
+        in_order = task.block is not None and worlds.entries[task.entry][1].is_sequential
+        pieces.setdefault(None if in_order else task.world if by_world else task, []).append(task)
     return list(pieces.values())

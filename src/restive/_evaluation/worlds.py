@@ -1,4 +1,4 @@
-"""The steps of a comparison, each of which can be taken anywhere."""
+"""The tasks of a comparison, each of which can be done anywhere."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +12,9 @@ from restive._core.arms import Arms
 from restive._core.problem import Problem
 from restive._fitted.posterior import Posterior
 from restive._kernels.blas import one_blas_thread
-from restive._policies.base import Actor
-from restive._policies.simple import Random
+from restive._policies.base import Policy
 from restive._runtime.arrays import Floats, Ints
-from restive._simulation.blocks import Simulation
+from restive._simulation.simulate import Simulation
 from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.bound import bound_from, observed_form
 from restive._solvers.bounds.fluid import pass_seconds
@@ -26,7 +25,7 @@ _BOUNDS_SECONDS = 1.5
 _FEWEST_PASSES = 30
 
 
-class Step(NamedTuple):
+class Task(NamedTuple):
     """In one world, a `block` of an entry's runs. Without one, the bound at the entry's budget."""
 
     world: int
@@ -36,7 +35,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _World:
-    """The problem under one draw of the arms, its runs' starts, and the seed of their luck."""
+    """The problem under one draw of the arms, its runs' starts, and the seed of their moves."""
 
     number: int
     problem: Problem
@@ -58,27 +57,28 @@ class Worlds:
     seed: int
     edges: list[int]
     posterior: Posterior | None
-    entries: Sequence[tuple[Problem, Actor]]
+    entries: Sequence[tuple[Problem, Policy]]
     _last: _World | None = None
 
-    def take(self, steps: Sequence[Step]) -> list[Floats | float]:
+    def take(self, tasks: Sequence[Task]) -> list[Floats | float]:
         return [
-            self._bound(step) if step.block is None else self._returns(step, step.block)
-            for step in steps
+            self._bound(task) if task.block is None else self._returns(task, task.block)
+            for task in tasks
         ]
 
-    def _returns(self, step: Step, block: range) -> Floats:
-        world, (problem, actor) = self._world(step.world), self.entries[step.entry]
-        if self.posterior and type(actor) is Random:  # or each draw would repeat its choices
-            actor = Random(actor.problem, world.seed)
+    def _returns(self, task: Task, block: range) -> Floats:
+        world, (problem, policy) = self._world(task.world), self.entries[task.entry]
+        policy = policy.for_draw(world.seed) if self.posterior else policy
         problem = world.problem if problem is self.problem else _under(problem, world.problem.arms)
-        runs = self.edges[step.world + 1] - self.edges[step.world]
-        return Simulation(problem, actor, world.start, self.horizon, runs, world.seed).run(block)[1]
+        runs = self.edges[task.world + 1] - self.edges[task.world]
+        return Simulation(problem, policy, world.start, self.horizon, runs, world.seed).run(block)[
+            1
+        ]
 
     @one_blas_thread()
-    def _bound(self, step: Step) -> float:
-        observed, state_distribution = self._world(step.world).observed
-        problem, _ = self.entries[step.entry]
+    def _bound(self, task: Task) -> float:
+        observed, state_distribution = self._world(task.world).observed
+        problem, _ = self.entries[task.entry]
         if not problem.budget:
             return _expected_idle_return(
                 observed, state_distribution.counts(observed.arms), self.horizon
@@ -92,7 +92,7 @@ class Worlds:
 
     @one_blas_thread()
     def _world(self, number: int) -> _World:
-        """The last one is kept, since steps come a world at a time."""
+        """The last one is kept, since tasks come a world at a time."""
         if (world := self._last) is None or world.number != number:
             self._last = world = self._new_world(number)
         return world

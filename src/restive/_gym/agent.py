@@ -10,7 +10,7 @@ from restive._core.rules import Waits
 from restive._gym.environment import Env
 from restive._gym.interface import row_of
 from restive._policies.base import Policy
-from restive._runtime.arrays import Floats, Ints
+from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
 
 
@@ -25,6 +25,8 @@ class Agent(Policy):
         name: Its label in a comparison.
         seed: Settles ties, as the seed of an episode does.
     """
+
+    runs_user_code, scores_are_gains = True, False
 
     def __init__(
         self,
@@ -54,13 +56,10 @@ class Agent(Policy):
         super().__init__(inner.problem, name, seed)
         self._interface, self._predict, self._is_batched = inner.interface, predict, batched
 
-    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         interface, runs = self._interface, len(known)
         seen = interface.observations(known, waits)
         if self._is_batched:
             return interface.advantages(self._predict(seen), runs)
         actions = (self._predict(row_of(seen, run)) for run in range(runs))
         return np.concatenate([interface.advantages(action) for action in actions])
-
-    def _unruled(self, known: Any) -> Ints:
-        return self._choose(self.preferences(known))

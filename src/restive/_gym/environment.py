@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from restive._core.beliefs import checked_start
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
-from restive._evaluation.starts import starts_of
+from restive._evaluation.starts import starts_of, with_start
 from restive._fitted.model import Model, Units
-from restive._fitted.problems import rules_for
 from restive._gym.episode import Episode
 from restive._gym.interface import Form, Interface, row_of
 from restive._policies import registry
@@ -56,13 +55,8 @@ class Env(gymnasium.Env[Any, Any]):
         check_problem(problem)
         given = {"problem": problem, "start": start, "horizon": horizon, "actions": actions}
         self.spec = replace(gymnasium.spec(ID), kwargs=given)
-        if isinstance(start, Model):
-            if start.units is None:
-                raise InputError("The model has no units. Give start as a state for each arm.")
-            start = start.units
+        problem, start = with_start(problem, start)
         first, _ = starts_of(problem.arms, start, 1, 0)
-        if isinstance(start, Units):
-            problem = replace(problem, rules=rules_for(start, problem.rules))
         self.problem, self.horizon = problem, checked_count("horizon", horizon, least=1)
         self._start = start if isinstance(start, Units) else self._rows(first)
         self.interface = Interface(problem, actions)
@@ -109,13 +103,11 @@ class Env(gymnasium.Env[Any, Any]):
         Ask once in each period. A name is made into a policy with the episode's seed.
         """
         episode = self._under_way()
-        if not isinstance(policy, str):
-            actor = registry.policy(policy, self.problem)
-        elif (known := self._named.get(policy)) is not None:
-            actor = known
-        else:
-            actor = self._named[policy] = registry.policy(policy, self.problem, episode.seed)
-        return self.interface.asking_for(episode.actions_of(actor))[0]
+        if isinstance(policy, str):
+            if policy not in self._named:
+                self._named[policy] = registry.policy(policy, self.problem, episode.seed)
+            policy = self._named[policy]
+        return self.interface.asking_for(episode.actions_of(policy))[0]
 
     def _rows(self, start: ArrayLike) -> Any:
         """A copy of one start or several, as [R,N] or [R,N,S]."""
@@ -134,7 +126,8 @@ class Env(gymnasium.Env[Any, Any]):
         return self._episode
 
     def _observation(self, episode: Episode) -> Any:
-        return row_of(self.interface.observations(episode.known(), episode.waits), 0)
+        simulator = episode.simulator
+        return row_of(self.interface.observations(simulator.known(), simulator.waits), 0)
 
 
 def _checked_options(options: dict[str, Any] | None) -> dict[str, Any]:

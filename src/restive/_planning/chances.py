@@ -10,24 +10,22 @@ from restive._fitted.model import Model, Units
 from restive._fitted.posterior import Posterior
 from restive._kernels.blas import one_blas_thread
 from restive._planning.decision import decide
-from restive._policies.registry import TAKE_START
+from restive._policies.affordability import for_every_draw
+from restive._policies.registry import METHODS
 from restive._policies.selection import Keys
 from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.child_process import fork_safe
 from restive._runtime.executors import spread
 
 DRAWS = 100
-# The methods that are cheap enough to run for every draw.
-_TABLES = ("whittle", "gittins", "myopic", "lagrangian")
 
 
 def chances(
-    model: Model, units: Units, problem: Problem, method: str, seed: int, tie_keys: Keys
+    model: Model, units: Units, problem: Problem, planned: str | None, seed: int, tie_keys: Keys
 ) -> Floats:
     """[N], the share of the model's draws under which each unit would be chosen."""
-    if method not in _TABLES:
-        method = "whittle" if problem.arms.n_actions == 2 and problem.discount < 1 else "lagrangian"
-    counts = None if method in TAKE_START else expected_counts(model.arms, units)
+    method = for_every_draw(planned, problem)
+    counts = None if METHODS[method].takes_start else expected_counts(model.arms, units)
     unnamed = replace(units, ids=units.ids.clear(len(tie_keys)), last_seen=units.last_seen.clear())
     task = _Chooser(Posterior(model), unnamed, problem, method, seed, np.argsort(tie_keys), counts)
     chosen = np.zeros(len(tie_keys))

@@ -1,164 +1,103 @@
-"""One period's actions and scores for a model's units, by any method."""
+"""One period's actions and scores for a model's units, by any policy."""
 
-from collections.abc import Callable
+import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from restive._core.checks import checked_choice
 from restive._core.problem import Problem
+from restive._core.rules import LONGEST_CLOCK, Waits
 from restive._fitted.expectation import expected_scores, scores_by_wait, state_distribution
 from restive._fitted.model import Units
-from restive._policies import registry
-from restive._policies.base import BeliefPolicy, Policy, TablePolicy
-from restive._policies.constrained import choose_within, preferring
-from restive._policies.lagrangian import Counts, Start, WaitingTable, lagrangian
-from restive._policies.lp_update import LpUpdate
-from restive._policies.on_beliefs import OnChain
-from restive._policies.selection import Keys
+from restive._policies import affordability, registry
+from restive._policies.base import Actor, Policy
+from restive._policies.constrained import choose_within
+from restive._policies.selection import Budget, Keys
+from restive._policies.situation import Appraisal, Counts, Situation, Start
 from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted
 
-if TYPE_CHECKING:
-    from restive._policies.attention.planner import Attention
-
-_BASELINES = ("idle", "random", "round-robin")
-METHODS = tuple(name for name in registry.NAMES if name not in _BASELINES)
-# A plan is a single decision, so it can afford more than a simulation's many.
-_SECONDS = 1.0
-_AS_GOOD_AS_CERTAIN = 0.99
-
 
 class Decision(NamedTuple):
-    method: str
+    """The arrays are [N].
+
+    Attributes:
+        scores: That of each unit's action, or of its best one if it idles. NaN if unknown.
+        merits: What the list is ranked by: the scores, or without any the policy's preferences.
+        forced: Whether the longest wait settled it.
+        is_guess: Whether the policy saw likeliest states in place of uncertain ones.
+    """
+
+    policy: Policy
     actions: Ints
     scores: Floats
-    """[N], the gain of each unit's action, or of its best one if it idles. NaN if unknown."""
+    merits: Floats
     forced: Bools
-    """[N], whether the longest wait settled it."""
-    notes: tuple[str, ...]
+    is_guess: bool
 
 
 def decide(
-    problem: Problem, units: Units, counts: Floats, method: str | Policy, seed: int, tie_keys: Keys
+    problem: Problem, units: Units, counts: Floats, method: str | Actor, seed: int, tie_keys: Keys
 ) -> Decision:
     """`counts [K,S]` is the expected number of units in each state."""
-    known = (units.last_state >= 0).all() and not units.periods_since_seen.any()
-    states = units.last_state if known else None
+    arms, waits = problem.arms, _waits(problem, units)
+    is_known = (units.last_state >= 0).all() and not units.periods_since_seen.any()
+    states = units.last_state if is_known else None
+
+    def mean(table: Floats) -> Floats:
+        if table.ndim == 2:
+            return expected_scores(arms, units, table)
+        return scores_by_wait(arms, units, counts, table, waits.waited)
+
+    distribution = partial(state_distribution, arms, units, counts)
     policy = _policy(problem, method, seed, Counts(counts) if states is None else states)
-    if policy.name == "attention":
-        return _decision(
-            policy, tie_keys, *_by_network(cast("Attention", policy), units, counts, tie_keys)
-        )
-    expected = partial(expected_scores, problem.arms, units)
-    if isinstance(policy, WaitingTable) and problem.constraints:
-        waited, gains = (
-            problem.constraints.first_waits.waited,
-            np.zeros((len(tie_keys), len(problem.costs))),
-        )
-        for action in range(1, len(problem.costs)):
-            gains[:, action] = scores_by_wait(
-                problem.arms, units, counts, policy.by_wait[:, action], waited
-            )
-        return _decision(policy, tie_keys, _unknown_last(gains), gains)
-    return _decision(policy, tie_keys, *_by_table(policy, expected, counts, states, tie_keys))
+    found = policy.appraise(Situation(states, counts, mean, distribution, waits, tie_keys))
+    return _decision(problem, policy, found, tie_keys)
 
 
 def decide_on_beliefs(
-    problem: Problem, beliefs: Floats, method: str | Policy, seed: int, tie_keys: Keys
+    problem: Problem, units: Units, beliefs: Floats, method: str | Actor, seed: int, tie_keys: Keys
 ) -> Decision:
     """Like `decide`, for hidden arms with `beliefs [N,S]`."""
     policy = _policy(problem, method, seed, beliefs)
-    if isinstance(policy, OnChain):
-        mixtures = policy.chain.mixtures(beliefs)
-        is_exact = mixtures.weights.max(axis=1).min() > _AS_GOOD_AS_CERTAIN
-        states = mixtures.heaviest if is_exact else None
-        counts = policy.chain.counts(mixtures)
-        return _decision(
-            policy, tie_keys, *_by_table(policy.inner, mixtures.mean, counts, states, tie_keys)
-        )
-    gains = cast(BeliefPolicy, policy).advantages_at(beliefs[np.newaxis])
-    return _decision(policy, tie_keys, gains[0], gains[0])
+    found = policy.appraise_at(beliefs, _waits(problem, units), tie_keys)
+    return _decision(problem, policy, found, tie_keys)
 
 
-def _decision(policy: Policy, tie_keys: Keys, preferences: Floats, gains: Floats) -> Decision:
-    """Choose by `preferences`, and score by `gains`. Both are [N,A]."""
-    [actions], [forced] = choose_within(policy.problem, preferences[np.newaxis], tie_keys)
-    scores = np.where(actions > 0, gains[np.arange(len(gains)), actions], gains[:, 1:].max(axis=1))
-    return Decision(policy.name, actions, scores, forced, policy.notes)
+def _decision(problem: Problem, policy: Policy, found: Appraisal, tie_keys: Keys) -> Decision:
+    preferences = np.where(np.isnan(found.preferences), -np.inf, found.preferences)
+    [actions], [forced] = choose_within(policy.binding(problem), preferences[np.newaxis], tie_keys)
+    table = preferences if found.scores is None else found.scores
+    merits = np.where(actions > 0, table[np.arange(len(table)), actions], table[:, 1:].max(axis=1))
+    scores = np.full(len(merits), np.nan) if found.scores is None else merits
+    return Decision(policy, actions, scores, merits, forced, found.is_guess)
 
 
-def _policy(problem: Problem, method: str | Policy, seed: int, start: Start) -> Policy:
-    if isinstance(method, Policy):
-        if method.name != "attention":
-            raise InputError(
-                f"method is a made policy, but only a trained one is taken so. Give the name, "
-                f"{quoted(method.name)}."
-            )
-        return method.for_problem(problem, start)
-    checked_choice("method", method, METHODS)
-    if method == "optimal" and isinstance(start, Counts):
+def _policy(problem: Problem, method: str | Actor, seed: int, start: Start) -> Policy:
+    if isinstance(method, str):
+        checked_choice("method", method, tuple(registry.METHODS))
+    policy = registry.make(method, problem, seed, start, affordability.PLAN_SECONDS)
+    own, arms = policy.problem.arms, problem.arms
+    if not (
+        Budget.of(policy.problem) == Budget.of(problem)
+        and (own.rewards.shape, own.is_hidden) == (arms.rewards.shape, arms.is_hidden)
+        and (own is arms or np.array_equal(own.type_of, arms.type_of))
+        and (own is arms or policy.has_states_of(arms))
+    ):
         raise InputError(
-            'The method "optimal" needs every unit\'s state in the planned period, and some are '
-            'not known. Use "auto", which carries them forward.'
+            f"The policy {quoted(policy.name)} was made for other arms, or for another budget, "
+            f"costs or spend, than this plan's. Make it from model.problem({problem.budget}) "
+            "with the plan's options."
         )
-    options: dict[str, Any] = {"seconds": _SECONDS} if method == "auto" else {}
-    if method in registry.TAKE_START:
-        options["start"] = start
-    return registry.policy(method, problem, seed, **options)
+    return copy.copy(policy)  # so that a plan does not use up one of its periods
 
 
-def _by_network(
-    policy: "Attention", units: Units, counts: Floats, tie_keys: Keys
-) -> tuple[Floats, Floats]:
-    arms = policy.problem.arms
-    gains = policy.appraise(state_distribution(arms, units, counts))
-    group = units.groups_in(arms)
-    gains[~np.isin(group, group[units.last_state >= 0]), 1:] = np.nan
-    preferences = _unknown_last(gains)
-    if policy.settings.variant == "paper" and policy.problem.constraints is None:
-        preferences = preferring(policy.select(preferences[np.newaxis], tie_keys)[0], 2)
-    return preferences, gains
-
-
-def _unknown_last(gains: Floats) -> Floats:
-    return np.where(np.isnan(gains), -np.inf, gains)
-
-
-def _by_table(
-    policy: Policy,
-    expected: Callable[[Floats], Floats],
-    counts: Floats,
-    states: Ints | None,
-    tie_keys: Keys,
-) -> tuple[Floats, Floats]:
-    """The preferences and gains, [N,A]. `expected` gives each unit's mean of a table [K,S]."""
-    problem, arms = policy.problem, policy.problem.arms
-    preferences = None
-    if isinstance(policy, TablePolicy):
-        table = policy.advantages
-    elif isinstance(policy, LpUpdate):
-        table, preferences = policy.appraise(counts, states, tie_keys)
-    else:  # the joint optimum has no score for each unit, so it borrows one
-        assert states is not None
-        table = lagrangian(problem, 0, start=states).advantages
-        if problem.constraints is None:
-            actions = _among_equals(policy.act(states), problem, states, tie_keys)
-            preferences = preferring(actions, arms.n_actions)
-        else:
-            [preferences] = policy.preferences(states[np.newaxis], problem.constraints.first_waits)
-
-    gains = np.zeros((arms.n_arms, arms.n_actions))
-    for action in range(1, arms.n_actions):
-        gains[:, action] = expected(table[:, action])
-    return _unknown_last(gains) if preferences is None else preferences, gains
-
-
-def _among_equals(actions: Ints, problem: Problem, states: Ints, tie_keys: Keys) -> Ints:
-    """Deal the actions of arms with the same type and state again, by tie key."""
-    cells = problem.arms.type_of * problem.arms.n_states + states
-    dealt = np.empty_like(actions)
-    dealt[np.lexsort((tie_keys, cells))] = actions[np.lexsort((-actions, cells))]
-    return dealt
+def _waits(problem: Problem, units: Units) -> Waits:
+    if problem.constraints:
+        return problem.constraints.first_waits
+    none = np.zeros(problem.arms.n_arms, np.int32)
+    waited = none if units.waited is None else np.minimum(units.waited, LONGEST_CLOCK)
+    return Waits(waited.astype(np.int32), none)

@@ -22,14 +22,14 @@ def deciding_rules(problem: Problem, decision: Decision) -> Ints:
     )
     is_full = (spent + costs[1:].min() > constraints.group_budgets)[constraints.group_of]
     # A full group explains only the units that would otherwise have made the list.
-    by_score = decision.scores[~is_idle & ~decision.forced]
+    by_score = decision.merits[~is_idle & ~decision.forced]
     has_room = spent.sum() + costs[1:].min() <= problem.budget
     edge = 0 if has_room else np.nanmin(by_score, initial=np.inf)
     causes = {
         INELIGIBLE: ~constraints.eligible,
         RESTING: constraints.first_waits.resting > 0,
         DUE: decision.forced,
-        CAPPED: is_idle & is_full & (decision.scores > edge),
+        CAPPED: is_idle & is_full & (decision.merits > edge),
     }
     return np.select(list(causes.values()), list(causes), NO_RULE)
 
@@ -56,8 +56,12 @@ def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
     ] * bool(absent)
 
 
-def unit_notes(units: Units, scores: Floats) -> list[str]:
-    unscored = np.isnan(scores)
+def unit_notes(units: Units, decision: Decision) -> list[str]:
+    if decision.is_guess:
+        unsure = int(np.count_nonzero((units.periods_since_seen > 0) | (units.last_state < 0)))
+        text = "not seen in the planned period: shown to the policy in the likeliest state"
+        return [f"{_units(unsure)} {text}."] * bool(unsure)
+    unscored = np.isnan(decision.scores)
     kinds = {
         "last seen in an earlier period: carried forward under the model, and scored by "
         "expectation": units.periods_since_seen > 0,
@@ -71,11 +75,14 @@ def unit_notes(units: Units, scores: Floats) -> list[str]:
     return [f"{_units(int(mask.sum()))} {text}." for text, mask in kinds.items() if mask.any()]
 
 
-def budget_notes(problem: Problem, ranked: Floats, actions: Ints, rules: Ints) -> list[str]:
-    """The three arrays are in the order of the plan."""
+def budget_notes(problem: Problem, decision: Decision, ranked: Floats, rules: Ints) -> list[str]:
+    """The merits `ranked` and the `rules` are in the order of the plan."""
+    actions = decision.actions
     count, spent = int(np.count_nonzero(actions)), int(np.take(problem.costs, actions).sum())
-    notes = []
-    if spent + min(problem.costs[1:]) <= problem.budget:
+    notes, has_room = [], spent + min(problem.costs[1:]) <= problem.budget
+    if not decision.policy.scores_are_gains:
+        return [f"The list uses {spent:,} of the budget of {problem.budget:,}."] * has_room
+    if has_room:
         worth = f"Only {_units(count)} {'is' if count == 1 else 'are'}" if count else "No unit is"
         using = "fewer than" if spent == count else f"using {spent:,} of"
         rest = "there are no more" if count == len(ranked) else "acting on more would not pay"
@@ -84,7 +91,8 @@ def budget_notes(problem: Problem, ranked: Floats, actions: Ints, rules: Ints) -
         elif (rules == DUE).any():
             worth += " due or"
         notes.append(f"{worth} worth acting on, {using} the budget of {problem.budget:,}: {rest}.")
-    ranked, count = ranked[rules == NO_RULE], int(np.count_nonzero(actions[rules == NO_RULE]))
+    # The chosen head the list.
+    ranked, count = ranked[rules == NO_RULE], int(np.count_nonzero(rules[:count] == NO_RULE))
     if problem.spend == "exactly" and (forced := np.count_nonzero(ranked[:count] <= 0)):
         notes.append(
             f"Spending exactly {problem.budget:,} takes in {_units(int(forced))} without a "

@@ -19,10 +19,10 @@ from restive._fitted.expectation import expected_counts, state_distribution
 from restive._fitted.model import Model, Units
 from restive._fitted.problems import Costs, problem_for
 from restive._fitted.tables import belief_columns, group_columns, labelled
-from restive._planning import notes as remarks
+from restive._planning import notes
 from restive._planning.chances import chances
 from restive._planning.decision import Decision, decide, decide_on_beliefs
-from restive._policies.base import Policy
+from restive._policies.base import Actor
 from restive._policies.selection import Keys, tie_ranks_of
 from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.child_process import fork_safe
@@ -93,7 +93,7 @@ def plan(
     budget: int = 50,
     *,
     states: ArrayLike | None = None,
-    method: str | Policy = "auto",
+    method: str | Actor = "auto",
     discount: float = 0.95,
     spend: Spend = "at-most",
     costs: Costs = None,
@@ -112,8 +112,7 @@ def plan(
         budget: How many units can be acted on, or how much can be spent if actions have costs.
         states: [N], each arm's state, or beliefs [N,S] for hidden arms. Only for a model that has
             no units. They are then named by position: "0", "1" and so on.
-        method: "auto", the name of any other policy that gives scores, or a trained attention
-            policy.
+        method: A policy's name, a result of `restive.policy`, or any object with `act`.
         discount: The weight of next period's reward, from 0 to 1. 1 means the long-run average.
         spend: "at-most" acts only where that pays; "exactly" uses the whole budget.
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
@@ -140,38 +139,38 @@ def plan(
     if units.beliefs is None:
         counts = expected_counts(model.arms, units)
         decision = decide(problem, units, counts, method, seed, tie_keys)
-        ceiling = _bound(problem, units, counts)
+        upper = _bound(problem, units, counts)
     else:
         beliefs = checked_beliefs(model.arms, units.beliefs)
-        decision = decide_on_beliefs(problem, beliefs, method, seed, tie_keys)
-        ceiling = bound(problem, beliefs)
-    scores = np.where(np.isnan(decision.scores), -np.inf, decision.scores)
-    ruled = remarks.deciding_rules(problem, decision)
-    order = _ranking((decision.actions == 0, ruled >= remarks.RESTING), scores, tie_keys)
+        decision = decide_on_beliefs(problem, units, beliefs, method, seed, tie_keys)
+        upper = bound(problem, beliefs)
+    merits = np.where(np.isnan(decision.merits), -np.inf, decision.merits)
+    ruled = notes.deciding_rules(problem, decision)
+    order = _ranking((decision.actions == 0, ruled >= notes.RESTING), merits, tie_keys)
     table = _table(model, units, decision, order, ruled if problem.constraints else None)
     doubts = not_carried(model) if chance else []
     if chance and not doubts:
-        found = chances(model, units, problem, decision.method, seed, tie_keys)
+        found = chances(model, units, problem, decision.policy.method, seed, tie_keys)
         table.insert_column(table.columns.index("score") + 1, pl.Series("chance", found[order]))
-    notes = [
-        *decision.notes,
+    said = [
+        *decision.policy.notes,
         *doubts,
-        *(remarks.unit_notes(units, decision.scores) if units.beliefs is None else ()),
-        *remarks.rule_notes(ruled),
-        *remarks.absence_notes(problem, units, ruled),
-        *remarks.budget_notes(problem, scores[order], decision.actions[order], ruled[order]),
+        *(notes.unit_notes(units, decision) if units.beliefs is None else ()),
+        *notes.rule_notes(ruled),
+        *notes.absence_notes(problem, units, ruled),
+        *notes.budget_notes(problem, decision, merits[order], ruled[order]),
     ]
     return Plan(
         table=table,
         chosen=tuple(table["unit"].head(int(np.count_nonzero(decision.actions))).to_list()),
         period=units.period,
-        method=decision.method,
-        bound=ceiling,
+        method=decision.policy.name,
+        bound=upper,
         budget=problem.budget,
         discount=problem.discount,
         spend=spend,
         seed=seed,
-        notes=(*model.notes, *notes),
+        notes=(*model.notes, *said),
         problem=problem,
     )
 
@@ -231,7 +230,7 @@ def _table(
             "action": labelled(arms.action_labels, decision.actions[order]),
             "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0
             "last_seen": units.last_seen.gather(order),
-            **({} if ruled is None else {"rule": labelled(remarks.RULES, ruled[order])}),
+            **({} if ruled is None else {"rule": labelled(notes.RULES, ruled[order])}),
             **({} if units.beliefs is None else belief_columns(arms, units.beliefs[order])),
         }
     )

@@ -76,7 +76,7 @@ class ConstrainedTopK:
         longest = (
             2 * LONGEST_CLOCK if constraints.longest_wait is None else constraints.longest_wait
         )
-        self._book = RuleArrays(
+        self._rules = RuleArrays(
             longest_waits=np.where(constraints.eligible, longest, -1).astype(np.int32),
             longest_wait=longest,
             members=members.astype(np.int32),
@@ -110,7 +110,7 @@ class ConstrainedTopK:
                     actions[part] = self._packed(wanted[part], quotas, own, period, marks[part])
                     continue
                 fewest = self._act(priorities, quotas, own, actions[part], marks[part])
-                if self._book.exactly and fewest < self._places:
+                if self._rules.exactly and fewest < self._places:
                     raise self._unspendable()
 
         map_ranges(fill, runs, work_each=(3 if isinstance(wanted, Priorities) else 40) * arms)
@@ -120,7 +120,7 @@ class ConstrainedTopK:
         self, priorities: Priorities, quotas: Quotas, waits: Waits, actions: Shorts, forced: Shorts
     ) -> int:
         space = new_ranks(1, actions.shape[1]).repeat(2, axis=0)
-        return act_within(self._book, priorities, quotas, *waits, space, actions, forced)
+        return act_within(self._rules, priorities, quotas, *waits, space, actions, forced)
 
     def _quotas(self, waits: Waits, period: int) -> Quotas:
         constraints, timetable = self._constraints, self._constraints.timetable
@@ -158,17 +158,17 @@ class ConstrainedTopK:
         if constraints.longest_wait is not None:
             self._act(_ranked(advantages), quotas, waits, np.empty(shape, np.int32), forced)
         # More than other arms could gain from one unit of the budget, however they were rearranged.
-        most, worth = 8.0 * max(problem.costs), _within_one(advantages)
+        most, worth = 8.0 * max(problem.costs), within_one(advantages)
         allowed = constraints.allowed(waits)
         worth[..., 1:] += np.where(allowed, forced * most**2, -np.inf)[..., np.newaxis]
         self._keep_to_group_budgets(worth, most)
         actions = choose(problem, worth, self._tie_keys)
-        if not self._book.exactly:
+        if not self._rules.exactly:
             return actions
         # Groups are made to spend all they can, which would upset priorities that keep the rules.
-        wished = advantages.argmax(axis=-1)
-        stands = self._spends_within_rules(wished, quotas, allowed, forced)
-        actions[stands] = wished[stands]
+        wanted = advantages.argmax(axis=-1)
+        is_feasible = self._spends_within_rules(wanted, quotas, allowed, forced)
+        actions[is_feasible] = wanted[is_feasible]
         for run in np.flatnonzero(~self._spends_within_rules(actions, quotas, allowed, forced)):
             actions[run] = self._by_timetable(advantages[run], allowed[run], forced[run], period)
         return actions
@@ -194,9 +194,9 @@ class ConstrainedTopK:
         ):
             if budget >= problem.budget or not len(members):
                 continue
-            own, purse = worth.take(members, axis=1), Budget(budget, "at-most", problem.costs)
-            nudge = costs * most * self._book.exactly  # to spend as much of it as can be
-            chosen = choose(purse, own + nudge, self._tie_keys[members])
+            own, limit = worth.take(members, axis=1), Budget(budget, "at-most", problem.costs)
+            nudge = costs * most * self._rules.exactly  # to spend as much of it as can be
+            chosen = choose(limit, own + nudge, self._tie_keys[members])
             for action in range(1, len(costs)):
                 worth[:, members, action] = np.where(
                     costs[chosen] < costs[action], -np.inf, own[..., action]
@@ -234,7 +234,7 @@ def _ranked(advantages: Floats) -> Priorities:
     return priorities._replace(cells=np.arange(runs * arms, dtype=np.int32).reshape(runs, arms))
 
 
-def _within_one(advantages: Floats) -> Floats:
+def within_one(advantages: Floats) -> Floats:
     """A copy in the same order, within ±1. Scaling each run by a power of two keeps every tie."""
     sizes = np.where(np.isfinite(advantages), abs(advantages), 0)
     largest = sizes.reshape(len(sizes), -1).max(axis=1).reshape(-1, 1, 1)

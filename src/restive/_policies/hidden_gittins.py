@@ -1,14 +1,12 @@
 """The Gittins policy for hidden arms, which refines indices only until the choice is settled."""
 
-import copy
-from typing import Self
-
 import numpy as np
 
-from restive._core.problem import Problem, check_problem
+from restive._core.problem import Problem
 from restive._core.rules import Waits
-from restive._policies.base import BeliefPolicy
-from restive._policies.selection import quota
+from restive._policies.base import Policy
+from restive._policies.selection import Keys, quota
+from restive._policies.situation import Appraisal
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._solvers.pomdp.batch import Batch, distinct
@@ -22,7 +20,7 @@ from restive._solvers.pomdp.hidden_index import (
 _DECISION_SHARE = 1 / 30  # of the index's work limit: a simulation makes many decisions
 
 
-class HiddenGittins(BeliefPolicy):
+class HiddenGittins(Policy):
     """Acts on the hidden arms with the highest Gittins indices, to within `tol`.
 
     Args:
@@ -35,6 +33,8 @@ class HiddenGittins(BeliefPolicy):
         index: What has been learned, which `restive.save` can keep.
     """
 
+    has_memory = True
+
     def __init__(
         self,
         problem: Problem,
@@ -43,7 +43,6 @@ class HiddenGittins(BeliefPolicy):
         tol: float | None = None,
         index: HiddenIndex | None = None,
     ) -> None:
-        check_problem(problem)
         super().__init__(problem, "gittins", seed)
         if index is None:
             index = hidden_gittins(problem.arms, problem.discount, default_tol(problem.arms))
@@ -52,10 +51,8 @@ class HiddenGittins(BeliefPolicy):
         self.index, self._first_index = index, index.copy()
         self._last: tuple[Batch, Ints] | None = None
 
-    def fresh(self) -> Self:
-        twin = copy.copy(self)
-        twin.index, twin._last = self._first_index.copy(), None
-        return twin
+    def reset(self) -> None:
+        self.index, self._last = self._first_index.copy(), None
 
     def blocks(self, runs: int, wanted: int) -> list[range]:
         return [range(runs)]  # what it learns in one run serves the others
@@ -63,7 +60,11 @@ class HiddenGittins(BeliefPolicy):
     def advantages_at(self, beliefs: Floats) -> Floats:
         return self._refined(beliefs, self.index.max_work)
 
-    def preferences(self, known: Floats, waits: Waits) -> Floats:
+    def appraise_at(self, known: Floats, waits: Waits, tie_keys: Keys) -> Appraisal:
+        [gains] = self.advantages_at(known[np.newaxis])
+        return Appraisal(gains, gains)
+
+    def preferences(self, known: Floats, waits: Waits | None) -> Floats:
         return self._refined(known, self.index.max_work * _DECISION_SHARE)
 
     def _refined(self, beliefs: Floats, work: float) -> Floats:
@@ -74,7 +75,7 @@ class HiddenGittins(BeliefPolicy):
         self.notes = (note,) if widest > self.tol else ()
         return _advantages(known.lower[places])
 
-    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+    def _decide(self, beliefs: Floats) -> Ints:
         """Rank by lower bounds. That is right once no arm left out can beat the last one in."""
         most = quota(self.problem)
         if most == 0:

@@ -1,10 +1,9 @@
 """Ranking arms by their advantage at the price that balances the budget."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from restive._core.arms import Arms
 from restive._core.merging import affordable_part
@@ -14,6 +13,7 @@ from restive._kernels.constrained_top_k import Priorities
 from restive._kernels.simd.masks import Shorts
 from restive._policies.base import TablePolicy
 from restive._policies.constrained import priorities_from
+from restive._policies.situation import Appraisal, Counts, Situation, Start
 from restive._runtime.arrays import Floats, frozen
 from restive._solvers.bounds.augmentation import (
     Clock,
@@ -26,15 +26,6 @@ from restive._solvers.bounds.relaxation import Relaxation, Scaled, own_states
 
 # Closer to 1, the values of multichain arms would grow until they drown the rewards.
 MOST_RELAXED_DISCOUNT = 1 - 1e-6
-
-
-class Counts(NamedTuple):
-    """A start that may be uncertain: the expected number of arms in each state, [K,S]."""
-
-    arms: Floats
-
-
-Start = ArrayLike | Counts | None
 
 
 class WaitingTable(TablePolicy):
@@ -50,14 +41,18 @@ class WaitingTable(TablePolicy):
         self._cells = np.moveaxis(by_wait, 1, -1).reshape(-1, problem.arms.n_actions)
         self._ranked = priorities_from(self._cells, self.first_cells * by_wait.shape[-1])
 
-    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         if waits is None:
-            return super().preferences(known)
+            return super().preferences(known, None)
         cells = self._ranked.first_cells + self._own_cells(known, waits)
         return np.asarray(self._cells.take(cells, axis=0))
 
     def priorities(self, states: Shorts, waits: Waits) -> Priorities:
         return self._ranked._replace(cells=self._own_cells(states, waits))
+
+    def appraise(self, situation: Situation) -> Appraisal:
+        gains = situation.expected(self.by_wait)
+        return Appraisal(gains, gains)
 
     def _own_cells(self, states: Any, waits: Waits) -> Any:
         stages = self.by_wait.shape[-1]

@@ -1,6 +1,5 @@
 """Re-planning the fluid problem from the current states, and rounding its first step."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,9 @@ from restive._core.merging import affordable_part, merge_types
 from restive._core.problem import Problem
 from restive._core.rules import Waits
 from restive._policies.base import Policy
-from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, Start, eligible_counts, start_counts
+from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
+from restive._policies.situation import Appraisal, Situation, Start
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.limits import MOST_LOOKAHEAD
 from restive._runtime.threads import map_ranges, stop_if_abandoned
@@ -40,6 +40,8 @@ class LpUpdate(Policy):
         seconds: The look-ahead does not grow past this estimated time for one decision.
     """
 
+    has_memory = True
+
     def __init__(
         self,
         problem: Problem,
@@ -65,10 +67,8 @@ class LpUpdate(Policy):
         self._chains: dict[int, Fluid] = {}
         self._is_one_chain = False
 
-    def fresh(self) -> Self:
-        twin = copy.copy(self)
-        twin._chains = {}
-        return twin
+    def reset(self) -> None:
+        self._chains = {}
 
     def blocks(self, runs: int, wanted: int) -> list[range]:
         return _chained(runs) if wanted > 1 else [range(runs)]
@@ -78,25 +78,20 @@ class LpUpdate(Policy):
         twin._is_one_chain = len(block) < runs
         return twin
 
-    def appraise(
-        self, counts: Floats, states: Ints | None, tie_keys: Keys
-    ) -> tuple[Floats, Floats | None]:
-        """For `counts [K,S]` arms, the advantages [K,A,S] and, given `states`, the scores [N,A]."""
-        fluid = self._fluid(self.lookahead)
+    def appraise(self, situation: Situation) -> Appraisal:
+        """Where some states are uncertain, it chooses by expected advantage."""
+        if (states := situation.states) is None:
+            counts = self._merged_counts(eligible_counts(self.problem, situation.counts))
+        else:
+            counts = self._counts(states)
+        table, solution = self._solve(self._fluid(self.lookahead), counts, states)
+        gains = situation.expected(table[self._merged_as][:, self._places])
         if states is None:
-            counts = self._merged_counts(eligible_counts(self.problem, counts))
-        table, solution = self._solve(
-            fluid, counts if states is None else self._counts(states), states
-        )
-        scores = None
-        if states is not None:
-            scores = self._scores(table, solution, states, tie_keys)[:, self._places]
-        return table[self._merged_as][:, self._places], scores
+            return Appraisal(gains, gains)
+        scores = self._scores(table, solution, states, situation.tie_keys)
+        return Appraisal(scores[:, self._places], gains)
 
-    def _decide(self, states: Ints) -> Ints:
-        return self._choose(self.preferences(states))
-
-    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         arms, states = self._scaled.problem.arms, known
         scores = np.empty((*states.shape, arms.n_actions))
         rows = [range(len(states))] if self._is_one_chain else _chained(len(states))

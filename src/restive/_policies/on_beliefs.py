@@ -1,6 +1,7 @@
 """Policies for hidden arms that are made from policies for observed ones."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,21 +11,27 @@ from numpy.typing import ArrayLike
 from restive._core.beliefs import checked_beliefs
 from restive._core.problem import Problem
 from restive._core.rules import Waits
-from restive._policies import registry, simple
-from restive._policies.base import BeliefPolicy, Policy, TablePolicy
-from restive._policies.lagrangian import Counts
+from restive._policies import simple
+from restive._policies.base import Policy, TablePolicy
+from restive._policies.lagrangian import lagrangian as observed_lagrangian
+from restive._policies.lp_update import LpUpdate
+from restive._policies.selection import Keys
+from restive._policies.situation import Appraisal, Counts, Situation
 from restive._runtime.arrays import Floats, Ints
-from restive._solvers.pomdp.belief_chain import chain_problem, is_revealing
+from restive._solvers.bounds.augmentation import StateDistribution
+from restive._solvers.pomdp.belief_chain import chain_problem
+
+_AS_GOOD_AS_CERTAIN = 0.99
 
 
-class Expected(BeliefPolicy):
+class Expected(Policy):
     """Ranks by the expectation of the advantages that `known` would use if it saw the states."""
 
     def __init__(self, problem: Problem, name: str, known: TablePolicy) -> None:
         super().__init__(problem, name, known.seed, known.notes)
         self._table = np.ascontiguousarray(known.advantages[problem.arms.type_of])
 
-    def advantages_at(self, beliefs: Floats) -> Floats:
+    def preferences(self, beliefs: Floats, waits: Waits | None) -> Floats:
         # A BLAS product would round a run differently according to how many there are.
         return np.asarray(np.einsum("nas,bns->bna", self._table, np.ascontiguousarray(beliefs)))
 
@@ -32,9 +39,9 @@ class Expected(BeliefPolicy):
 class Likeliest(Expected):
     """Ranks by those advantages in the likeliest state, and the many ties by expectation."""
 
-    def advantages_at(self, beliefs: Floats) -> Floats:
+    def preferences(self, beliefs: Floats, waits: Waits | None) -> Floats:
         likeliest = self._table[np.arange(len(self._table)), :, beliefs.argmax(axis=-1)]
-        return np.asarray(likeliest + 1e-10 * (super().advantages_at(beliefs) - likeliest))
+        return np.asarray(likeliest + 1e-10 * (super().preferences(beliefs, waits) - likeliest))
 
 
 class OnChain(Policy):
@@ -45,20 +52,24 @@ class OnChain(Policy):
         inner: The policy on it.
     """
 
-    def __init__(
-        self, name: str, problem: Problem, seed: int, start: ArrayLike | None, **options: Any
-    ) -> None:
-        observed, self.chain = chain_problem(problem, start)
-        if start is not None and name in registry.TAKE_START:
-            mixtures = self.chain.mixtures(checked_beliefs(problem.arms, start, "start"))
-            options["start"] = Counts(self.chain.counts(mixtures))
-        self.inner = registry.policy(name, observed, seed, **options)
-        super().__init__(problem, self.inner.name, seed, (*self.inner.notes, *self.chain.notes))
+    has_memory = True
 
-    def fresh(self) -> Self:
-        twin = copy.copy(self)
-        twin.inner = self.inner.fresh()
-        return twin
+    def __init__(
+        self,
+        make: Callable[[Problem, Counts | None], Policy],
+        problem: Problem,
+        start: ArrayLike | None,
+    ) -> None:
+        observed, chain = chain_problem(problem, start)
+        counts = None
+        if start is not None:
+            beliefs = checked_beliefs(problem.arms, start, "start")
+            counts = Counts(chain.counts(chain.mixtures(beliefs)))
+        self.chain, self.inner = chain, make(observed, counts)
+        super().__init__(problem, self.inner.name, self.inner.seed, self.inner.notes + chain.notes)
+
+    def reset(self) -> None:
+        self.inner = self.inner.fresh()
 
     def blocks(self, runs: int, wanted: int) -> list[range]:
         return self.inner.blocks(runs, wanted)
@@ -68,19 +79,35 @@ class OnChain(Policy):
         twin.inner = self.inner.for_block(block, runs)
         return twin
 
-    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         mixtures = self.chain.mixtures(known)
         if not isinstance(self.inner, TablePolicy):
-            assert waits is not None
             return self.inner.preferences(mixtures.heaviest, waits)
         advantages = np.zeros((*known.shape[:2], self.problem.arms.n_actions))
         for action in range(1, advantages.shape[-1]):
             advantages[..., action] = mixtures.mean(self.inner.advantages[:, action])
         return advantages
 
-    def _decide_on_beliefs(self, beliefs: Floats) -> Ints:
+    def appraise_at(self, known: Any, waits: Waits, tie_keys: Keys) -> Appraisal:
         if isinstance(self.inner, TablePolicy):
-            return self._choose(self.preferences(beliefs))
+            return super().appraise_at(known, waits, tie_keys)
+        mixtures = self.chain.mixtures(known)
+        is_held = mixtures.weights > 0
+        spread = (is_held.nonzero()[0], mixtures.states[is_held], mixtures.weights[is_held])
+        is_exact = mixtures.weights.max(axis=1).min() > _AS_GOOD_AS_CERTAIN
+        situation = Situation(
+            states=mixtures.heaviest if is_exact else None,
+            counts=self.chain.counts(mixtures),
+            mean=mixtures.mean,
+            distribution=lambda: StateDistribution(*spread),
+            waits=waits,
+            tie_keys=tie_keys,
+        )
+        return self.inner.appraise(situation)
+
+    def _decide(self, beliefs: Floats) -> Ints:
+        if isinstance(self.inner, TablePolicy):
+            return super()._decide(beliefs)
         return self.inner.act(self.chain.mixtures(beliefs).heaviest)
 
 
@@ -97,11 +124,11 @@ def gittins_map(problem: Problem, seed: int) -> Policy:
 
 
 def whittle(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
-    return OnChain("whittle", problem, seed, start)
+    return OnChain(lambda chain, _: simple.whittle(chain, seed), problem, start)
 
 
 def lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
-    return OnChain("lagrangian", problem, seed, start)
+    return OnChain(lambda chain, at: observed_lagrangian(chain, seed, start=at), problem, start)
 
 
 def lp_update(
@@ -112,19 +139,10 @@ def lp_update(
     start: ArrayLike | None = None,
     seconds: float = 1.0,
 ) -> Policy:
-    return OnChain("lp-update", problem, seed, start, lookahead=lookahead, seconds=seconds)
+    def make(chain: Problem, at: Counts | None) -> Policy:
+        return LpUpdate(chain, seed, lookahead=lookahead, start=at, seconds=seconds)
 
-
-def auto(
-    problem: Problem, seed: int, *, start: ArrayLike | None = None, seconds: float = 0.02
-) -> Policy:
-    """gittins for rested arms, the best on the chain if that is close, and otherwise lagrangian."""
-    arms = problem.arms
-    if arms.is_rested and arms.n_actions == 2 and problem.discount < 1:
-        return registry.policy("gittins", problem, seed)
-    if is_revealing(arms):
-        return OnChain("auto", problem, seed, start, seconds=seconds)
-    return lagrangian(problem, seed, start=start)
+    return OnChain(make, problem, start)
 
 
 def _as_if_seen(problem: Problem) -> Problem:

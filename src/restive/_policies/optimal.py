@@ -8,8 +8,11 @@ import numpy as np
 from restive._core.problem import Problem
 from restive._core.rules import Waits
 from restive._policies.base import Policy, TablePolicy
+from restive._policies.constrained import preferring
 from restive._policies.lagrangian import lagrangian
+from restive._policies.situation import Appraisal, Situation
 from restive._runtime.arrays import Floats, Ints
+from restive._runtime.errors import InputError
 from restive._solvers.joint.optimum import optimum
 
 _UNDER_RULES = (
@@ -25,12 +28,28 @@ class Optimal(Policy):
         super().__init__(problem, "optimal", seed, [_UNDER_RULES] * bool(problem.constraints))
         self._optimum = optimum(problem.without_rules())
 
-    def preferences(self, known: Any, waits: Waits) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         """Its own choices, and then the others that are worth acting on, to take their places."""
         others = self._runners_up.preferences(known, waits)
-        is_chosen = super().preferences(known, waits) > 0
+        is_chosen = preferring(self._decide(known), others.shape[-1]) > 0
         reach = abs(others).max(axis=(1, 2), keepdims=True)  # each run's own
         return others + is_chosen * np.where(reach > 0, 4 * reach, 1)
+
+    def appraise(self, situation: Situation) -> Appraisal:
+        """The joint optimum has no score for each arm, so it borrows the Lagrangian's."""
+        problem, arms = self.problem, self.problem.arms
+        if (states := situation.states) is None:
+            raise InputError(
+                'The method "optimal" needs every unit\'s state in the planned period, and some '
+                'are not known. Use "auto", which carries them forward.'
+            )
+        gains = situation.expected(lagrangian(problem, 0, start=states).advantages)
+        if problem.constraints:
+            return Appraisal(self.preferences(states[np.newaxis], situation.waits)[0], gains)
+        # Arms of the same type and state share out their actions by tie key.
+        actions, cells = self.act(states).copy(), arms.type_of * arms.n_states + states
+        actions[np.lexsort((situation.tie_keys, cells))] = actions[np.lexsort((-actions, cells))]
+        return Appraisal(preferring(actions, arms.n_actions), gains)
 
     @cached_property
     def _runners_up(self) -> TablePolicy:

@@ -1,5 +1,6 @@
 """The baselines and the index policies."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from restive._kernels.streams import Purpose, fill_uniform, stream
 from restive._kernels.top_k import TOP_RANDOM_RANK, act_at_random, new_ranks, rank_at_random
 from restive._policies.base import Policy, TablePolicy
 from restive._policies.constrained import priorities_as_ranked
-from restive._policies.selection import new_ranking
+from restive._policies.selection import Keys, new_ranking, tie_ranks_of
+from restive._policies.situation import Appraisal
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.threads import map_ranges
@@ -32,6 +34,8 @@ def idling_fault(problem: Problem) -> str | None:
 class Idle(TablePolicy):
     """Never acts. As the baseline, it alone may ignore an exact budget or a longest wait."""
 
+    scores_are_gains = False
+
     def __init__(self, problem: Problem, seed: int) -> None:
         arms, fault = problem.arms, idling_fault(problem)
         notes = [f"Doing nothing {fault}, so it is only a baseline."] if fault else []
@@ -39,12 +43,20 @@ class Idle(TablePolicy):
         nothing = np.zeros((arms.n_types, arms.n_actions, arms.n_states))
         super().__init__(problem, "idle", seed, nothing, notes)
 
-    def _decide(self, states: Ints) -> Ints:
-        return np.zeros_like(states)
+    def binding(self, problem: Problem) -> Problem:
+        return replace(problem, budget=0, costs=(), rules=None)
+
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
+        return np.zeros((*known.shape[:2], self.problem.arms.n_actions))
+
+    def _decide(self, known: Any) -> Ints:
+        return np.zeros(known.shape[:2], np.int64)
 
 
 class Random(Policy):
     """Spends the budget at random. Each call is a new period, and each row a run of its own."""
+
+    has_memory, scores_are_gains = True, False
 
     def __init__(self, problem: Problem, seed: int) -> None:
         super().__init__(problem, "random", seed)
@@ -54,16 +66,23 @@ class Random(Policy):
             new_ranking(problem, np.empty((0, 2)), self.tie_keys) if two_actions else None
         )
 
-    def fresh(self) -> Self:
-        return type(self)(self.problem, self.seed)
+    def reset(self) -> None:
+        self._period = 0
+
+    def for_draw(self, seed: int) -> Self:
+        return type(self)(self.problem, seed)
 
     def for_block(self, block: range, runs: int) -> Self:
         twin = self.fresh()
         twin._key = stream(self.seed, Purpose.POLICY, block.start)
         return twin
 
-    def _decide(self, states: Ints) -> Ints:
-        (runs, arms), actions = states.shape, np.empty(states.shape, np.int64)
+    def appraise_at(self, known: Any, waits: Waits, tie_keys: Keys) -> Appraisal:
+        """The draws are dealt by tie key, so the order of the arms does not matter."""
+        return Appraisal(self._drawn(0, 1)[0, tie_ranks_of(tie_keys) - 1], None)
+
+    def _decide(self, known: Any) -> Ints:
+        (runs, arms), actions = known.shape[:2], np.empty(known.shape[:2], np.int64)
 
         def fill(start: int, stop: int) -> None:
             place = (self._key, start, self._period)
@@ -76,7 +95,7 @@ class Random(Policy):
         self._period += 1
         return actions
 
-    def preferences(self, known: Any, waits: Waits) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         drawn = self._drawn(0, len(known))
         self._period += 1
         return drawn
@@ -102,22 +121,24 @@ class RoundRobin(Policy):
     Under rules, it takes those that have waited longest.
     """
 
+    has_memory, scores_are_gains = True, False
+
     def __init__(self, problem: Problem, seed: int) -> None:
         super().__init__(problem, "round-robin", seed)
         self._next_arm = 0
 
-    def fresh(self) -> Self:
-        return type(self)(self.problem, self.seed)
+    def reset(self) -> None:
+        self._next_arm = 0
 
-    def _decide(self, states: Ints) -> Ints:
-        runs, arms = states.shape
-        turns = np.roll(np.arange(arms - 1, -1, -1) / arms, self._next_arm)
-        actions = self._choose(_spending_all(self.problem, turns.reshape(1, arms, 1)))
-        self._next_arm = (self._next_arm + int(np.count_nonzero(actions))) % arms
-        return actions.repeat(runs, axis=0)
+    def _decide(self, known: Any) -> Ints:
+        actions = super()._decide(known[:1])
+        self._next_arm = (self._next_arm + int(np.count_nonzero(actions))) % actions.size
+        return actions.repeat(len(known), axis=0)
 
-    def preferences(self, known: Any, waits: Waits) -> Floats:
-        turns = np.broadcast_to(waits.waited, known.shape[:2])
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
+        in_turn = np.arange(self.problem.arms.n_arms)[::-1]
+        waited = np.roll(in_turn, self._next_arm) if waits is None else waits.waited
+        turns = np.broadcast_to(waited, known.shape[:2])
         shares = turns / (turns.max(axis=1, keepdims=True) + 1)
         return _spending_all(self.problem, shares[..., np.newaxis])
 

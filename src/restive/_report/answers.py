@@ -65,7 +65,7 @@ def _commonest_state(briefing: Briefing) -> str:
 
 def verdict(briefing: Briefing) -> tuple[str, str]:
     """The answer to "is it working?", and the figures behind it."""
-    own, comparison = row_of(briefing, briefing.forecast_method), briefing.comparison
+    own, comparison = row_of(briefing, briefing.own_label), briefing.comparison
     if comparison is None:
         return "There is no forecast.", f"The simulation could not go on. {briefing.failure}"
     if own is None:
@@ -87,7 +87,8 @@ def verdict(briefing: Briefing) -> tuple[str, str]:
         return "The data do not show that it is.", f"{figures} See the warning above."
     if share(own):
         figures += f" That is {share(own)} of the upper bound on any method's gain."
-    if (random := row_of(briefing, "random")) is not None:
+    labels = {method: label for label, method in comparison.methods.items()}
+    if (random := row_of(briefing, labels.get("random"))) is not None:
         figures += f" Choosing at random would bring {amount(random['gain'])}."
     if briefing.evidence and not comparison.draws:
         caveat = "The range takes the fit as true, so noise in the log could pass for a gain."

@@ -10,7 +10,7 @@ from restive._evaluation.comparison import Comparison
 from restive._fitted.model import Model
 from restive._fitted.problems import Costs
 from restive._planning.plan import Plan, plan
-from restive._policies.base import Policy
+from restive._policies.base import Actor
 from restive._report.briefing.briefing import gather_briefing
 from restive._report.page import render
 from restive._runtime.child_process import fork_safe
@@ -54,7 +54,7 @@ def report(
     model: Model,
     budget: int = 50,
     *,
-    method: str | Policy = "auto",
+    method: str | Actor = "auto",
     discount: float = 0.95,
     spend: Spend = "at-most",
     costs: Costs = None,
@@ -86,10 +86,10 @@ def report_on(
     model: Model,
     made: Plan,
     *,
-    method: str | Policy = "auto",
+    method: str | Actor = "auto",
     comparison: Comparison | None = None,
 ) -> Report:
     """The report on a plan that `method` has made. Without a comparison, one is run."""
-    trained = method if isinstance(method, Policy) else None
-    briefing = gather_briefing(model, made, trained=trained, comparison=comparison)
+    given = None if isinstance(method, str) else method
+    briefing = gather_briefing(model, made, given=given, comparison=comparison)
     return Report(render(briefing), made, briefing.comparison)

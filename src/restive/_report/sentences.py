@@ -7,7 +7,7 @@ from restive._display.rounding import amount, percent, with_range
 from restive._evaluation.comparison import Comparison
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.listing import VISIBLE_CHANGE
-from restive._report.briefing.trial import method_of, weighted_periods
+from restive._report.briefing.trial import weighted_periods
 from restive._runtime.wording import counted
 
 Row = Mapping[str, Any]
@@ -76,13 +76,13 @@ def _state_distribution(row: Row, is_hidden: bool) -> str:
     return f"In state “{row['state']}”."
 
 
-def policy(label: str) -> str:
-    return _POLICIES.get(method_of(label), label)
+def policy(comparison: Comparison, label: str) -> str:
+    return _POLICIES.get(comparison.methods[label] or "", label)
 
 
-def row_of(briefing: Briefing, method: str | None) -> Row | None:
+def row_of(briefing: Briefing, label: str | None) -> Row | None:
     rows = [] if briefing.comparison is None else briefing.comparison.table.to_dicts()
-    return next((row for row in rows if method_of(row["policy"]) == method), None)
+    return next((row for row in rows if row["policy"] == label), None)
 
 
 def estimate(row: Row, name: str) -> str:

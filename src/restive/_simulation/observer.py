@@ -32,13 +32,13 @@ class Observer:
         self.symbol_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
         self._types = np.resize(arms.type_of, runs * arms.n_arms)
         self._edges = np.arange(len(self._types) + 1)
-        self._symbols = np.empty((runs, arms.n_arms), np.int64)
+        self.symbols = np.empty((runs, arms.n_arms), np.int64)
         self.first_states = np.empty((runs, arms.n_arms), np.int32)
         draw_states(self._key, self.beliefs, self.first_states)
 
     def observe(self, period: int, actions: Shorts, before: Shorts, after: Shorts) -> None:
         """Take in what `actions [runs,N]` show of the arms' move from `before` to `after`."""
-        channel, symbols, taken = self._channel, self._symbols, actions.astype(np.int64)
+        channel, symbols, taken = self._channel, self.symbols, actions.astype(np.int64)
         emitting = before if channel.emits_first else after
         draw_symbols(channel, self._key, period, self._types, taken, emitting, symbols)
         steps = (self._types, self._edges, taken.ravel(), symbols.ravel())

@@ -1,23 +1,29 @@
 """What a policy earns, by simulation."""
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from restive._core.beliefs import checked_start
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
 from restive._display.displayed import Displayed, View
+from restive._kernels.blas import one_blas_thread
 from restive._kernels.simd.masks import Shorts
 from restive._policies import registry
-from restive._policies.base import Actor
-from restive._runtime.arrays import Floats, frozen
+from restive._policies.base import Actor, Policy
+from restive._runtime.arrays import Floats, Ints, frozen
+from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, pieces_wanted, spread, takes_executor
 from restive._runtime.limits import check_runs
 from restive._runtime.progress import doing
 from restive._runtime.wording import counted
-from restive._simulation.blocks import Simulation, blocks_of, portable
+from restive._simulation.controller import Controller
+from restive._simulation.simulator import Simulator
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,19 +75,19 @@ def simulate(
     """Follow a policy for `horizon` periods, `runs` times over.
 
     In each period the policy sees the states and acts, the arms earn for those states and actions,
-    and then they move. An arm's luck depends only on the seed, the run and the period, so policies
-    simulated with one seed can be compared run by run.
+    and then they move. An arm's random numbers depend only on the seed, the run and the period,
+    so policies simulated with one seed can be compared run by run.
 
     Args:
         problem: The arms, the budget and the discount.
         policy: A name, a result of `restive.policy`, or any object whose `act` turns states
             [runs,N] into actions [runs,N]. It is called once for each period. For hidden
-            arms it gets beliefs [runs,N,S].
+            arms it gets beliefs [runs,N,S]. Its `reset` and `observe`, if any, are called too.
         start: [N], the arms' first states, or [runs,N]. For hidden arms, beliefs [N,S] or
             [runs,N,S], from which each run draws its states.
         horizon: The number of periods.
         runs: The number of runs.
-        seed: Fixes the arms' luck, and is the seed of a policy given by name.
+        seed: Fixes the arms' moves, and is the seed of a policy given by name.
         trajectories: Whether to keep every state and action.
         executor: Shares out the runs. A `concurrent.futures` executor or a Dask `Client`.
 
@@ -92,8 +98,53 @@ def simulate(
     horizon, runs = checked_count("horizon", horizon, least=1), checked_count("runs", runs, least=1)
     check_runs(runs, horizon, problem.arms.n_arms, trajectories=bool(trajectories))
     seed, start = checked_count("seed", seed), checked_start(problem.arms, start)
-    actor = portable(registry.policy(policy, problem, seed))
-    simulation = Simulation(problem, actor, start, horizon, runs, seed, bool(trajectories))
-    blocks = spread(simulation.run, blocks_of(actor, runs, pieces_wanted()), "Simulating the runs")
-    parts = zip(*blocks, strict=True)
-    return Runs(*(frozen(np.concatenate(each) if each[1:] else each[0]) for each in parts))
+    made = registry.resolve(policy, problem, seed).fresh()  # a used solver cannot be pickled
+    simulation = Simulation(problem, made, start, horizon, runs, seed, bool(trajectories))
+    blocks = spread(simulation.run, made.blocks(runs, pieces_wanted()), "Simulating the runs")
+    return Runs(*map(frozen, _joined(blocks)))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """The arguments of `simulate`, each of them checked."""
+
+    problem: Problem
+    policy: Policy
+    start: Ints | Floats
+    horizon: int
+    runs: int
+    seed: int
+    trajectories: bool = False
+
+    def __post_init__(self) -> None:
+        if self._rows_of_start not in ((), (1,), (self.runs,)):
+            raise InputError(
+                f"start has shape {self.start.shape}, but runs is {self.runs}. Give one state for "
+                "each arm, or a row of them for each run."
+            )
+
+    @property
+    def _rows_of_start(self) -> tuple[int, ...]:
+        return self.start.shape[: -1 - self.problem.arms.is_hidden]
+
+    def run(self, block: range) -> list[NDArray[Any]]:
+        """The rewards, returns and any trajectories of one of the policy's `blocks` of runs."""
+        if self.policy.learns and self.policy.is_sequential and len(block) > 1:
+            # Side by side, it could learn in one run from all of the others.
+            return _joined(self.run(range(run, run + 1)) for run in block)
+        start = self.start
+        if self._rows_of_start == (self.runs,):
+            start = start[block.start : block.stop]
+        setting = (len(block), self.horizon, self.seed, self.trajectories)
+        simulator = Simulator(self.problem, start, *setting, first_run=block.start)
+        # BLAS rounds according to its threads. A user's own code keeps the user's setting.
+        with contextlib.nullcontext() if self.policy.runs_user_code else one_blas_thread():
+            Controller(self.policy.for_block(block, self.runs), simulator).run()
+        # Unlike a BLAS product, this sums each run in the same order however many there are.
+        weights = self.problem.discount ** np.arange(self.horizon)
+        returns = np.einsum("rt,t->r", simulator.rewards, weights)
+        return [simulator.rewards, returns, *(simulator.logs() if self.trajectories else ())]
+
+
+def _joined(blocks: Iterable[list[NDArray[Any]]]) -> list[NDArray[Any]]:
+    return [np.concatenate(each) if each[1:] else each[0] for each in zip(*blocks, strict=True)]

@@ -1,20 +1,20 @@
 """Runs in progress: their states and records, and the threads that step them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from restive._core.arms import Arms
 from restive._core.problem import Problem
+from restive._kernels.constrained_top_k import tick
 from restive._kernels.knapsack import new_space
 from restive._kernels.sampling import new_sampler
 from restive._kernels.simd.masks import Shorts
 from restive._kernels.stepping import TILE, Batch, Packed, Ranked, World, advance
 from restive._kernels.streams import Purpose, stream
 from restive._kernels.top_k import new_ranks
-from restive._policies.base import TablePolicy
+from restive._policies.base import Policy, TablePolicy
 from restive._policies.selection import has_one_cost, new_knapsack, new_ranking, packing_work
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
@@ -28,39 +28,29 @@ _ARM_WORK, _PERIOD_WORK = 3, 30
 _MOST_RUN_WORK = 50_000_000
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A policy in the form that the compiled loop takes."""
-
-    for_thread: Callable[[], tuple[Ranked | None, Packed | None]]
-    work: float
-
-
-def compiled_rule(problem: Problem, policy: TablePolicy) -> Rule:
-    """Follow a policy's table within `problem`'s budget."""
+def _compiled(
+    problem: Problem, policy: TablePolicy
+) -> tuple[Callable[[], tuple[Ranked | None, Packed | None]], float]:
+    """What gives each thread the policy in the compiled loop's form; and the work of a choice."""
     cells, first_cells, arms = policy.cells, policy.first_cells, problem.arms.n_arms
     if has_one_cost(problem):
         ranking = new_ranking(problem, cells, policy.tie_keys)
-        return Rule(
-            lambda: (Ranked(ranking, first_cells, new_ranks(_RUNS_TOGETHER, arms)), None), arms
-        )
+        return lambda: (Ranked(ranking, first_cells, new_ranks(_RUNS_TOGETHER, arms)), None), arms
     knapsack = new_knapsack(problem, policy.tie_keys)
-    return Rule(
-        lambda: (None, Packed(knapsack, first_cells, cells, new_space(knapsack))),
-        packing_work(knapsack),
-    )
+    work = packing_work(knapsack)
+    return lambda: (None, Packed(knapsack, first_cells, cells, new_space(knapsack))), work
 
 
 class Simulator:
     """Holds `states [runs,N]`, and fills in the rewards and logs as it steps them.
 
-    `start` has checked states, or beliefs if the arms are hidden. The runs have the luck of
-    those from `first_run` on.
+    `start` has checked states, or beliefs if the arms are hidden. The runs have the random
+    numbers of those from `first_run` on.
     """
 
     def __init__(
         self,
-        arms: Arms,
+        problem: Problem,
         start: Any,
         runs: int,
         horizon: int,
@@ -68,7 +58,8 @@ class Simulator:
         trajectories: bool,
         first_run: int = 0,
     ) -> None:
-        self.first_run = first_run
+        self.problem, self.horizon, self.first_run = problem, horizon, first_run
+        arms, constraints = problem.arms, problem.constraints
         self._world = World(
             sampler=new_sampler(arms.transitions),
             rewards=arms.rewards.reshape(-1),
@@ -82,6 +73,7 @@ class Simulator:
             self.rewards = np.zeros((runs, horizon))
             self.state_log = np.empty((runs, kept[0], arms.n_arms), np.int32)
             self.action_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
+            self.waits = constraints.first_waits.for_runs(runs) if constraints else None
             self._observer = None
             if arms.is_hidden:
                 self._observer = Observer(arms, start, runs, horizon, seed, trajectories, first_run)
@@ -109,38 +101,48 @@ class Simulator:
             *((seen.belief_log, seen.symbol_log) if seen else ()),
         )
 
-    def step(self, period: int, actions: Shorts) -> None:
-        """Take checked `actions [runs,N]` for one period."""
+    def step(self, period: int, actions: Shorts, learners: Sequence[Policy]) -> None:
+        """Take checked `actions [runs,N]` for one period, and tell the learners what came of it."""
 
         def task(start: int, stop: int) -> None:
             batch = self._batch(start, stop, actions[start:stop])
             advance(self._world, batch, None, None, period, period + 1)
 
+        seen = [self.known() for _ in learners]
         before = self.states.copy() if self._observer else self.states
         map_ranges(task, len(self.states), work_each=self._work)
         if self._observer:
             self._observer.observe(period, actions, before, self.states)
+        if self.waits and self.problem.constraints:
+            tick(actions, self.problem.constraints.cooldown, *self.waits)
+        for learner, known in zip(learners, seen, strict=True):
+            learner.observe(known, actions.astype(np.int64), *self._feedback(known, actions))
 
-    def follow(self, rule: Rule) -> None:
-        """Follow a rule to the horizon, in spans short enough that Ctrl-C is noticed."""
-        horizon = self.rewards.shape[1]
+    def follow(self, binding: Problem, policy: TablePolicy) -> None:
+        """Follow a table to the horizon, in spans short enough that Ctrl-C is noticed."""
+        (runs, arms), (for_thread, choosing) = self.states.shape, _compiled(binding, policy)
         # Runs that step together fetch each type's tables from memory once.
-        work, runs = self._work + rule.work, len(self.states)
+        work = self._work + choosing
         together = max(min(_RUNS_TOGETHER, runs // thread_count(), int(_MOST_RUN_WORK / work)), 1)
         span = max(int(_MOST_RUN_WORK / work / together), 1)
-        for period in range(0, horizon, span):
-            self._follow_span(rule, period, min(period + span, horizon), together)
 
-    def _follow_span(self, rule: Rule, first: int, last: int, together: int) -> None:
-        runs, arms = self.states.shape
-
-        def task(start: int, stop: int) -> None:
+        def task(first: int, last: int, start: int, stop: int) -> None:
             stop_if_abandoned()
             actions = np.empty((min(stop - start, _RUNS_TOGETHER), arms), np.int32)
-            advance(self._world, self._batch(start, stop, actions), *rule.for_thread(), first, last)
+            advance(self._world, self._batch(start, stop, actions), *for_thread(), first, last)
 
-        work = (self._work + rule.work) * (last - first)
-        map_ranges(task, runs, work_each=work, multiple=together)
+        for first in range(0, self.horizon, span):
+            last = min(first + span, self.horizon)
+            each = work * (last - first)
+            map_ranges(partial(task, first, last), runs, work_each=each, multiple=together)
+
+    def _feedback(self, known: Any, actions: Shorts) -> tuple[Floats, Ints]:
+        """Each arm's reward and outcome. A true reward would give a hidden state away."""
+        arms = self.problem.arms
+        if self._observer is None:
+            return arms.rewards[arms.type_of, actions, known], self.states.astype(np.int64)
+        expected = (arms.rewards[arms.type_of, actions] * known).sum(axis=-1)
+        return expected, self._observer.symbols.copy()
 
     def _batch(self, start: int, stop: int, actions: Shorts) -> Batch:
         return Batch(

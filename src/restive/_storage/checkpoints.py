@@ -14,8 +14,8 @@ from restive._core.problem import Problem, check_problem
 from restive._fitted.consistency import check_consistent
 from restive._fitted.expectation import expected_counts
 from restive._fitted.model import Model, Units
-from restive._policies.lagrangian import Counts, Start
-from restive._policies.registry import check_options
+from restive._policies.base import check_options
+from restive._policies.situation import Counts, Start
 from restive._runtime.errors import InputError
 from restive._runtime.reading import read_file
 from restive._runtime.writing import check_writable, write_whole
@@ -23,8 +23,7 @@ from restive._storage.archive import Archive, is_archive, pack, unpack
 from restive._storage.files import checked_path, save
 
 if TYPE_CHECKING:
-    from restive._policies.attention.planner import Attention
-    from restive._policies.attention.training import Training
+    from restive._policies.attention.training import Attention, Training
 
 _log = logging.getLogger("restive")
 

@@ -7,8 +7,9 @@ import numpy as np
 from restive._core.problem import Problem
 from restive._policies.attention.device import pick_device
 from restive._policies.attention.networks import network_with, weights_of
-from restive._policies.attention.planner import Attention, Outcome, tables_for
+from restive._policies.attention.planner import Outcome, tables_for
 from restive._policies.attention.settings import Settings
+from restive._policies.attention.training import Attention
 from restive._storage.archive import Archive
 from restive._storage.arms_files import arms_archive, restore_arms
 

@@ -114,30 +114,30 @@ class DeviceArms:
 
     def starts(self, runs: int, generator: torch.Generator) -> Tensor:
         """[runs,N], cells in which to begin."""
-        luck = self.luck((runs, len(self._types)), generator)
-        return torch.searchsorted(self._start_ladder, self._types + luck, right=True)
+        uniforms = self.uniforms((runs, len(self._types)), generator)
+        return torch.searchsorted(self._start_cumulative, self._types + uniforms, right=True)
 
-    def moved(self, cells: Tensor, actions: Tensor, luck: Tensor) -> Tensor:
+    def moved(self, cells: Tensor, actions: Tensor, uniforms: Tensor) -> Tensor:
         """The next cells. The three arguments broadcast."""
         rows, states = cells * len(self._costs) + actions, self.problem.arms.n_states
-        found = torch.searchsorted(self._move_ladder, rows + luck, right=True)
+        found = torch.searchsorted(self._move_cumulative, rows + uniforms, right=True)
         return found + (self._types - rows) * states
 
-    def luck(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    def uniforms(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
         # Drawn in single precision, so that adding a row's number cannot round it up to the next.
         draws = torch.rand(shape, generator=generator, device=self.device, dtype=torch.float32)
         return draws.double()
 
     @cached_property
-    def _start_ladder(self) -> Tensor:
-        return self._ladder(self._counts + (self._counts.sum(axis=1, keepdims=True) == 0))
+    def _start_cumulative(self) -> Tensor:
+        return self._cumulative(self._counts + (self._counts.sum(axis=1, keepdims=True) == 0))
 
     @cached_property
-    def _move_ladder(self) -> Tensor:
-        return self._ladder(self.problem.arms.transitions.swapaxes(1, 2))
+    def _move_cumulative(self) -> Tensor:
+        return self._cumulative(self.problem.arms.transitions.swapaxes(1, 2))
 
-    def _ladder(self, weights: Floats) -> Tensor:
+    def _cumulative(self, weights: Floats) -> Tensor:
         """Row r's cumulative chances run from r to r + 1, so one search serves every row."""
-        ladder = weights.reshape(-1, weights.shape[-1]).cumsum(axis=1)
-        ladder = ladder / ladder[:, -1:] + np.arange(len(ladder))[:, np.newaxis]
-        return torch.from_numpy(ladder.ravel()).to(self.device)
+        cumulative = weights.reshape(-1, weights.shape[-1]).cumsum(axis=1)
+        cumulative = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, np.newaxis]
+        return torch.from_numpy(cumulative.ravel()).to(self.device)

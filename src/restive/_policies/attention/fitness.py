@@ -6,7 +6,6 @@ import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.problem import Problem, check_problem
-from restive._policies.attention.planner import Attention
 from restive._runtime.errors import InputError
 from restive._runtime.wording import counted, listed
 
@@ -25,9 +24,9 @@ def is_same(trained: Problem, problem: Problem) -> bool:
     )
 
 
-def check_fits(policy: Attention, problem: Problem) -> None:
+def check_fits(trained: Problem, variant: str, problem: Problem) -> None:
     """Arms may join, leave or be refitted, and the budget may change. Nothing else may."""
-    trained, arms = policy.problem, problem.arms
+    arms = problem.arms
     for kind in ("state", "action"):
         before, now = (getattr(each, f"{kind}_labels") for each in (trained.arms, arms))
         if before != now:
@@ -41,7 +40,7 @@ def check_fits(policy: Attention, problem: Problem) -> None:
                 f"The policy was trained with {name} {getattr(trained, name)}, not "
                 f"{getattr(problem, name)}. Use the same {name}, or train it again."
             )
-    if policy.settings.variant == "paper":
+    if variant == "paper":
         raise InputError(
             "A policy of the paper's variant serves only the arms and the budget "
             f"({trained.budget:,}) that it was trained on, and these differ. {_TRAIN_AGAIN}"
@@ -51,22 +50,6 @@ def check_fits(policy: Attention, problem: Problem) -> None:
             "The policy was trained on other arms: most of this model's types have different "
             f"dynamics or rewards. {_TRAIN_AGAIN}"
         )
-
-
-def check_network_suits(policy: object, problem: Problem, variant: str, width: int | None) -> None:
-    """Whether training on `problem` can start from the weights of `policy`."""
-    if not (isinstance(policy, Attention) and variant == policy.settings.variant == "grounded"):
-        raise InputError(
-            "network must be a trained attention policy, and both it and this training must be "
-            "of the default variant. Leave it out to start afresh."
-        )
-    if policy.problem.arms.n_actions != problem.arms.n_actions:
-        raise InputError(
-            f"The network was trained on {policy.problem.arms.n_actions} actions, but these arms "
-            f"have {problem.arms.n_actions}. Leave it out to start afresh."
-        )
-    if width not in (None, policy.settings.width):
-        raise InputError(f"The network has width {policy.settings.width}. Leave width out.")
 
 
 def _difference(before: Sequence[str], now: Sequence[str]) -> str:

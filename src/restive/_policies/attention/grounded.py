@@ -51,7 +51,7 @@ class Grounded:
             q_factors = torch.cat([arms.q_factors(*part) for part in arrivals])
             targets = arms.joint(q_factors, arms.greedy(q_factors)).view(len(cells), -1)
             chance = max(2 * (1 - arms.problem.discount), 0.02)
-            restarting = arms.luck((len(cells), 1), generator) < chance
+            restarting = arms.uniforms((len(cells), 1), generator) < chance
             self.cells = arms.starts(len(cells), generator).where(restarting, successors[:, 0])
         # Less the batch mean, as in relative value iteration: the level decides nothing.
         errors = arms.additions(successors, outputs) - (targets - targets.mean())
@@ -67,15 +67,15 @@ class Grounded:
     def _successors(self, q_factors: Tensor, generator: torch.Generator) -> Tensor:
         """[B,2P,N], in pairs: after a nearly greedy action, and after an exploratory one.
 
-        A pair shares its luck, so only the arms whose actions differ move differently.
+        A pair has common random numbers, so only the arms whose actions differ move differently.
         """
         arms, (runs, width, actions) = self._arms, q_factors.shape
         tried = q_factors[:, None, None].repeat(1, self._pairs, 2, 1, 1)
         noise = torch.empty_like(tried[..., 1:], memory_format=torch.contiguous_format)
         noise.normal_(0, _EXPLORATION, generator=generator)[:, :, 0] /= 5
         tried[..., 1:actions] += noise
-        luck = arms.luck((runs, self._pairs, 1, width), generator)
-        return arms.moved(self.cells[:, None, None], arms.greedy(tried), luck).flatten(1, 2)
+        uniforms = arms.uniforms((runs, self._pairs, 1, width), generator)
+        return arms.moved(self.cells[:, None, None], arms.greedy(tried), uniforms).flatten(1, 2)
 
 
 @torch.no_grad()
@@ -91,7 +91,7 @@ def trial(
     """Each run's return less the relaxed value of its start, over about `effort` decisions.
 
     Unless `acting`, the policy is the untrained one. Either way the network cancels most of the
-    luck: what it adds to the next state's value, less the mean of that, is zero on average.
+    noise: what it adds to the next state's value, less the mean of that, is zero on average.
     """
     discount = arms.problem.discount
     horizon = min(math.ceil(3 / max(1 - discount, 1e-9)), _LONGEST_TRIAL)
@@ -102,7 +102,7 @@ def trial(
         additions = arms.expected_additions(cells, outputs)
         q_factors = arms.exact_base(cells) + additions
         actions = arms.decided(cells, additions if acting else None, tie_keys)
-        cells = arms.moved(cells, actions, arms.luck(cells.shape, generator))
+        cells = arms.moved(cells, actions, arms.uniforms(cells.shape, generator))
         found = discount * arms.additions(cells.unsqueeze(1), outputs)[:, 0]
         returns += discount**period * (arms.joint(q_factors, actions) - found)
     return returns if discount < 1 else returns / horizon

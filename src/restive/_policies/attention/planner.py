@@ -18,12 +18,12 @@ from restive._policies.attention.runtime import plain_modes, threads_for
 from restive._policies.attention.settings import Settings
 from restive._policies.attention.tables import Tables, free_values, grounded_tables, paper_tables
 from restive._policies.base import Policy
-from restive._policies.lagrangian import Start
-from restive._policies.selection import Keys, choose, quota
+from restive._policies.constrained import preferring
+from restive._policies.selection import quota
+from restive._policies.situation import Appraisal, Situation
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.workers import even_ranges
-from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.relaxation import own_states
 
 # Smaller batches would repeat too much of the work.
@@ -72,7 +72,7 @@ def tables_for(problem: Problem, settings: Settings, counts: Floats) -> Tables:
     return paper_tables(problem) if is_paper else grounded_tables(problem, counts)
 
 
-class Attention(Policy):
+class Planner(Policy):
     """Acts greedily on the values that its network gives each arm in the light of the others.
 
     Attributes:
@@ -107,27 +107,6 @@ class Attention(Policy):
         ]
         self._tokens, self._reach = map(self._tensor, self._rows[:2])
 
-    def for_problem(self, problem: Problem, start: Start = None) -> "Attention":
-        """This network at work on a problem in which arms have joined, left or been refitted.
-
-        It is tried against its untrained start again, and the better of the two is returned.
-
-        Raises:
-            InputError: If the problem is not one that the network fits.
-        """
-        from restive._policies.attention.fitness import check_fits, is_same
-        from restive._policies.attention.training import Training
-
-        if is_same(self.problem, problem):
-            if problem.rules is self.problem.rules:
-                return self
-            twin = copy.copy(self)
-            twin.problem = problem
-            return twin
-        check_fits(self, problem)
-        device = str(self._tokens.device)
-        return Training(problem, self.seed, network=self, steps=0, start=start, device=device).run()
-
     def blocks(self, runs: int, wanted: int) -> list[range]:
         """The same everywhere, as rounding depends on the batch and settles ties of equal arms."""
         least = max(_LEAST_BLOCK_RUNS, _LEAST_BLOCK_ARMS // self.problem.arms.n_arms)
@@ -160,9 +139,9 @@ class Attention(Policy):
             attention=None if attention is None else frozen(attention[0].double().cpu().numpy()),
         )
 
-    def appraise(self, where: StateDistribution) -> Floats:
-        """The advantages [N,A] of arms whose states may be uncertain."""
-        arms = self.problem.arms
+    def appraise(self, situation: Situation) -> Appraisal:
+        """The network sees each arm's expected token."""
+        arms, where = self.problem.arms, situation.distribution()
         places = (where.arms, arms.type_of[where.arms] * arms.n_states + where.states)
         beliefs = csr_array((where.chances, places), shape=(arms.n_arms, self.counts.size))
         tokens, reach, known = (
@@ -170,20 +149,20 @@ class Attention(Policy):
             for rows in self._rows
         )
         cells = np.arange(len(known))[np.newaxis]
-        found = self._advantages(self._tensor(tokens), self._tensor(reach), known, cells)
-        return np.asarray(found[0])
+        [gains] = self._advantages(self._tensor(tokens), self._tensor(reach), known, cells)
+        gains[np.isnan(situation.mean(np.zeros(self.counts.shape))), 1:] = np.nan
+        if self.settings.variant != "paper" or self.problem.constraints:
+            return Appraisal(gains, gains)
+        [actions] = self._choose(np.where(np.isnan(gains), -np.inf, gains)[np.newaxis])
+        return Appraisal(preferring(actions, 2), gains)
 
-    def select(self, advantages: Floats, tie_keys: Keys) -> Ints:
-        """The actions [B,N] for `advantages [B,N,A]`."""
-        if self.settings.variant == "paper":
-            return quick_max(torch.from_numpy(advantages[..., 1]), quota(self.problem)).numpy()
-        return choose(self.problem, advantages, tie_keys)
-
-    def preferences(self, known: Any, waits: Waits | None = None) -> Floats:
+    def preferences(self, known: Any, waits: Waits | None) -> Floats:
         return self._advantages(self._tokens, self._reach, self._rows[2], self._cells(known))
 
-    def _decide(self, states: Ints) -> Ints:
-        return self.select(self.preferences(states), self.tie_keys)
+    def _choose(self, advantages: Floats) -> Ints:
+        if self.settings.variant == "paper":
+            return quick_max(torch.from_numpy(advantages[..., 1]), quota(self.problem)).numpy()
+        return super()._choose(advantages)
 
     def _advantages(self, tokens: Tensor, reach: Tensor, known: Floats, cells: Ints) -> Floats:
         """[B,N,A], for `cells [B,N]` that are rows of the other three."""

@@ -16,16 +16,17 @@ from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
 from restive._kernels.streams import Purpose
 from restive._policies.attention.device import DeviceArms, pick_device
-from restive._policies.attention.fitness import check_network_suits
+from restive._policies.attention.fitness import check_fits, is_same
 from restive._policies.attention.grounded import Grounded, trial
 from restive._policies.attention.networks import Inducing, Network, new_network
 from restive._policies.attention.paper import Paper
-from restive._policies.attention.planner import Attention, Outcome, tables_for
+from restive._policies.attention.planner import Outcome, Planner, tables_for
 from restive._policies.attention.runtime import plain_modes, threads_for
 from restive._policies.attention.settings import Settings
-from restive._policies.lagrangian import Start, start_counts
-from restive._policies.registry import check_options
+from restive._policies.base import check_options
+from restive._policies.lagrangian import start_counts
 from restive._policies.selection import new_tie_keys
+from restive._policies.situation import Start
 from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
 from restive._runtime.progress import progress_bar
@@ -33,6 +34,28 @@ from restive._runtime.progress import progress_bar
 _CANDIDATES = 3
 _TRIAL_DECISIONS_PER_STATE = 200
 _WEIGHTS, _RUNS, _TRIAL, _STEP = range(4)
+
+
+class Attention(Planner):
+    """A planner that can be put to work on other problems."""
+
+    def for_problem(self, problem: Problem, start: Start = None) -> "Attention":
+        """This network at work on a problem in which arms have joined, left or been refitted.
+
+        It is tried against its untrained start again, and the better of the two is returned.
+
+        Raises:
+            InputError: If the problem is not one that the network fits.
+        """
+        if is_same(self.problem, problem):
+            if problem.rules is self.problem.rules:
+                return self
+            twin = copy.copy(self)
+            twin.problem = problem
+            return twin
+        check_fits(self.problem, self.settings.variant, problem)
+        device = str(self._tokens.device)
+        return Training(problem, self.seed, network=self, steps=0, start=start, device=device).run()
 
 
 def attention(problem: Problem, seed: int, *, progress: bool = False, **options: Any) -> Attention:
@@ -72,7 +95,7 @@ class Training:
         )
         self.problem, self.seed = problem, checked_count("seed", seed)
         if network is not None:
-            check_network_suits(network, problem, variant, width)
+            _check_network_suits(network, problem, variant, width)
             width = network.settings.width
         given = {"steps": steps, "batch_size": batch_size, "width": width}
         chosen: dict[str, Any] = {**given, "learning_rate": learning_rate, "ablation": ablation}
@@ -223,3 +246,19 @@ class Training:
 
     def _generator(self, *purpose: int) -> torch.Generator:
         return torch.Generator(self._device).manual_seed(self._seed(*purpose))
+
+
+def _check_network_suits(policy: object, problem: Problem, variant: str, width: int | None) -> None:
+    """Whether training on `problem` can start from the weights of `policy`."""
+    if not (isinstance(policy, Attention) and variant == policy.settings.variant == "grounded"):
+        raise InputError(
+            "network must be a trained attention policy, and both it and this training must be "
+            "of the default variant. Leave it out to start afresh."
+        )
+    if policy.problem.arms.n_actions != problem.arms.n_actions:
+        raise InputError(
+            f"The network was trained on {policy.problem.arms.n_actions} actions, but these arms "
+            f"have {problem.arms.n_actions}. Leave it out to start afresh."
+        )
+    if width not in (None, policy.settings.width):
+        raise InputError(f"The network has width {policy.settings.width}. Leave width out.")

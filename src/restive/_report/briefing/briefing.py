@@ -1,6 +1,7 @@
 """Everything that the report shows, gathered for one plan."""
 
 import contextlib
+import copy
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,7 +12,8 @@ from restive._evaluation.comparison import Comparison
 from restive._fitted.charting import main_types, moves_charts
 from restive._fitted.model import Model
 from restive._planning.plan import Plan
-from restive._policies.base import Policy
+from restive._policies.base import Actor
+from restive._policies.registry import resolve
 from restive._report.briefing import dynamics, listing, trial
 from restive._report.briefing.coverage import Coverage, coverage
 from restive._runtime.errors import InputError
@@ -29,7 +31,8 @@ class Briefing:
         states: The states that the list draws on.
         comparison: None if the runs failed, and `failure` then says why.
         swept: The runs at other budgets, which may be `comparison` itself.
-        forecast_method: The method that stands for the plan's in `comparison`, if any can.
+        own_label: The row of `comparison` that stands for the list, if any can.
+        is_stand_in: Whether the list's own policy was not simulated.
         types, types_indexed, types_mapped: How many groups or clusters there are, and how many
             of them `action_values` and `moves` show.
     """
@@ -43,7 +46,8 @@ class Briefing:
     comparison: Comparison | None
     failure: str | None
     swept: Comparison | None
-    forecast_method: str | None
+    own_label: str | None
+    is_stand_in: bool
     coverage: Coverage
     action_values: dynamics.ActionValues
     moves: list[Moves]
@@ -58,26 +62,36 @@ def gather_briefing(
     model: Model,
     plan: Plan,
     *,
-    trained: Policy | None = None,
+    given: Actor | None = None,
     comparison: Comparison | None = None,
 ) -> Briefing:
-    """`trained` is the policy that made the plan, if it was an object."""
+    """`given` is the policy that made the plan, if it was an object."""
     units, problem, seed = trial.units_of(model), plan.problem, plan.seed
-    simulated = trial.stand_in(model, problem, plan.method, seed)
-    swept, failure, forecast_method, reached = comparison, None, None, None
+    method: str | None = plan.method
+    if given is not None:
+        policy = resolve(given, problem, seed)
+        # A simulation resets a user's object, which must not lose what it has learned.
+        is_reset = policy.runs_user_code and policy.has_memory
+        method, given = policy.method, copy.deepcopy(given) if is_reset else given
+    simulated = method and trial.stand_in(model, problem, method, seed)
+    own: list[str | Actor] = [] if given is None else [given]
+    if simulated and (given is None or simulated != method):
+        own.append(simulated)
+    is_given = comparison is not None
+    swept, failure, own_label, is_stand_in, reached = comparison, None, None, True, None
     if comparison is None:
-        own: list[str | Policy] = [simulated] if trained is None else [trained, simulated]
         try:
             comparison = swept = trial.against_baselines(model, problem, own, seed)
         except InputError as error:  # this period's list holds, even if a later one cannot
             failure = str(error)
-    elif comparison.sweep is None:
-        method = trial.speaker(comparison, plan.method, simulated) or simulated
-        swept = trial.at_other_budgets(model, problem, method, comparison)
     if comparison is not None:
-        forecast_method = trial.speaker(comparison, plan.method, simulated)
+        own_label = trial.label_for(comparison, method, simulated) if method else plan.method
+        compared = comparison.methods[own_label] if own_label else None
+        is_stand_in = compared != method
+        if is_given and comparison.sweep is None:
+            swept = trial.at_other_budgets(model, problem, compared or str(simulated), comparison)
         with contextlib.suppress(InputError):
-            reached = trial.reached(model, problem, simulated, seed)
+            reached = trial.reached(model, problem, own[-1], seed)
 
     ranked, count = listing.with_causes(model, units, plan), len(plan.chosen)
     shown = pl.concat([ranked.head(min(count, _MOST_LISTED)), ranked.slice(count, _RUNNERS_UP)])
@@ -95,7 +109,8 @@ def gather_briefing(
         comparison=comparison,
         failure=failure,
         swept=swept,
-        forecast_method=forecast_method,
+        own_label=own_label,
+        is_stand_in=is_stand_in,
         coverage=coverage(ranked, reached),
         action_values=dynamics.action_values(model, units, problem, indexed),
         moves=moves_charts(model, mapped),

@@ -14,7 +14,8 @@ from restive._fitted.expectation import expected_counts
 from restive._fitted.model import Model, Units
 from restive._fitted.tables import without_unit_types
 from restive._planning.index_table import index_table
-from restive._policies.lagrangian import Counts, lagrangian
+from restive._policies.lagrangian import lagrangian
+from restive._policies.situation import Counts
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 

@@ -7,25 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from restive._core.problem import Problem
-from restive._evaluation.candidates import Entry
+from restive._evaluation.candidates import Candidates
 from restive._evaluation.compare import compare
 from restive._evaluation.comparison import Comparison
 from restive._evaluation.starts import starts_of
 from restive._fitted.model import Model, Units
-from restive._planning.decision import METHODS
-from restive._policies import registry
-from restive._policies.base import Policy
+from restive._policies import affordability, registry
+from restive._policies.base import Actor
 from restive._runtime.arrays import Bools
 from restive._runtime.errors import InputError
 from restive._simulation.simulate import simulate
 
-_BASELINES = ("myopic", "round-robin", "random")
-_COSTLY = ("optimal", "lp-update", "attention")
-_SECONDS_FOR_DECISIONS = 2
 # Unit-periods simulated for each policy. Beliefs and several actions cost more for each.
 _STEPS, _SLOW_STEPS = 50_000_000, 6_000_000
 _FEWEST_RUNS, _MOST_RUNS = 10, 200
-# Following so many beliefs is slow, and their luck evens out within a few runs.
+# Following so many beliefs is slow, and their noise evens out within a few runs.
 _MANY_BELIEFS, _RUNS_OF_MANY_BELIEFS = 20_000, 4
 _SHORTEST, _LONGEST = 52, 2600
 # Each budget needs its own bound, whose cost grows with the types times the periods.
@@ -56,31 +52,27 @@ def _has_many_beliefs(problem: Problem) -> bool:
 
 def stand_in(model: Model, problem: Problem, method: str, seed: int) -> str:
     """`method`, or the best that can be afforded in every period of every run."""
-    if method not in _COSTLY:
-        return method
     horizon, runs = trial_size(problem)
     start, _ = starts_of(problem.arms, units_of(model), 1, seed)
-    seconds = _SECONDS_FOR_DECISIONS / (horizon * runs)
-    return registry.policy("auto", problem, seed, start=start, seconds=seconds).name
+    return affordability.for_a_report(method, problem, seed, start, horizon * runs)
 
 
-def method_of(label: str) -> str:
-    return label.removeprefix("auto (").removesuffix(")") if label.startswith("auto (") else label
-
-
-def speaker(comparison: Comparison, *preferred: str) -> str | None:
-    """The compared method that speaks for the list: one of `preferred`, or the best planner."""
-    ranked = [*map(method_of, comparison.table["policy"])]
-    planners = [method for method in ranked if method in METHODS and method not in _BASELINES]
-    return next((method for method in (*preferred, *planners) if method in ranked), None)
+def label_for(comparison: Comparison, *preferred: str | None) -> str | None:
+    """The row that stands for the list: that of a `preferred` method, or the best planner's."""
+    methods = {label: comparison.methods[label] for label in comparison.table["policy"]}
+    planners = [method for method in methods.values() if method not in registry.baselines()]
+    wanted = filter(None, (*preferred, *planners))
+    return next((label for each in wanted for label in methods if methods[label] == each), None)
 
 
 def against_baselines(
-    model: Model, problem: Problem, own: Sequence[str | Policy], seed: int
+    model: Model, problem: Problem, own: Sequence[str | Actor], seed: int
 ) -> Comparison:
     # Given as objects, they cannot take the place of the plan's method at the other budgets.
-    others = [registry.policy(name, problem, seed) for name in _BASELINES if name not in own]
-    policies: list[str | Policy] = [*own, *others, "idle"]
+    others = [
+        registry.policy(name, problem, seed) for name in registry.baselines() if name not in own
+    ]
+    policies = [*own, *others]
     size = trial_size(problem)
     return _with_nearby_budgets(
         problem, lambda budgets: compare(problem, model, policies, *size, seed, budgets=budgets)
@@ -122,11 +114,11 @@ def _with_nearby_budgets(problem: Problem, run: Callable[[list[int]], Comparison
     return run([])
 
 
-def reached(model: Model, problem: Problem, method: str, seed: int) -> Bools:
+def reached(model: Model, problem: Problem, method: str | Actor, seed: int) -> Bools:
     """[N], whether each unit is ever acted on in one simulated run."""
     units, horizon = units_of(model), FOLLOWED_PERIODS
     start, _ = starts_of(problem.arms, units, 1, seed)
-    actor = Entry(start, horizon, seed).make(problem, method).actor
-    actions = simulate(problem, actor, start, horizon, 1, seed, trajectories=True).actions
+    policy = Candidates(start, horizon, seed).make(problem, method).policy
+    actions = simulate(problem, policy, start, horizon, 1, seed, trajectories=True).actions
     assert actions is not None
     return np.asarray(actions[0].any(axis=0))
