@@ -148,13 +148,10 @@ def _swept_problems(problem: Problem, budgets: Iterable[int] | None) -> list[Pro
 
 def _sweeper(ranked: Sequence[Candidate], swept: Sequence[Problem]) -> Candidate:
     """The best policy that has a name, passing over any that would not suit the other budgets."""
-    named = [each for each in ranked if each.name]
-    for each in named:
-        if each.name == "optimal" and not all(is_affordable("optimal", at) for at in swept):
-            continue
-        if each.name != "idle":
-            return each
-    return named[0]
+    unsuitable = {"idle"}
+    if not all(is_affordable("optimal", problem) for problem in swept):
+        unsuitable.add("optimal")
+    return min((each for each in ranked if each.name), key=lambda each: each.name in unsuitable)
 
 
 def _sweep(

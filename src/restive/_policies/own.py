@@ -22,7 +22,7 @@ from restive._runtime.errors import InputError
 
 def adapted(given: Actor, problem: Problem, seed: int) -> Policy:
     """A built-in policy as it is, and any other object with `act` in an adapter."""
-    if isinstance(given, Policy) and not _defines(given, "act"):
+    if isinstance(given, OwnPolicy) or (isinstance(given, Policy) and not _defines(given, "act")):
         return given
     return OwnPolicy(given, problem, seed)
 
@@ -61,7 +61,7 @@ class OwnPolicy(Policy):
         if isinstance(self._own, Policy):
             twin._own = self._own.fresh()
         # A copy keeps runs apart where `reset` cannot: there is none, or blocks run side by side.
-        if self.independent_runs if self.has_memory else self.learns:
+        if (self.learns and not self.has_memory) or (self.has_memory and self.independent_runs):
             twin._own = copy.deepcopy(twin._own)
         if self.has_memory:
             twin._own.reset()
