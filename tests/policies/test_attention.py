@@ -331,8 +331,8 @@ def test_sampling_follows_the_transitions():
     generator = torch.Generator().manual_seed(0)
     starts = device.starts(20_000, generator).numpy()
     assert [set(column) for column in starts.T] == [{4, 6}, {3}, {4, 6}]
-    luck = device.luck((20_000, 3), generator)
-    moved = device.moved(torch.tensor([6, 3, 4]), torch.tensor([1, 0, 0]), luck).numpy()
+    uniforms = device.uniforms((20_000, 3), generator)
+    moved = device.moved(torch.tensor([6, 3, 4]), torch.tensor([1, 0, 0]), uniforms).numpy()
     shares = (moved[..., None] - 4 * arms.type_of[:, None] == np.arange(4)).mean(axis=0)
     assert_allclose(shares, arms.transitions[[1, 0, 1], [1, 0, 0], [2, 3, 0]], atol=0.015)
 
