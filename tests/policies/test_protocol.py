@@ -153,6 +153,49 @@ def test_a_learner_starts_each_run_knowing_nothing(kind):
             assert_array_equal(compared.returns["it"], runs.returns)
 
 
+def test_a_learner_that_keeps_its_rows_apart_gets_them_together():
+    class ByRow:
+        independent_runs = True
+
+        def reset(self):
+            self.totals = self.tries = np.ones(6)
+
+        def act(self, states):
+            best = np.broadcast_to(self.totals / self.tries, states.shape).argmax(axis=1)
+            return np.arange(6) == best[:, np.newaxis]
+
+        def observe(self, states, actions, rewards, outcomes):
+            self.totals, self.tries = self.totals + actions * rewards, self.tries + actions
+
+    problem = rs.Problem(ARMS, 1)
+    alone = rs.simulate(problem, Bandit(), STATES, 15, 8).returns
+    with ThreadPoolExecutor(2) as pool:
+        for executor in (None, pool):
+            runs = rs.simulate(problem, ByRow(), STATES, 15, 8, executor=executor)
+            assert_array_equal(runs.returns, alone)
+
+
+def test_a_learner_goes_through_episodes_as_through_runs():
+    pytest.importorskip("gymnasium")
+    problem, policy = rs.Problem(ARMS, 1), Resetting()
+    env = rs.gym.Env(problem, STATES, 15)
+    for run, rewards in enumerate(rs.simulate(problem, Resetting(), STATES, 15, 2).rewards):
+        env.reset(seed=0, options={"run": run})
+        assert_array_equal([env.step(env.action_of(policy))[1] for _ in rewards], rewards)
+
+
+def test_a_report_leaves_a_learner_what_it_knows(model, monkeypatch):
+    class Knowing(Lowest):
+        independent_runs, knows = False, True
+
+        def reset(self):
+            self.knows = False
+
+    monkeypatch.setattr("restive._report.briefing.trial._MOST_RUNS", 4)
+    assert rs.report(model, 2, method=(policy := Knowing())).comparison is not None
+    assert policy.knows
+
+
 def test_reset_comes_before_each_draw(model):
     class Counting(Lowest):
         independent_runs, periods = False, ()

@@ -150,20 +150,19 @@ class Trial:
     ) -> Iterator[tuple[Task, Any]]:
         """Each task with its outcome. The first world's are announced while they are awaited."""
 
-        def described(task: Task) -> str:
-            work = "Finding the bound" if task.block is None else f"Simulating {labels[task.entry]}"
-            return f"{work} at a budget of {worlds.entries[task.entry][0].budget:,}"
+        def described(piece: list[Task]) -> str:
+            if len(piece) > 1:
+                return "Simulating and bounding"
+            [(_, entry, block)] = piece
+            work = "Finding the bound" if block is None else f"Simulating {labels[entry]}"
+            return f"{work} at a budget of {worlds.entries[entry][0].budget:,}"
 
         pieces = _pieces(tasks, worlds)
-        outcomes = spread(
-            worlds.take,
-            pieces,
-            lambda piece: described(piece[0]) if len(piece) == 1 else "Simulating and bounding",
-        )
+        outcomes = spread(worlds.take, pieces, described)
         for piece in pieces:
             for task in piece:
                 if task.world == 0 and task.entry and not (task.block and task.block.start):
-                    steps_log.info("%s.", described(task))
+                    steps_log.info("%s.", described([task]))
             for task, outcome in zip(piece, next(outcomes), strict=True):
                 yield task, outcome
                 if self.draws and task.world % 10 == 0 and task[1:] == tasks[-1][1:]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restive._core.arms import Arms
 from restive._core.checks import checked_choice
 from restive._core.problem import Problem
 from restive._core.rules import LONGEST_CLOCK, Waits
@@ -15,7 +16,7 @@ from restive._policies import affordability, registry
 from restive._policies.base import Actor, Policy
 from restive._policies.constrained import choose_within
 from restive._policies.selection import Budget, Keys
-from restive._policies.situation import Appraisal, Counts, Situation, Start
+from restive._policies.situation import Counts, Situation, Start
 from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted
@@ -40,40 +41,36 @@ class Decision(NamedTuple):
 
 
 def decide(
-    problem: Problem, units: Units, counts: Floats, method: str | Actor, seed: int, tie_keys: Keys
+    problem: Problem, units: Units, where: Floats, method: str | Actor, seed: int, tie_keys: Keys
 ) -> Decision:
-    """`counts [K,S]` is the expected number of units in each state."""
-    arms, waits = problem.arms, _waits(problem, units)
-    is_known = (units.last_state >= 0).all() and not units.periods_since_seen.any()
-    states = units.last_state if is_known else None
-
-    def mean(table: Floats) -> Floats:
-        if table.ndim == 2:
-            return expected_scores(arms, units, table)
-        return scores_by_wait(arms, units, counts, table, waits.waited)
-
-    distribution = partial(state_distribution, arms, units, counts)
-    policy = _policy(problem, method, seed, Counts(counts) if states is None else states)
-    found = policy.appraise(Situation(states, counts, mean, distribution, waits, tie_keys))
-    return _decision(problem, policy, found, tie_keys)
-
-
-def decide_on_beliefs(
-    problem: Problem, units: Units, beliefs: Floats, method: str | Actor, seed: int, tie_keys: Keys
-) -> Decision:
-    """Like `decide`, for hidden arms with `beliefs [N,S]`."""
-    policy = _policy(problem, method, seed, beliefs)
-    found = policy.appraise_at(beliefs, _waits(problem, units), tie_keys)
-    return _decision(problem, policy, found, tie_keys)
-
-
-def _decision(problem: Problem, policy: Policy, found: Appraisal, tie_keys: Keys) -> Decision:
+    """`where` has the expected units in each state [K,S], or hidden arms' beliefs [N,S]."""
+    waits = _waits(problem, units)
+    if problem.arms.is_hidden:
+        policy = _policy(problem, method, seed, where)
+        found = policy.appraise_at(where, waits, tie_keys)
+    else:
+        situation = _situation(problem.arms, units, where, waits, tie_keys)
+        start = Counts(where) if situation.states is None else situation.states
+        policy = _policy(problem, method, seed, start)
+        found = policy.appraise(situation)
     preferences = np.where(np.isnan(found.preferences), -np.inf, found.preferences)
     [actions], [forced] = choose_within(policy.binding(problem), preferences[np.newaxis], tie_keys)
     table = preferences if found.scores is None else found.scores
     merits = np.where(actions > 0, table[np.arange(len(table)), actions], table[:, 1:].max(axis=1))
     scores = np.full(len(merits), np.nan) if found.scores is None else merits
     return Decision(policy, actions, scores, merits, forced, found.is_guess)
+
+
+def _situation(arms: Arms, units: Units, counts: Floats, waits: Waits, tie_keys: Keys) -> Situation:
+    def mean(table: Floats) -> Floats:
+        if table.ndim == 2:
+            return expected_scores(arms, units, table)
+        return scores_by_wait(arms, units, counts, table, waits.waited)
+
+    is_known = (units.last_state >= 0).all() and not units.periods_since_seen.any()
+    states = units.last_state if is_known else None
+    distribution = partial(state_distribution, arms, units, counts)
+    return Situation(states, counts, mean, distribution, waits, tie_keys)
 
 
 def _policy(problem: Problem, method: str | Actor, seed: int, start: Start) -> Policy:

@@ -21,7 +21,7 @@ from restive._fitted.problems import Costs, problem_for
 from restive._fitted.tables import belief_columns, group_columns, labelled
 from restive._planning import notes
 from restive._planning.chances import chances
-from restive._planning.decision import Decision, decide, decide_on_beliefs
+from restive._planning.decision import Decision, decide
 from restive._policies.base import Actor
 from restive._policies.selection import Keys, tie_ranks_of
 from restive._runtime.arrays import Bools, Floats, Ints
@@ -137,13 +137,10 @@ def plan(
     seed = checked_count("seed", seed)
     tie_keys = _tie_keys(units.ids, seed)
     if units.beliefs is None:
-        counts = expected_counts(model.arms, units)
-        decision = decide(problem, units, counts, method, seed, tie_keys)
-        upper = _bound(problem, units, counts)
+        where = expected_counts(model.arms, units)
     else:
-        beliefs = checked_beliefs(model.arms, units.beliefs)
-        decision = decide_on_beliefs(problem, units, beliefs, method, seed, tie_keys)
-        upper = bound(problem, beliefs)
+        where = checked_beliefs(model.arms, units.beliefs)
+    decision = decide(problem, units, where, method, seed, tie_keys)
     merits = np.where(np.isnan(decision.merits), -np.inf, decision.merits)
     ruled = notes.deciding_rules(problem, decision)
     order = _ranking((decision.actions == 0, ruled >= notes.RESTING), merits, tie_keys)
@@ -165,7 +162,7 @@ def plan(
         chosen=tuple(table["unit"].head(int(np.count_nonzero(decision.actions))).to_list()),
         period=units.period,
         method=decision.policy.name,
-        bound=upper,
+        bound=_bound(problem, units, where),
         budget=problem.budget,
         discount=problem.discount,
         spend=spend,
@@ -203,10 +200,12 @@ def _ranking(demotions: tuple[Bools, Bools], scores: Floats, tie_keys: Keys) -> 
     return order[np.argsort(classes, kind="stable")]
 
 
-def _bound(problem: Problem, units: Units, counts: Floats) -> Bound:
+def _bound(problem: Problem, units: Units, where: Floats) -> Bound:
+    if problem.arms.is_hidden:
+        return bound(problem, where)
     if problem.constraints is None:
-        return bound_from_counts(problem, counts)
-    return bound_from(problem, state_distribution(problem.arms, units, counts))
+        return bound_from_counts(problem, where)
+    return bound_from(problem, state_distribution(problem.arms, units, where))
 
 
 def _tie_keys(ids: pl.Series, seed: int) -> Keys:

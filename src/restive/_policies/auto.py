@@ -31,7 +31,7 @@ def auto(
         return lagrangian(problem, seed, start=start)
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
-        return simple.gittins(problem, seed)  # optimal, by Gittins's theorem
+        return simple.by_gittins(problem, seed)  # optimal, by Gittins's theorem
     # These two would plan for a freedom that rules take away.
     can_plan = not constraints or not (
         constraints.cooldown or constraints.group_labels or constraints.longest_wait is not None
@@ -47,7 +47,7 @@ def auto(
         return LpUpdate(problem, seed, start=start, seconds=seconds)
     if has_index:
         with contextlib.suppress(InputError):  # too close to multichain
-            if not (by_index := simple.whittle(problem, seed)).notes:
+            if not (by_index := simple.by_whittle(problem, seed)).notes:
                 return by_index
     return lagrangian(problem, seed, start=start)
 
@@ -62,7 +62,7 @@ def auto_hidden(
 
         return HiddenGittins(problem, seed)
     if not is_revealing(arms):
-        return on_beliefs.lagrangian(problem, seed, start=start)
+        return on_beliefs.by_lagrangian(problem, seed, start=start)
     return on_beliefs.OnChain(
         lambda chain, at: auto(chain, seed, start=at, seconds=seconds), problem, start
     )

@@ -13,7 +13,7 @@ from restive._core.problem import Problem
 from restive._core.rules import Waits
 from restive._policies import simple
 from restive._policies.base import Policy, TablePolicy
-from restive._policies.lagrangian import lagrangian as observed_lagrangian
+from restive._policies.lagrangian import lagrangian
 from restive._policies.lp_update import LpUpdate
 from restive._policies.selection import Keys
 from restive._policies.situation import Appraisal, Counts, Situation
@@ -116,19 +116,19 @@ def myopic(problem: Problem, seed: int) -> Policy:
 
 
 def gittins_expected(problem: Problem, seed: int) -> Policy:
-    return Expected(problem, "gittins-expected", simple.gittins(_as_if_seen(problem), seed))
+    return Expected(problem, "gittins-expected", simple.by_gittins(_as_if_seen(problem), seed))
 
 
 def gittins_map(problem: Problem, seed: int) -> Policy:
-    return Likeliest(problem, "gittins-map", simple.gittins(_as_if_seen(problem), seed))
+    return Likeliest(problem, "gittins-map", simple.by_gittins(_as_if_seen(problem), seed))
 
 
 def whittle(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
-    return OnChain(lambda chain, _: simple.whittle(chain, seed), problem, start)
+    return OnChain(lambda chain, _: simple.by_whittle(chain, seed), problem, start)
 
 
-def lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
-    return OnChain(lambda chain, at: observed_lagrangian(chain, seed, start=at), problem, start)
+def by_lagrangian(problem: Problem, seed: int, *, start: ArrayLike | None = None) -> Policy:
+    return OnChain(lambda chain, at: lagrangian(chain, seed, start=at), problem, start)
 
 
 def lp_update(

@@ -43,12 +43,12 @@ METHODS = {
     "round-robin": Method("simple.RoundRobin", is_baseline=True),
     "random": Method("simple.Random", is_baseline=True),
     "idle": Method("simple.Idle", is_baseline=True),
-    "whittle": Method("simple.whittle", "on_beliefs.whittle", is_table=True),
-    "gittins": Method("simple.gittins", "hidden_gittins.HiddenGittins", is_table=True),
-    "gittins-expected": Method("simple.gittins", "on_beliefs.gittins_expected", is_table=True),
-    "gittins-map": Method("simple.gittins", "on_beliefs.gittins_map", is_table=True),
+    "whittle": Method("simple.by_whittle", "on_beliefs.whittle", is_table=True),
+    "gittins": Method("simple.by_gittins", "hidden_gittins.HiddenGittins", is_table=True),
+    "gittins-expected": Method("simple.by_gittins", "on_beliefs.gittins_expected", is_table=True),
+    "gittins-map": Method("simple.by_gittins", "on_beliefs.gittins_map", is_table=True),
     "lagrangian": Method(
-        "lagrangian.lagrangian", "on_beliefs.lagrangian", takes_start=True, is_table=True
+        "lagrangian.lagrangian", "on_beliefs.by_lagrangian", takes_start=True, is_table=True
     ),
     "lp-update": Method(
         "lp_update.LpUpdate", "on_beliefs.lp_update", takes_start=True, is_costly=True

@@ -19,7 +19,7 @@ from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.threads import map_ranges
 from restive._runtime.wording import counted
-from restive._solvers.indices import whittle as indices
+from restive._solvers.indices.whittle import gittins, whittle
 
 
 def idling_fault(problem: Problem) -> str | None:
@@ -153,14 +153,14 @@ def myopic(problem: Problem, seed: int) -> TablePolicy:
         return TablePolicy(problem, "myopic", seed, rewards - rewards[:, :1])
 
 
-def whittle(problem: Problem, seed: int) -> TablePolicy:
+def by_whittle(problem: Problem, seed: int) -> TablePolicy:
     """Ranks by Whittle index.
 
     A type that has none is ranked by its advantage of acting at the budget's price, before paying
     that price. Like an index, this exceeds the price just where acting is worth it.
     """
     _check_two_actions("whittle", problem)
-    arms, found = problem.arms, indices.whittle(problem.arms, problem.discount)
+    arms, found = problem.arms, whittle(problem.arms, problem.discount)
     if found.indexable.all():
         return _index_policy(problem, "whittle", seed, found.values, [])
     scores, notes = np.where(found.indexable[:, np.newaxis], found.values, 0), []
@@ -177,10 +177,10 @@ def whittle(problem: Problem, seed: int) -> TablePolicy:
     return _index_policy(problem, "whittle", seed, scores, notes)
 
 
-def gittins(problem: Problem, seed: int) -> TablePolicy:
+def by_gittins(problem: Problem, seed: int) -> TablePolicy:
     """Ranks rested arms by Gittins index."""
     _check_two_actions("gittins", problem)
-    scores = indices.gittins(problem.arms, problem.discount).values
+    scores = gittins(problem.arms, problem.discount).values
     return _index_policy(problem, "gittins", seed, scores, [])
 
 

@@ -1,35 +1,27 @@
 """What a policy gets to know of hidden arms in a simulation."""
 
+from typing import Any
+
 import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.beliefs import advance_beliefs, channel_of
 from restive._kernels.emissions import draw_states, draw_symbols
 from restive._kernels.simd.masks import Shorts
-from restive._kernels.streams import Purpose, stream
 from restive._runtime.arrays import Floats
 
 
 class Observer:
     """Draws the first states from `start`, then the symbols, and keeps `beliefs [runs,N,S]`."""
 
-    def __init__(
-        self,
-        arms: Arms,
-        start: Floats,
-        runs: int,
-        horizon: int,
-        seed: int,
-        trajectories: bool,
-        first_run: int,
-    ) -> None:
-        self._channel, self._key = channel_of(arms), stream(seed, Purpose.OBSERVATION, first_run)
+    def __init__(self, arms: Arms, start: Floats, runs: int, logged: int, key: Any) -> None:
+        """`logged` is the number of periods to keep, which may be 0."""
+        self._channel, self._key = channel_of(arms), key
         self.beliefs = np.empty((runs, arms.n_arms, arms.n_states))
         self.beliefs[:] = start
-        kept = (horizon + 1, horizon) if trajectories else (0, 0)
-        self.belief_log = np.empty((runs, kept[0], *self.beliefs.shape[1:]))
+        self.belief_log = np.empty((runs, logged and logged + 1, *self.beliefs.shape[1:]))
         self.belief_log[:, :1] = self.beliefs[:, np.newaxis]
-        self.symbol_log = np.empty((runs, kept[1], arms.n_arms), np.int32)
+        self.symbol_log = np.empty((runs, logged, arms.n_arms), np.int32)
         self._types = np.resize(arms.type_of, runs * arms.n_arms)
         self._edges = np.arange(len(self._types) + 1)
         self.symbols = np.empty((runs, arms.n_arms), np.int64)

@@ -76,7 +76,8 @@ class Simulator:
             self.waits = constraints.first_waits.for_runs(runs) if constraints else None
             self._observer = None
             if arms.is_hidden:
-                self._observer = Observer(arms, start, runs, horizon, seed, trajectories, first_run)
+                key = stream(seed, Purpose.OBSERVATION, first_run)
+                self._observer = Observer(arms, start, runs, kept[1], key)
                 start = self._observer.first_states
         except (MemoryError, ValueError):
             raise InputError(
@@ -94,12 +95,8 @@ class Simulator:
         return self._observer.beliefs.copy()
 
     def logs(self) -> tuple[Any, ...]:
-        seen = self._observer
-        return (
-            self.state_log,
-            self.action_log,
-            *((seen.belief_log, seen.symbol_log) if seen else ()),
-        )
+        hidden = (self._observer.belief_log, self._observer.symbol_log) if self._observer else ()
+        return self.state_log, self.action_log, *hidden
 
     def step(self, period: int, actions: Shorts, learners: Sequence[Policy]) -> None:
         """Take checked `actions [runs,N]` for one period, and tell the learners what came of it."""
