@@ -44,8 +44,9 @@ class Controller:
         """[runs,N]. Under rules the policy ranks the arms, and the rules choose among them."""
         simulator = self._simulator
         if self._top_k is None or simulator.waits is None:
-            given, runs = self.policy.act(simulator.known()), len(simulator.states)
-            return checked_actions(self._binding, given, runs, period, simulator.first_run)
+            # Kept until the next period: freed at once, its pages would go back to the system.
+            self._given, runs = self.policy.act(simulator.known()), len(simulator.states)
+            return checked_actions(self._binding, self._given, runs, period, simulator.first_run)
         ranks = self._ranks(simulator.waits)
         try:
             return self._top_k.choose(ranks, simulator.waits, period)
