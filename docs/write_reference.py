@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import restive as rs
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._policies import registry
 from restive._policies.attention.training import Training
 

@@ -10,7 +10,7 @@ from support import joint
 import restive as rs
 from restive._evaluation.intervals import controlled_mean
 from restive._evaluation.starts import starts_of
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._runtime.progress import activities
 
 START = [0, 1, 2, 0]

@@ -8,7 +8,7 @@ from support.paths import SAMPLES
 
 import restive as rs
 from restive._fitted.expectation import expected_scores
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 
 # Acting leaves the moves as they are, so each state's index is just what acting adds.
 WEAR = [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]

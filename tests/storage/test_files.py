@@ -13,7 +13,7 @@ import safetensors.numpy
 from support.paths import SAMPLES
 
 import restive as rs
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._storage import archive
 from restive._storage.files import decode, encode
 

@@ -20,7 +20,7 @@ from support.problems import ABLATIONS, TINY_PAPER, reference_problem
 
 import restive as rs
 from restive._cli import main
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._policies.attention.training import Training
 from restive._runtime.progress import activities
 from restive._storage import checkpoints as train

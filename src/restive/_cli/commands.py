@@ -177,7 +177,7 @@ def _show_fit(model: "Model", output: Output) -> None:
 
     from restive._fitted.tables import emissions_table, moves_table
 
-    moves, facts = moves_table(model), {"notes": model.notes}
+    moves, facts = moves_table(model.arms, model.counts, model.gap_counts), {"notes": model.notes}
     if not model.arms.is_hidden:
         output.show("moves", moves, facts)
         return

@@ -110,9 +110,8 @@ def compare(
     model, rules = open_programme(source, fitting, output)
 
     from restive._evaluation.compare import compare as make_comparison
-    from restive._fitted.problems import problem_for
 
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
+    problem = model.problem(budget, discount=discount, spend=spend, costs=costs, rules=rules)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
     made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)

@@ -71,10 +71,9 @@ def train(
     settings = {name: options.pop(name) for name in _SETTINGS}
     model = open_model(source, options, output)
 
-    from restive._fitted.problems import problem_for
     from restive._storage.checkpoints import train as train_policy
 
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs)
+    problem = model.problem(budget, discount=discount, spend=spend, costs=costs)
     settings["network"] = None if network is None else open_policy(network)
     policy = train_policy(problem, model.units, seed=seed, save_to=path, **settings)
     say_notes((*model.notes, *policy.notes))

@@ -8,8 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._core.checks import checked_choice
+from restive._core.checks import check_type, checked_choice
 from restive._core.emissions import checked_emissions
+from restive._core.hierarchy import Hierarchy
 from restive._core.stacking import row_fault, stack_types, whole_numbers
 from restive._kernels.stochastic import MOST_REWARD, copy_checked
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
@@ -41,6 +42,7 @@ class Arms:
         emitted_by: Whether the symbol comes from the "next" state, which the action leads to, or
             from the "current" one, in which it is taken.
         symbol_labels: Y names.
+        hierarchy: That of a fitted model, for arms that are rebuilt from its arrays.
     """
 
     _moves: Floats
@@ -49,6 +51,7 @@ class Arms:
     _emissions: Floats | None = None
     _emitted_by: Emitter = "next"
     _symbol_labels: Labels | None = None
+    _hierarchy: Hierarchy | None = None
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class Arms:
         emissions: Any = None,
         emitted_by: Emitter = "next",
         symbol_labels: Iterable[object] | None = None,
+        hierarchy: Hierarchy | None = None,
     ) -> None:
         moves, sizes = stack_types("transitions", transitions, ("actions", "states", "states"), 2)
         gains, reward_sizes = stack_types("rewards", rewards, ("actions", "states"), 1)
@@ -71,6 +75,7 @@ class Arms:
                 "transitions has one action, but needs idle (action 0) and at least one more. "
                 "For arms that stay put when idle, use Arms.rested."
             )
+        self._hierarchy = _checked_hierarchy(hierarchy, len(moves))
         self._adopt(moves, gains, sizes, type_of, (type_labels, action_labels, state_labels))
         self._hide(emissions, emitted_by, symbol_labels)
 
@@ -198,11 +203,29 @@ class Arms:
 
     @property
     def type_labels(self) -> Labels:
+        if self._type_labels is None and self._hierarchy is not None:
+            return self._hierarchy.type_labels
         return self._type_labels or _numbered(self.n_types)
 
     @property
     def has_type_labels(self) -> bool:
+        """Whether the types were given names, and are not named by number or by a hierarchy."""
         return self._type_labels is not None
+
+    @property
+    def hierarchy(self) -> Hierarchy | None:
+        """The groups that fitted units or clusters belong to. None if every type is a group."""
+        return self._hierarchy
+
+    @property
+    def group_labels(self) -> Labels:
+        return self.type_labels if self._hierarchy is None else self._hierarchy.group_labels
+
+    @property
+    def group_of(self) -> Ints:
+        """[N], each arm's group."""
+        hierarchy = self._hierarchy
+        return self.type_of if hierarchy is None else hierarchy.group_of_type[self.type_of]
 
     @property
     def symbol_labels(self) -> Labels:
@@ -237,6 +260,13 @@ class Arms:
         twin._type_of = _checked_type_of(type_of, self.n_types)
         return twin
 
+    def with_dynamics(self, transitions: Floats, rewards: Floats) -> "Arms":
+        """Observed arms with these units, labels and hierarchy, and other arrays of these sizes."""
+        twin = Arms(transitions, rewards, type_of=self._type_of, hierarchy=self._hierarchy)
+        twin._type_labels = self._type_labels
+        twin._action_labels, twin._state_labels = self._action_labels, self._state_labels
+        return twin
+
     def checked_states(self, states: ArrayLike, name: str = "states") -> Ints:
         """Return `states [..., N]` as integers, after checking that each arm has such a state."""
         array = whole_numbers(name, states)
@@ -259,7 +289,7 @@ class Arms:
     def describe(self, arm_type: int, action: int | None = None, state: int | None = None) -> str:
         """Name a type, and optionally an action and a state of it, for a message."""
         parts = (
-            ("arm type", arm_type, self._type_labels),
+            ("arm type", arm_type, self._type_labels or (self._hierarchy and self.type_labels)),
             ("action", action, self._action_labels),
             ("state", state, self._state_labels),
         )
@@ -357,6 +387,17 @@ def _checked_type_of(given: ArrayLike, types: int) -> Ints:
     for arm in np.flatnonzero((type_of < 0) | (type_of >= types))[:1]:
         raise InputError(f"type_of[{arm}] is {type_of[arm]}. Use a type from 0 to {types - 1}.")
     return frozen(type_of)
+
+
+def _checked_hierarchy(given: Hierarchy | None, types: int) -> Hierarchy | None:
+    if given is not None:
+        check_type("hierarchy", given, Hierarchy, "Pass a fitted model's hierarchy.")
+        if len(given.group_of_type) != types:
+            raise InputError(
+                f"hierarchy has {len(given.group_of_type):,} types, but transitions has "
+                f"{types:,}. Give the hierarchy of these arms, or leave it out."
+            )
+    return given
 
 
 def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> Labels | None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.checks import check_type, checked_choice, checked_count, checked_discount
 from restive._core.conflicts import compatible
+from restive._core.posterior import Posterior
 from restive._core.rules import Constraints, Rules, checked_constraints
 from restive._runtime.arrays import Floats, frozen
 from restive._runtime.errors import InputError
@@ -30,6 +31,8 @@ class Problem:
         costs: [A] whole numbers, the budget that each action uses. Idle uses 0, and by default
             every other action uses 1.
         rules: Who may be acted on, and when.
+        posterior: The uncertainty of `arms`, for policies to use. It is kept only while its own
+            `arms` are the problem's, and is left out when the problem is pickled.
     """
 
     arms: Arms
@@ -39,10 +42,16 @@ class Problem:
     spend: Spend = "at-most"
     costs: Sequence[int] = ()
     rules: Rules | None = None
+    posterior: Posterior | None = field(repr=False, default=None)
     constraints: Constraints | None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         check_type("arms", self.arms, Arms, "For a fitted model, pass model.arms.")
+        if self.posterior is not None:
+            if not isinstance(self.posterior, Posterior):
+                raise InputError("posterior must have arms and draw. Pass model.posterior.")
+            if self.posterior.arms is not self.arms:
+                object.__setattr__(self, "posterior", None)
         object.__setattr__(self, "budget", checked_count("budget", self.budget))
         object.__setattr__(self, "discount", checked_discount(self.discount))
         checked_choice("spend", self.spend, ("at-most", "exactly"))
@@ -60,6 +69,10 @@ class Problem:
                     constraints, self.budget, self.costs, exactly=self.spend == "exactly"
                 )
             object.__setattr__(self, "constraints", constraints)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A posterior is several times the size of its arms. Work that draws takes it along itself.
+        return vars(self) | {"posterior": None}
 
     def without_rules(self) -> "Problem":
         return self if self.rules is None else replace(self, rules=None)

@@ -1,6 +1,5 @@
 """A programme's rules on who may be acted on, and when."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +19,6 @@ from restive._runtime.wording import listed, quoted, suggestion
 NO_LIMIT = 2**40
 LONGEST_CLOCK = 2**29
 """Waits are held in 32 bits, with room to count on."""
-_WITHIN_A_GROUP = re.compile(r"(.*?): (?:unit|cluster) ")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,7 +134,7 @@ def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:
     if not rules.group_budgets:
         return np.zeros(arms.n_arms, np.int64), frozen(np.array([NO_LIMIT])), ()
     if rules.groups is None:
-        names, places = _groups_of_types(arms)
+        names, places = list(arms.group_labels), arms.group_of
     else:
         if np.shape(rules.groups) != (arms.n_arms,):
             raise InputError(f"groups must have a label for each of the {arms.n_arms:,} arms.")
@@ -159,17 +157,6 @@ def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:
     renumbered[capped] = range(len(capped))
     amounts = frozen(np.array([*map(budgets.get, capped), NO_LIMIT]))
     return renumbered[places], amounts, tuple(names[place] for place in capped)
-
-
-def _groups_of_types(arms: Arms) -> tuple[list[str], Ints]:
-    """Each type is a group, except those that a fit made for a unit or a cluster within one."""
-    labels, numbers = set(arms.type_labels), dict[str, int]()
-    places = []
-    for label in arms.type_labels:
-        within = _WITHIN_A_GROUP.match(label)
-        group = within[1] if within and within[1] in labels else label
-        places.append(numbers.setdefault(group, len(numbers)))
-    return list(numbers), np.array(places)[arms.type_of]
 
 
 def _flags(name: str, given: ArrayLike | None, count: int, *, default: bool) -> Bools:

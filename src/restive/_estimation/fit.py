@@ -15,8 +15,7 @@ from restive._data.rewards import Amounts, read_costs, read_rewards
 from restive._estimation.hmm.fit import checked_hiding, fit_hidden
 from restive._estimation.markov.fit import checked_options, fit_observed
 from restive._estimation.markov.history import fit_history
-from restive._fitted.effects import with_effect_notes
-from restive._fitted.model import Model
+from restive._fitted.model import Model, with_effect_notes
 from restive._runtime.child_process import fork_safe
 from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, takes_executor

@@ -5,7 +5,7 @@ import polars as pl
 
 from restive._data.formats.table import Codes
 from restive._data.log import Log
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._runtime.arrays import Bools, Ints, frozen
 from restive._runtime.wording import counted
 

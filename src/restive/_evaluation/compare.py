@@ -8,14 +8,15 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from restive._core.checks import checked_count
+from restive._core.posterior import posterior_for
 from restive._core.problem import Problem, check_problem
 from restive._evaluation.candidates import Candidate, Candidates, Policies
 from restive._evaluation.comparison import Comparison
 from restive._evaluation.intervals import UNDEFINED
 from restive._evaluation.starts import starts_of, with_start
 from restive._evaluation.trial import Trial
-from restive._fitted.evidence import not_carried
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model, not_carried
+from restive._fitted.units import Units
 from restive._policies.affordability import is_affordable
 from restive._policies.simple import idling_fault
 from restive._runtime.arrays import Floats
@@ -64,6 +65,8 @@ def compare(
     check_runs(runs, horizon, problem.arms.n_arms)
     seed, draws = checked_count("seed", seed), checked_count("draws", draws)
     model, doubts = _doubted(problem, start if isinstance(start, Model) else None, draws)
+    if model is not None and (posterior := model.posterior) is not None:
+        problem = replace(problem, posterior=posterior_for(problem.arms, posterior))
     problem, start = with_start(problem, start)
     states, notes = starts_of(problem.arms, start, runs, seed)
     swept = _swept_problems(problem, budgets)

@@ -9,9 +9,9 @@ from restive._core.arms import Arms
 from restive._core.beliefs import checked_start
 from restive._core.problem import Problem
 from restive._fitted.carrying import carried_beliefs
-from restive._fitted.consistency import check_consistent
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model, check_consistent
 from restive._fitted.problems import rules_for
+from restive._fitted.units import Units
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.wording import counted

@@ -12,7 +12,6 @@ from restive._evaluation.candidates import Candidate
 from restive._evaluation.intervals import UNDEFINED, Estimate
 from restive._evaluation.worlds import Task, Worlds
 from restive._fitted.model import Model
-from restive._fitted.posterior import Posterior
 from restive._policies.simple import Idle, idling_fault
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.executors import pieces_wanted, spread
@@ -38,7 +37,7 @@ class Trial:
         # Two runs of a draw tell the noise of the runs from that of the model.
         self.draws = 0 if model is None or not draws else min(draws, max(runs // 2, 2))
         self._sizes = np.bincount(np.arange(runs) % max(self.draws, 1))
-        self._posterior = Posterior(model) if model is not None and self.draws else None
+        self._posterior = problem.posterior if self.draws else None
         edges: list[int] = [0, *self._sizes.cumsum().tolist()]
         self._setting = (problem, start, self._horizon, self._seed, edges)
         self._idle_returns = np.empty(runs)

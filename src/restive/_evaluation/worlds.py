@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._core.arms import Arms
+from restive._core.posterior import Posterior
 from restive._core.problem import Problem
-from restive._fitted.posterior import Posterior
 from restive._kernels.blas import one_blas_thread
 from restive._policies.base import Policy
 from restive._runtime.arrays import Floats, Ints
@@ -100,7 +100,7 @@ class Worlds:
     def _new_world(self, number: int) -> _World:
         if self.posterior is None:
             return _World(number, self.problem, self.start, self.seed)
-        arms = self.posterior.draw_arms(self.seed, number, self.problem.arms)
+        arms = self.posterior.draw(self.seed, number)
         rows = slice(*self.edges[number : number + 2])
         start = self.start if self.start.ndim == 1 else self.start[rows]
         seed = int(np.random.SeedSequence([self.seed, 4]).generate_state(number + 1)[-1])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from restive._core.arms import Arms
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.child_process import fork_safe
 

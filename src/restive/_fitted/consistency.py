@@ -1,6 +1,7 @@
 """Checking that a model's parts belong together, as one built or edited by hand may not."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ from numpy.typing import NDArray
 
 from restive._core.arms import Arms
 from restive._core.beliefs import checked_beliefs
-from restive._core.checks import check_type, is_number
-from restive._fitted.model import MODEL_ARRAYS, Model, Units
+from restive._core.checks import check_type
+from restive._fitted.population import Population
+from restive._fitted.units import Units
+from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
-from restive._runtime.limits import MOST_CLUSTERS
+
+# A model's optional arrays, and how many leading axes of the transitions each has.
+MODEL_ARRAYS = {"counts": 4, "gap_counts": 4, "weights": 3, "reward_precisions": 3}
 
 _WHOLE = (np.int32, np.int64)
 _AMOUNTS = ((np.float64, *_WHOLE), 0, 1e100)
@@ -19,27 +24,34 @@ _COUNTS = (_WHOLE, 0, 2**62)
 # The types that an array may have, and its least and greatest value.
 _RANGES: dict[str, tuple[tuple[type, ...], float, float]] = {
     **dict.fromkeys(("counts", "gap_counts", "weights", "beliefs"), _AMOUNTS),
-    **dict.fromkeys(("group_of_type", "cluster_of_type", "group", "waited"), _COUNTS),
+    **dict.fromkeys(("group", "waited"), _COUNTS),
     **dict.fromkeys(("periods_since_seen", "actions_since_seen"), _COUNTS),
     **dict.fromkeys(("eligible", "acted_before"), ((np.bool_,), 0, 1)),
     "reward_precisions": ((np.float64,), 0, sys.float_info.max),
 }
 
 
-def check_consistent(model: Model) -> None:
-    arms, units = model.arms, model.units
+def check_fit(arms: Arms, arrays: Mapping[str, Floats], population: Population | None) -> None:
     check_type("model.arms", arms, Arms, "Build it with restive.Arms.")
-    for name, axes in MODEL_ARRAYS.items():
-        array = getattr(model, name)
-        if array is not None and array.shape != arms.transitions.shape[:axes]:
+    for name, array in arrays.items():
+        if array.shape != arms.transitions.shape[: MODEL_ARRAYS[name]]:
             raise InputError(
                 f"model.{name} has shape {array.shape}, but the transitions have shape "
                 f"{arms.transitions.shape}. Give the {name} of these arms, or None."
             )
-    if model.population is not None and not model.population.suits(arms.transitions):
-        raise InputError("model.population is not that of these arms. Give their own, or None.")
-    if units is None:
+    if population is None:
         return
+    if arms.hierarchy is None:
+        raise InputError(
+            "model.arms do not say which of their types are units or clusters. "
+            "Build them with hierarchy=model.hierarchy."
+        )
+    if not population.suits(arms.transitions):
+        raise InputError("model.population is not that of these arms. Give their own, or None.")
+
+
+def check_units(arms: Arms, units: Units, *, is_own: bool) -> None:
+    """Units that are a fit's own must also be in the groups of their types."""
     for name in (
         "ids",
         "last_state",
@@ -55,7 +67,7 @@ def check_consistent(model: Model) -> None:
                 f"model.units.{name} has shape {getattr(units, name).shape}, but there are "
                 f"{arms.n_arms} arms. Give the arms a type_of with one entry for each unit."
             )
-    if not _groups_agree(model, units):
+    if not _groups_agree(arms, units, is_own=is_own):
         raise InputError(
             "model.units has groups that its types do not belong to. "
             "Use the units of the model that the arms came from."
@@ -82,22 +94,16 @@ def check_consistent(model: Model) -> None:
         )
 
 
-def check_storable(model: Model) -> None:
-    """Like `check_consistent`, and also reads every value, which is too slow to do at each use."""
-    arrays = {name: getattr(model, name) for name in MODEL_ARRAYS}
-    arrays |= vars(model.units) if model.units else {}
+def check_values(
+    fitted: Mapping[str, Floats], units: Units | None, population: Population | None
+) -> None:
+    arrays = {**fitted, **(vars(units) if units else {})}
     for name, (kinds, least, most) in _RANGES.items():
         if (array := arrays.get(name)) is not None and not _is_within(array, kinds, least, most):
             raise InputError(f"The model's {name} has impossible values. Use those of a fit.")
-    check_consistent(model)
-    if model.population and any(a.dtype != float for a in vars(model.population).values()):
+    if population and any(a.dtype != float for a in vars(population).values()):
         raise InputError("model.population must hold floats. Use that of a fit.")
-    if not _types_agree(model):
-        raise InputError("The model's types do not start with its groups. Use those of a fit.")
-    is_likelihood = model.log_likelihood is None or is_number(model.log_likelihood)
-    if model.converged not in (None, True, False) or not is_likelihood:
-        raise InputError("model.converged must be True or False, and log_likelihood a number.")
-    if (units := model.units) is None:
+    if units is None:
         return
     texts = [*(units.group_labels or ()), *[units.period] * (units.period is not None)]
     if not all(
@@ -114,26 +120,13 @@ def _is_within(array: NDArray[Any], kinds: tuple[type, ...], least: float, most:
     )
 
 
-def _types_agree(model: Model) -> bool:
-    homes, clusters = model.group_of_type, model.cluster_of_type
-    if homes is None:
-        return clusters is None
-    groups = int(homes.max()) + 1
-    if groups > len(homes) or (homes[:groups] != np.arange(groups)).any():
-        return False
-    return clusters is None or bool(
-        ((clusters > 0) == (np.arange(len(homes)) >= groups)).all()
-        and 0 < clusters.max() <= MOST_CLUSTERS
-    )
-
-
-def _groups_agree(model: Model, units: Units) -> bool:
+def _groups_agree(arms: Arms, units: Units, *, is_own: bool) -> bool:
+    must_match = is_own and arms.hierarchy is not None
     if units.group is None:
-        return model.group_of_type is None
-    count = min(len(units.group_labels or ()), model.arms.n_types)
-    if model.group_of_type is not None and (
-        units.group_labels != model.group_labels
-        or (model.group_of_type[model.arms.type_of] != units.group).any()
+        return not must_match
+    if must_match and (
+        units.group_labels != arms.group_labels or (arms.group_of != units.group).any()
     ):
         return False
+    count = min(len(units.group_labels or ()), arms.n_types)
     return bool(units.group.min() >= 0 and units.group.max() < count)

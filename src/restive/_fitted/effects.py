@@ -1,7 +1,6 @@
 """What an action did to the next period's reward, on average, and whether the log can tell."""
 
 import math
-from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -9,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from restive._fitted.association import Association, association
-from restive._fitted.evidence import LEVEL, evidence, moments
-from restive._fitted.model import Model
+from restive._fitted.evidence import LEVEL, Evidence, moments
 from restive._runtime.arrays import Floats
 from restive._runtime.wording import quoted
 
@@ -31,31 +29,30 @@ class Effect(NamedTuple):
     chance_of_none: float
 
 
-def effects_table(model: Model) -> pl.DataFrame:
-    table = pl.DataFrame(effects(model), list(Effect._fields), orient="row")
+def effects_table(fit: Evidence) -> pl.DataFrame:
+    table = pl.DataFrame(effects(fit), list(Effect._fields), orient="row")
     return table.drop("chance_of_none").fill_nan(None)
 
 
-def with_effect_notes(model: Model) -> Model:
+def effect_notes(fit: Evidence) -> list[str]:
     """An action that was never seen has its own note, and equal rewards show no effect."""
-    if not np.ptp(model.arms.rewards[: len(model.group_labels), 0], axis=1).any():
-        return model
-    notes = (_note(effect) for effect in effects(model) if effect.steps)
-    return replace(model, notes=(*model.notes, *notes))
+    if not np.ptp(fit.arms.rewards[: len(fit.arms.group_labels), 0], axis=1).any():
+        return []
+    return [_note(effect) for effect in effects(fit) if effect.steps]
 
 
-def effects(model: Model) -> list[Effect]:
+def effects(fit: Evidence) -> list[Effect]:
     """Each acting step is set against idling in its group and state.
 
     The acting steps are taken as they are: the fit shrinks them toward having no effect, which
     would bias the answer to whether they have one.
     """
-    groups = len(model.group_labels)
-    steps, rows = evidence(model)[0][:groups], model.arms.transitions[:groups]
-    worth = model.arms.rewards[:groups, 0]
+    groups = len(fit.arms.group_labels)
+    steps, rows = fit.steps[:groups], fit.arms.transitions[:groups]
+    worth = fit.arms.rewards[:groups, 0]
     totals, (means, variances) = steps.sum(axis=-1), moments(rows, worth)
     found = []
-    for action, label in enumerate(model.arms.action_labels[1:], 1):
+    for action, label in enumerate(fit.arms.action_labels[1:], 1):
         taken, idled = totals[:, action], totals[:, 0]
         if not (count := float(taken.sum())):
             found.append(Effect(label, 0, math.nan, math.nan, math.nan, False, 0.0))
@@ -70,8 +67,8 @@ def effects(model: Model) -> list[Effect]:
         if variance:
             tests.append(Association((effect * count) ** 2 / variance, 1, count))
         log_odds = np.logaddexp.reduce([test.log_odds for test in tests])
-        if model.population is not None:  # effects can also cancel over units
-            log_odds += model.population.response_odds[0]
+        if fit.population is not None:  # effects can also cancel over units
+            log_odds += fit.population.response_odds[0]
         none = math.exp(-np.logaddexp(0, log_odds + math.log(_PRIOR_ODDS / len(tests))))
         ends = effect - margin, effect + margin
         found.append(Effect(label, round(count), effect, *ends, detected, none))

@@ -4,7 +4,7 @@ import numpy as np
 
 from restive._core.arms import Arms
 from restive._fitted.carrying import carried_beliefs
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._kernels.simd.masks import Shorts
 from restive._runtime.arrays import Floats, Ints
 from restive._solvers.bounds.augmentation import StateDistribution

@@ -1,69 +1,32 @@
 """A model: arms, and what is known of the units that they stand for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from restive._core.arms import Arms
+from restive._core.checks import checked_count, is_number
+from restive._core.hierarchy import Hierarchy
+from restive._core.posterior import Posterior
 from restive._core.problem import Problem, Spend
 from restive._core.rules import Rules
 from restive._display.displayed import Displayed, View
-from restive._runtime.arrays import Bools, Floats, Ints
+from restive._fitted import consistency
+from restive._fitted.charting import model_view
+from restive._fitted.effects import effect_notes, effects_table
+from restive._fitted.evidence import Evidence
+from restive._fitted.index_intervals import index_intervals
+from restive._fitted.population import Population
+from restive._fitted.posterior import FittedPosterior
+from restive._fitted.problems import costs_for, rules_for
+from restive._fitted.tables import groups_alone, moves_table
+from restive._fitted.units import Units
+from restive._runtime.arrays import Floats, Ints
 from restive._runtime.child_process import fork_safe
+from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, takes_executor
-
-if TYPE_CHECKING:
-    from restive._fitted.population import Population
-
-# A model's optional arrays, and how many leading axes of the transitions each has.
-MODEL_ARRAYS = {
-    "counts": 4,
-    "gap_counts": 4,
-    "weights": 3,
-    "reward_precisions": 3,
-    "group_of_type": 1,
-    "cluster_of_type": 1,
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """What is known of N units at the period to be planned. Unit i is arm i.
-
-    Attributes:
-        ids: [N] text, unique.
-        last_state: [N], the state in which each was last seen, or -1 if it never was.
-        periods_since_seen: [N], 0 for a unit seen in the planned period, or never seen.
-        last_seen: [N] text, the period in which each was last seen, null if it never was.
-        actions_since_seen: [M,3] rows of (unit, periods before the planned one, action), for
-            every recorded action other than idle from the unit's last sighting on.
-        period: The period to be planned, as text. None in a model that names no period.
-        beliefs: [N,S] for hidden arms: each unit's chance of each state in the planned period.
-            `last_state` then holds the last symbol.
-        eligible: [N], whether each may be acted on. None if all may.
-        waited: [N], the periods in a row without an action, before the planned one.
-        acted_before: [N], whether that wait began with an action, and not with the first row.
-        group, group_labels: [N] positions among the G labels. None where the types are the groups.
-    """
-
-    ids: pl.Series
-    last_state: Ints
-    periods_since_seen: Ints
-    last_seen: pl.Series
-    actions_since_seen: Ints
-    period: str | None
-    beliefs: Floats | None = None
-    eligible: Bools | None = None
-    waited: Ints | None = None
-    acted_before: Bools | None = None
-    group: Ints | None = None
-    group_labels: tuple[str, ...] | None = None
-
-    def groups_in(self, arms: Arms) -> Ints:
-        """[N], the type that stands for each unit's group."""
-        return arms.type_of if self.group is None else self.group
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,8 +47,6 @@ class Model(Displayed):
             borrowed. A row's posterior is about Dirichlet(weight * row). None without a log.
         reward_precisions: [K,A,S], one over the variance of each group's mean of a reward column.
             0 for the other types. None if the rewards were stated, or the column has no noise.
-        group_of_type: [K], each type's group. None if every type is a group.
-        cluster_of_type: [K], from 1, and 0 for a whole group. None unless clusters were made.
         population: How single units vary. None if every type is a group.
     """
 
@@ -98,14 +59,31 @@ class Model(Displayed):
     gap_counts: Floats | None = None
     weights: Floats | None = None
     reward_precisions: Floats | None = None
-    group_of_type: Ints | None = None
-    cluster_of_type: Ints | None = None
-    population: "Population | None" = None
+    population: Population | None = None
+
+    @property
+    def hierarchy(self) -> Hierarchy | None:
+        """The groups that units or clusters belong to. None if every type is a group."""
+        return self.arms.hierarchy
 
     @property
     def group_labels(self) -> tuple[str, ...]:
-        labels = self.arms.type_labels
-        return labels if self.group_of_type is None else labels[: int(self.group_of_type.max()) + 1]
+        return self.arms.group_labels
+
+    @property
+    def group_of_type(self) -> Ints | None:
+        """[K], each type's group. None if every type is a group."""
+        return None if self.hierarchy is None else self.hierarchy.group_of_type
+
+    @property
+    def cluster_of_type(self) -> Ints | None:
+        """[K], from 1, and 0 for a whole group. None unless clusters were made."""
+        return None if self.hierarchy is None else self.hierarchy.cluster_of_type
+
+    @property
+    def posterior(self) -> Posterior | None:
+        """The source of the model's draws. None if its uncertainty is not carried."""
+        return None if why_certain(self) else FittedPosterior(_evidence(self))
 
     @fork_safe
     def effects(self) -> pl.DataFrame:
@@ -114,15 +92,13 @@ class Model(Displayed):
         The columns are action, steps, effect, effect_low and effect_high (a 90% interval), and
         detected: whether the log shows any effect on where units go.
         """
-        from restive._fitted.effects import effects_table
-
-        return effects_table(self)
+        return effects_table(_evidence(self))
 
     def draws(self, count: int, seed: int = 0) -> Iterator[Arms]:
         """Arms that the log could as well have come from, made one at a time."""
-        from restive._fitted.posterior import draw_arms
-
-        return draw_arms(self, count, seed)
+        count, seed = checked_count("count", count), checked_count("seed", seed)
+        posterior = FittedPosterior(_evidence(self))
+        return (posterior.draw(seed, number) for number in range(count))
 
     @takes_executor
     def index_intervals(
@@ -134,14 +110,15 @@ class Model(Displayed):
         executor: AnyExecutor | None = None,
     ) -> tuple[Floats, Floats]:
         """The low and high ends [K,S] of a 90% interval on each Whittle index."""
-        from restive._fitted.index_intervals import index_intervals
-
-        return index_intervals(self, discount, draws, seed)
+        return index_intervals(FittedPosterior(_evidence(self)), discount, draws, seed)
 
     def _view(self) -> View:
-        from restive._fitted.views import model_view
-
-        return model_view(self)
+        return model_view(
+            self.arms,
+            self.units,
+            self.notes,
+            lambda: moves_table(self.arms, self.counts, self.gap_counts),
+        )
 
     def problem(
         self,
@@ -153,9 +130,15 @@ class Model(Displayed):
         rules: Rules | None = None,
     ) -> Problem:
         """The problem that `plan` solves, with the units' eligibility and waits in its rules."""
-        from restive._fitted.problems import problem_for
-
-        return problem_for(self, budget, discount=discount, spend=spend, costs=costs, rules=rules)
+        return Problem(
+            self.arms,
+            budget,
+            discount=discount,
+            spend=spend,
+            costs=costs_for(self.arms, costs),
+            rules=rules_for(self.units, rules),
+            posterior=self.posterior,
+        )
 
     @fork_safe
     def with_roster(
@@ -179,4 +162,69 @@ class Model(Displayed):
         from restive._fitted.roster import enrol
 
         roster = opened_with(roster, encoding)
-        return enrol(self, roster, {"unit": unit, "group": group, "eligible": eligible})
+        check_consistent(self)
+        columns = {"unit": unit, "group": group, "eligible": eligible}
+        arms, units, notes = enrol(self.arms, self.units, roster, columns)
+        return replace(self, arms=arms, units=units, notes=(*self.notes, *notes))
+
+
+def check_consistent(model: Model) -> None:
+    """Check that the parts belong together, as those of a model edited by hand may not."""
+    consistency.check_fit(model.arms, _arrays(model), model.population)
+    if model.units is not None:
+        consistency.check_units(model.arms, model.units, is_own=model.counts is not None)
+
+
+def check_storable(model: Model) -> None:
+    """Like `check_consistent`, and also reads every value, which is too slow to do at each use."""
+    consistency.check_values(_arrays(model), model.units, model.population)
+    check_consistent(model)
+    is_likelihood = model.log_likelihood is None or is_number(model.log_likelihood)
+    if model.converged not in (None, True, False) or not is_likelihood:
+        raise InputError("model.converged must be True or False, and log_likelihood a number.")
+
+
+def why_certain(model: Model) -> str | None:
+    """Why the model's uncertainty cannot be carried, or None if it can."""
+    if model.arms.is_hidden:
+        return "its states are hidden"
+    if model.weights is None or model.counts is None:
+        return "it has no record of the steps behind it"
+    if model.hierarchy and model.hierarchy.kind == "units" and model.population is None:
+        return "it has no record of how its units differ"
+    return None
+
+
+def not_carried(model: Model) -> list[str]:
+    """The note for a result that had to take the model as true."""
+    cause = why_certain(model)
+    return [f"The model's uncertainty is not carried, since {cause}."] * bool(cause)
+
+
+def with_effect_notes(model: Model) -> Model:
+    return replace(model, notes=(*model.notes, *effect_notes(_evidence(model))))
+
+
+def without_unit_types(model: Model) -> Model:
+    """Just the groups, if units have types of their own: those are too many to list."""
+    if (groups := groups_alone(model.arms)) is model.arms:
+        return model
+    arrays: dict[str, Any] = {
+        name: array[: groups.n_types] for name, array in _arrays(model).items()
+    }
+    return Model(groups, **arrays)
+
+
+def _arrays(model: Model) -> dict[str, Floats]:
+    arrays = {name: getattr(model, name) for name in consistency.MODEL_ARRAYS}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _evidence(model: Model) -> Evidence:
+    check_consistent(model)
+    if cause := why_certain(model):
+        raise InputError(
+            f"The model's uncertainty is not known, since {cause}. "
+            "Fit it from a log whose states are observed."
+        )
+    return Evidence(model.arms, population=model.population, **_arrays(model))

@@ -8,16 +8,16 @@ A policy seeks out the states whose noise looks like an effect, and draws around
 confirm it. So in some draws an action has no effect, as often as the log leaves that open.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from restive._core.arms import Arms
-from restive._core.checks import checked_count
+from restive._core.hierarchy import Hierarchy
 from restive._fitted.effects import effects
-from restive._fitted.evidence import evidence, moments
-from restive._fitted.model import Model
+from restive._fitted.evidence import Evidence, moments
 from restive._fitted.random_effects import lasting_worth
 from restive._fitted.reward_errors import RewardErrors
 from restive._runtime.arrays import Floats, normalised
@@ -29,52 +29,56 @@ _TINY = 1e-300
 _SHAPE_ERROR = 0.04
 
 
-def draw_arms(model: Model, count: int, seed: int) -> Iterator[Arms]:
-    """`count` draws. The units, labels and mean rewards are the model's."""
-    count, seed = checked_count("count", count), checked_count("seed", seed)
-    posterior, arms = Posterior(model), model.arms
-    return (posterior.draw_arms(seed, number, arms) for number in range(count))
+class FittedPosterior:
+    """The `Posterior` of a fit. It costs nothing until it is drawn from, or sent to a worker."""
+
+    def __init__(self, fit: Evidence) -> None:
+        self.arms, self._fit = fit.arms, fit
+
+    def draw(self, seed: int, number: int) -> Arms:
+        rewards = self._sampler.draw_rewards(seed, number, self.arms.rewards)
+        return self.arms.with_dynamics(self._sampler.draw(seed, number), rewards)
+
+    @cached_property
+    def _sampler(self) -> "_Sampler":
+        return _Sampler(self._fit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"arms": self.arms, "_sampler": self._sampler}
 
 
-class Posterior:
+class _Sampler:
     """Draws transitions from the top down: actions, the population, groups, clusters and units."""
 
-    def __init__(self, model: Model) -> None:
-        steps, weights = evidence(model)
-        groups, moves = len(model.group_labels), model.arms.transitions
+    def __init__(self, fit: Evidence) -> None:
+        steps, weights = fit.steps, fit.weights
+        groups, moves = len(fit.arms.group_labels), fit.arms.transitions
         self._rows, self._weights = rows, weights = moves[:groups], weights[:groups]
         totals = steps[:groups].sum(axis=-1)
         borrowed = np.maximum(weights - totals, 0)
         self._follows = np.sqrt(borrowed / np.maximum(weights, _TINY))[..., None]
         # An action that was given no effect in a state must not gain one from the noise.
         self._no_effect = (moves == moves[:, :1]).all(axis=-1, keepdims=True)
-        self._chances_of_none = np.array([0, *(each.chance_of_none for each in effects(model))])
+        self._chances_of_none = np.array([0, *(each.chance_of_none for each in effects(fit))])
 
         self._population = (rows.mean(axis=0), totals.sum(axis=0) + borrowed.mean(axis=0))
         # The error that an action's rows share matters most along the states' long-run worth.
-        worth = lasting_worth(rows, model.arms.rewards[:groups])
+        worth = lasting_worth(rows, fit.arms.rewards[:groups])
         means, variances = moments(rows, worth)
         information = (totals * variances).sum(axis=(0, 2)) + worth.var(axis=1).mean()
         scale = np.sqrt(np.maximum(information, _TINY))[:, None, None]
         self._slopes = np.clip((worth[:, None, None] - means[..., None]) / scale, -1, 1)
 
-        self._reward_errors = None if model.reward_precisions is None else RewardErrors(model)
+        self._reward_errors = None
+        if fit.reward_precisions is not None:
+            self._reward_errors = RewardErrors(fit.arms, fit.reward_precisions)
         self._below: _Units | _Clusters | None = None
-        if model.group_of_type is not None:
+        if (hierarchy := fit.arms.hierarchy) is not None:
             self._below = (
-                _Units(model, worth) if model.cluster_of_type is None else _Clusters(model)
+                _Units(fit, hierarchy, worth)
+                if hierarchy.kind == "units"
+                else _Clusters(fit, hierarchy)
             )
-
-    def draw_arms(self, seed: int, number: int, like: Arms) -> Arms:
-        """A draw with the units, labels and mean rewards of `like`."""
-        return Arms(
-            self.draw(seed, number),
-            self.draw_rewards(seed, number, like.rewards),
-            type_of=like.type_of,
-            state_labels=like.state_labels,
-            action_labels=like.action_labels,
-            type_labels=like.type_labels,
-        )
 
     def draw(self, seed: int, number: int) -> Floats:
         """[K,A,S,S], which depend only on the seed and the draw's number."""
@@ -100,14 +104,13 @@ class Posterior:
 class _Units:
     """Draws a population, then each unit's cluster and rows given its own steps."""
 
-    def __init__(self, model: Model, worth: Floats) -> None:
-        assert model.population is not None
-        assert model.group_of_type is not None
+    def __init__(self, fit: Evidence, hierarchy: Hierarchy, worth: Floats) -> None:
+        assert fit.population is not None
         groups = len(worth)
-        self._population, self._worth = model.population, worth
-        self._homes, self._counts = model.group_of_type[groups:], evidence(model)[0][groups:]
-        shares = model.population.memberships(
-            model.arms.transitions[:groups], self._homes, self._counts
+        self._population, self._worth = fit.population, worth
+        self._homes, self._counts = hierarchy.group_of_type[groups:], fit.steps[groups:]
+        shares = fit.population.memberships(
+            fit.arms.transitions[:groups], self._homes, self._counts
         )
         self._shares_below = shares.cumsum(axis=1)[:, :-1]
 
@@ -126,14 +129,16 @@ class _Units:
 class _Clusters:
     """A cluster follows its group, and has one error of its own in all groups."""
 
-    def __init__(self, model: Model) -> None:
-        assert model.cluster_of_type is not None
-        assert model.group_of_type is not None
-        groups, moves = len(model.group_labels), model.arms.transitions
-        self._homes, self._clusters = model.group_of_type[groups:], model.cluster_of_type[groups:]
+    def __init__(self, fit: Evidence, hierarchy: Hierarchy) -> None:
+        assert hierarchy.cluster_of_type is not None
+        groups, moves = len(fit.arms.group_labels), fit.arms.transitions
+        self._homes, self._clusters = (
+            hierarchy.group_of_type[groups:],
+            hierarchy.cluster_of_type[groups:],
+        )
         self._rows, self._sources = moves[groups:], moves[self._homes]
         self._steps = np.zeros((self._clusters.max(), *moves.shape[1:]))
-        np.add.at(self._steps, self._clusters - 1, evidence(model)[0][groups:])
+        np.add.at(self._steps, self._clusters - 1, fit.steps[groups:])
 
     def draw(self, rng: np.random.Generator, groups: Floats) -> Floats:
         rows = self._rows * _cluster_errors(rng, self._steps)[self._clusters - 1]

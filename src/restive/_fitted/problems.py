@@ -1,4 +1,4 @@
-"""From a model, and a budget given in its terms, to a problem."""
+"""A problem's costs and rules, from those given in a model's terms."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,9 +7,8 @@ import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.checks import check_type
-from restive._core.problem import Problem, Spend
 from restive._core.rules import Rules
-from restive._fitted.model import Model, Units
+from restive._fitted.units import Units
 from restive._runtime.arrays import Ints
 from restive._runtime.errors import InputError
 from restive._runtime.wording import listed, quoted, suggestion
@@ -17,20 +16,11 @@ from restive._runtime.wording import listed, quoted, suggestion
 Costs = Mapping[str, int] | Sequence[int] | None
 
 
-def problem_for(
-    model: Model,
-    budget: int,
-    *,
-    discount: float,
-    spend: Spend,
-    costs: Costs = None,
-    rules: Rules | None = None,
-) -> Problem:
+def costs_for(arms: Arms, costs: Costs) -> Sequence[int]:
     """`costs` may map actions' labels to the budget that each uses; the others use 1."""
-    by_position = _by_position(model.arms, costs) if isinstance(costs, Mapping) else costs
-    given = () if by_position is None else by_position
-    rules = rules_for(model.units, rules)
-    return Problem(model.arms, budget, discount=discount, spend=spend, costs=given, rules=rules)
+    if isinstance(costs, Mapping):
+        return _by_position(arms, costs)
+    return () if costs is None else costs
 
 
 def rules_for(units: Units | None, rules: Rules | None) -> Rules | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restive._fitted.model import Model
+from restive._core.arms import Arms
 from restive._runtime.arrays import Floats
 
 _TINY = 1e-300
@@ -11,11 +11,10 @@ _TINY = 1e-300
 class RewardErrors:
     """An action's error over all states, plus each state's, plus each group's."""
 
-    def __init__(self, model: Model) -> None:
-        assert model.reward_precisions is not None
-        groups = len(model.group_labels)
-        precisions, rewards = model.reward_precisions[:groups], model.arms.rewards[:groups]
-        self._homes = np.arange(groups) if model.group_of_type is None else model.group_of_type
+    def __init__(self, arms: Arms, precisions: Floats) -> None:
+        groups = len(arms.group_labels)
+        precisions, rewards = precisions[:groups], arms.rewards[:groups]
+        self._homes = np.arange(groups) if arms.hierarchy is None else arms.hierarchy.group_of_type
         self._pooled = pooled = precisions.sum(axis=0)
         self._totals = pooled.sum(axis=1, keepdims=True)
         # A thin state borrows from the others, so it is as well known as the average one.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from restive._core.arms import Arms
 from restive._data.columns.ids import read_ids, refuse_near_misses
 from restive._data.columns.labels import group_labels, read_flags
 from restive._data.formats.header import Wanted
 from restive._data.formats.sources import as_text, is_table, read_table
 from restive._data.formats.table import Column, Table
-from restive._fitted.consistency import check_consistent
-from restive._fitted.model import Model, Units
+from restive._fitted.units import Units
 from restive._runtime.arrays import Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.wording import counted, listed, quoted, suggestion
@@ -21,10 +21,11 @@ from restive._solvers.bounds.relaxation import own_states
 _CURE = "A roster has the column unit, and may have group and eligible."
 
 
-def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
-    """`columns` has other names that the unit, group and eligible columns may go by."""
-    check_consistent(model)
-    if (units := model.units) is None:
+def enrol(
+    arms: Arms, units: Units | None, roster: Any, columns: dict[str, str | None]
+) -> tuple[Arms, Units, list[str]]:
+    """The roster's arms and units, and notes. `columns` has other names for its columns."""
+    if units is None:
         raise InputError("The model has no units to match with a roster. Fit it from a log.")
     table = _read(roster, columns)
     listing = read_ids(table)
@@ -33,10 +34,10 @@ def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
     is_new = known < 0
     refuse_near_misses(table, listing, units.ids, "roster")
 
-    has_groups, logged = len(model.group_labels) > 1, units.groups_in(model.arms)[known]
+    has_groups, logged = len(arms.group_labels) > 1, units.groups_in(arms)[known]
     group = np.where(is_new, -1 if has_groups else 0, logged)
     if "group" in table.headers and has_groups:
-        given = _for_each_unit(table, listing, "group", _group_codes(table, model))
+        given = _for_each_unit(table, listing, "group", _group_codes(table, arms))
         group = np.where(given < 0, group, given)
     for unit in np.flatnonzero(group < 0)[:1].tolist():
         raise table.error(
@@ -45,8 +46,8 @@ def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
             "the roster's column group.",
         )
     # A unit's own model belongs to its group, so one that moves starts again from the new group's.
-    type_of = np.where(is_new | (group != logged), group, model.arms.type_of[known])
-    enrolled = _gathered(model, units, ids, known, type_of)
+    type_of = np.where(is_new | (group != logged), group, arms.type_of[known])
+    enrolled = _gathered(arms, units, ids, known, type_of)
     if units.group is not None:
         enrolled = replace(enrolled, group=frozen(group))
     if "eligible" in table.headers:
@@ -58,8 +59,7 @@ def enrol(model: Model, roster: Any, columns: dict[str, str | None]) -> Model:
         f"The roster has {counted(len(ids), 'unit')}: {new:,} with no history, and {gone:,} of "
         "the model's left out."
     )
-    arms = model.arms.with_types(type_of)
-    return replace(model, arms=arms, units=enrolled, notes=(*model.notes, *table.notes, note))
+    return arms.with_types(type_of), enrolled, [*table.notes, note]
 
 
 def _read(roster: Any, columns: dict[str, str | None]) -> Table:
@@ -74,8 +74,8 @@ def _read(roster: Any, columns: dict[str, str | None]) -> Table:
     return read_table(roster, wanted, "roster")
 
 
-def _group_codes(table: Table, model: Model) -> Ints:
-    column, groups = table.column("group"), group_labels(model.group_labels)
+def _group_codes(table: Table, arms: Arms) -> Ints:
+    column, groups = table.column("group"), group_labels(arms.group_labels)
     for position, text in enumerate(column.texts):
         if groups.find(text) < 0:
             raise table.error(
@@ -97,7 +97,7 @@ def _for_each_unit(table: Table, listing: Column, role: str, by_row: Any) -> Int
     return values
 
 
-def _gathered(model: Model, units: Units, ids: pl.Series, known: Ints, type_of: Ints) -> Units:
+def _gathered(arms: Arms, units: Units, ids: pl.Series, known: Ints, type_of: Ints) -> Units:
     """The units at `known`, where -1 is a newcomer with no history."""
 
     def kept(values: Any, new: int) -> Any:
@@ -109,9 +109,9 @@ def _gathered(model: Model, units: Units, ids: pl.Series, known: Ints, type_of: 
     actions[:, 0] = place[actions[:, 0]]
     beliefs = None
     if units.beliefs is not None:
-        usual = np.zeros((model.arms.n_types, model.arms.n_states))
-        np.add.at(usual, model.arms.type_of, units.beliefs)
-        usual = np.where(usual.any(axis=1, keepdims=True), usual, own_states(model.arms))
+        usual = np.zeros((arms.n_types, arms.n_states))
+        np.add.at(usual, arms.type_of, units.beliefs)
+        usual = np.where(usual.any(axis=1, keepdims=True), usual, own_states(arms))
         usual /= usual.sum(axis=1, keepdims=True)
         beliefs = frozen(np.where(known[:, np.newaxis] < 0, usual[type_of], units.beliefs[known]))
     return replace(

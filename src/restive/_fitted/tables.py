@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from restive._core.arms import Arms
-from restive._fitted.model import Model
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.wording import listed
 
@@ -14,27 +13,26 @@ from restive._runtime.wording import listed
 _UNGROUPED = (("0",), ("all",))
 
 
-def moves_table(model: Model) -> pl.DataFrame:
+def moves_table(arms: Arms, counts: Floats | None, gap_counts: Floats | None) -> pl.DataFrame:
     """Each possible move, with its probability and the number of times that it was seen."""
-    model = without_unit_types(model)
-    arms = model.arms
+    arms = groups_alone(arms)
     types, states, actions, after = np.nonzero(arms.transitions.swapaxes(1, 2))
     own = states < arms.sizes[types]
     types, states, actions, after = types[own], states[own], actions[own], after[own]
     columns = {
-        **group_columns(model, types),
+        **group_columns(arms, types),
         "state": labelled(arms.state_labels, states),
         "action": labelled(arms.action_labels, actions),
         "reward": pl.Series(arms.rewards[types, actions, states] + 0.0),
         "next_state": labelled(arms.state_labels, after),
         "probability": pl.Series(arms.transitions[types, actions, states, after]),
     }
-    if model.counts is not None:
-        seen = model.counts[types, actions, states, after]
+    if counts is not None:
+        seen = counts[types, actions, states, after]
         seen = seen.round(1) if arms.is_hidden else seen  # an expectation
         columns["seen"] = pl.Series(seen.astype(np.int64) if (seen % 1 == 0).all() else seen)
-    if model.gap_counts is not None:
-        worth = model.gap_counts[types, actions, states, after]
+    if gap_counts is not None:
+        worth = gap_counts[types, actions, states, after]
         columns["from_gaps"] = pl.Series(worth.astype(np.int64))
     return pl.DataFrame(columns)
 
@@ -57,34 +55,31 @@ def labelled(labels: Sequence[str], positions: Ints) -> pl.Series:
     return pl.Series([*labels, None], dtype=pl.String).gather(positions)
 
 
-def without_unit_types(model: Model) -> Model:
+def groups_alone(arms: Arms) -> Arms:
     """Just the groups, if units have types of their own: those are too many to list."""
-    if model.group_of_type is None or model.cluster_of_type is not None:
-        return model
-    arms, count = model.arms, len(model.group_labels)
-    groups = Arms(
+    if arms.hierarchy is None or arms.hierarchy.kind == "clusters":
+        return arms
+    count = len(arms.group_labels)
+    return Arms(
         arms.transitions[:count],
         arms.rewards[:count],
         state_labels=arms.state_labels,
         action_labels=arms.action_labels,
-        type_labels=model.group_labels,
-    )
-    fitted = (model.counts, model.gap_counts, model.weights, model.reward_precisions)
-    seen, worth, weights, precisions = (None if n is None else n[:count] for n in fitted)
-    return Model(
-        groups, counts=seen, gap_counts=worth, weights=weights, reward_precisions=precisions
+        type_labels=arms.group_labels,
     )
 
 
-def group_columns(model: Model, types: Ints) -> dict[str, pl.Series]:
+def group_columns(arms: Arms, types: Ints) -> dict[str, pl.Series]:
     """The group and the cluster of `types`, as far as the model has those."""
-    columns, homes = {}, model.group_of_type
-    if homes is None and model.arms.n_types > 1 and not model.arms.has_type_labels:
+    columns, hierarchy = {}, arms.hierarchy
+    if hierarchy is None and arms.n_types > 1 and not arms.has_type_labels:
         columns["group"] = pl.Series(types).cast(pl.String)  # far quicker than making the labels
-    elif (labels := model.group_labels) not in _UNGROUPED:
-        columns["group"] = labelled(labels, types if homes is None else homes[types])
-    if model.cluster_of_type is not None:
-        columns["cluster"] = pl.Series(model.cluster_of_type[types]).replace(0, None)
+    elif (labels := arms.group_labels) not in _UNGROUPED:
+        columns["group"] = labelled(
+            labels, types if hierarchy is None else hierarchy.group_of_type[types]
+        )
+    if hierarchy is not None and hierarchy.cluster_of_type is not None:
+        columns["cluster"] = pl.Series(hierarchy.cluster_of_type[types]).replace(0, None)
     return columns
 
 

@@ -12,7 +12,8 @@ from restive._core.beliefs import checked_start
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
 from restive._evaluation.starts import starts_of, with_start
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model
+from restive._fitted.units import Units
 from restive._gym.episode import Episode
 from restive._gym.interface import Form, Interface, row_of
 from restive._policies import registry

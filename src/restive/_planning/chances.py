@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from restive._core.posterior import Posterior
 from restive._core.problem import Problem
 from restive._fitted.expectation import expected_counts
-from restive._fitted.model import Model, Units
-from restive._fitted.posterior import Posterior
+from restive._fitted.model import Model
+from restive._fitted.units import Units
 from restive._kernels.blas import one_blas_thread
 from restive._planning.decision import decide
 from restive._policies.affordability import for_every_draw
@@ -27,7 +28,8 @@ def chances(
     method = for_every_draw(planned, problem)
     counts = None if METHODS[method].takes_start else expected_counts(model.arms, units)
     unnamed = replace(units, ids=units.ids.clear(len(tie_keys)), last_seen=units.last_seen.clear())
-    task = _Chooser(Posterior(model), unnamed, problem, method, seed, np.argsort(tie_keys), counts)
+    assert problem.posterior is not None
+    task = _Chooser(problem.posterior, unnamed, problem, method, seed, np.argsort(tie_keys), counts)
     chosen = np.zeros(len(tie_keys))
     for found in spread(task.chosen, range(DRAWS), "Choosing under each draw"):
         chosen += found
@@ -49,7 +51,7 @@ class _Chooser:
     @fork_safe
     @one_blas_thread()
     def chosen(self, number: int) -> Bools:
-        arms = self.posterior.draw_arms(self.seed, number, self.problem.arms)
+        arms = self.posterior.draw(self.seed, number)
         rng, keys = np.random.default_rng([self.seed, 3, number]), np.empty(arms.n_arms, np.uint64)
         keys[self.by_key] = rng.permutation(len(keys))  # so equals share the places they tie for
         counts = expected_counts(arms, self.units) if self.counts is None else self.counts

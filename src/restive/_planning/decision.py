@@ -11,7 +11,7 @@ from restive._core.checks import checked_choice
 from restive._core.problem import Problem
 from restive._core.rules import LONGEST_CLOCK, Waits
 from restive._fitted.expectation import expected_scores, scores_by_wait, state_distribution
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._policies import affordability, registry
 from restive._policies.base import Actor, Policy
 from restive._policies.constrained import choose_within

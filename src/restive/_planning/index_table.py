@@ -4,17 +4,8 @@ import numpy as np
 import polars as pl
 
 from restive._core.arms import Arms
-from restive._fitted.consistency import check_consistent
-from restive._fitted.evidence import not_carried
-from restive._fitted.index_intervals import index_intervals
-from restive._fitted.model import Model
-from restive._fitted.tables import (
-    belief_columns,
-    group_columns,
-    labelled,
-    name_types,
-    without_unit_types,
-)
+from restive._fitted.model import Model, check_consistent, not_carried, without_unit_types
+from restive._fitted.tables import belief_columns, group_columns, labelled, name_types
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.progress import doing
 from restive._runtime.wording import counted
@@ -38,12 +29,15 @@ def index_table(model: Model, discount: float, draws: int = 200) -> tuple[pl.Dat
     arms, units = model.arms, model.units
     types, states = np.nonzero(own_states(arms))
     doubts = not_carried(model) if draws else []
-    rows: Columns = {**group_columns(model, types), "state": labelled(arms.state_labels, states)}
+    rows: Columns = {
+        **group_columns(model.arms, types),
+        "state": labelled(arms.state_labels, states),
+    }
     if not arms.is_hidden:
         found = whittle(arms, discount)
         columns, notes = _whittle_columns(arms, types, found.values[types, states], discount)
         if draws and not doubts:
-            low, high = index_intervals(model, discount, draws, seed=0)
+            low, high = model.index_intervals(discount, draws=draws)
             for name, end in (("index_low", low), ("index_high", high)):
                 columns[name] = pl.Series(end[types, states] + 0.0, nan_to_null=True)
         if model is not whole:
@@ -53,7 +47,11 @@ def index_table(model: Model, discount: float, draws: int = 200) -> tuple[pl.Dat
     beliefs = np.eye(arms.n_states)[states]
     if units is not None and units.beliefs is not None:
         types, beliefs = arms.type_of, units.beliefs
-        rows = {"unit": units.ids, **group_columns(model, types), **belief_columns(arms, beliefs)}
+        rows = {
+            "unit": units.ids,
+            **group_columns(model.arms, types),
+            **belief_columns(arms, beliefs),
+        }
     is_gittins = arms.is_rested and arms.n_actions == 2 and discount < 1
     columns, notes = (_bracketed if is_gittins else _on_chain)(arms, types, beliefs, discount)
     return pl.DataFrame(rows | columns), notes + doubts

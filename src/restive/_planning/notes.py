@@ -3,7 +3,7 @@
 import numpy as np
 
 from restive._core.problem import Problem
-from restive._fitted.model import Units
+from restive._fitted.units import Units
 from restive._planning.decision import Decision
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.wording import counted

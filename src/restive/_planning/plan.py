@@ -13,12 +13,11 @@ from restive._core.problem import Problem, Spend
 from restive._core.rules import Rules
 from restive._display.charts import Bars, Chart, Lines, Series
 from restive._display.displayed import Displayed, View
-from restive._fitted.consistency import check_consistent
-from restive._fitted.evidence import not_carried
 from restive._fitted.expectation import expected_counts, state_distribution
-from restive._fitted.model import Model, Units
-from restive._fitted.problems import Costs, problem_for
+from restive._fitted.model import Model, check_consistent, not_carried
+from restive._fitted.problems import Costs
 from restive._fitted.tables import belief_columns, group_columns, labelled
+from restive._fitted.units import Units
 from restive._planning import notes
 from restive._planning.chances import chances
 from restive._planning.decision import Decision, decide
@@ -133,7 +132,7 @@ def plan(
             "The model has no units, so there is nothing to rank. "
             'Fit it from a log, give a JSON model "units", or in Python pass states.'
         )
-    problem = problem_for(model, budget, discount=discount, spend=spend, costs=costs, rules=rules)
+    problem = model.problem(budget, discount=discount, spend=spend, costs=costs, rules=rules)
     seed = checked_count("seed", seed)
     tie_keys = _tie_keys(units.ids, seed)
     if units.beliefs is None:
@@ -224,7 +223,7 @@ def _table(
         {
             "rank": np.arange(1, len(order) + 1),
             "unit": units.ids.gather(order),
-            **group_columns(model, arms.type_of[order]),
+            **group_columns(model.arms, arms.type_of[order]),
             "state": labelled(seen_as, units.last_state[order]),
             "action": labelled(arms.action_labels, decision.actions[order]),
             "score": pl.Series(decision.scores[order] + 0.0, nan_to_null=True),  # no -0

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from restive._runtime.errors import InputError
 
-VERSION = 1
+VERSION = 2
 _METADATA_KEY = "restive"
 _LENGTH_BYTES = 8
 # The details are stored as an array of bytes, because safetensors limits its header to 100 MB.
@@ -27,6 +27,7 @@ class Archive:
     kind: str
     arrays: Arrays = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+    version: int = VERSION
 
 
 def is_archive(head: bytes) -> bool:
@@ -42,7 +43,8 @@ def pack(archive: Archive) -> bytes:
         for name, array in archive.arrays.items()
     }
     arrays[_DETAILS] = np.frombuffer(details, dtype=np.uint8)
-    about = {"version": VERSION, "kind": archive.kind, "sha256": _checksum(archive.kind, arrays)}
+    about = {"version": archive.version, "kind": archive.kind}
+    about["sha256"] = _checksum(archive.kind, arrays)
     return safetensors.numpy.save(arrays, metadata={_METADATA_KEY: json.dumps(about)})
 
 
@@ -54,7 +56,7 @@ def unpack(content: bytes, name: str) -> Archive:
         if about["sha256"] != _checksum(about["kind"], arrays):
             raise damaged(name, "its contents do not match its checksum")
         details = json.loads(arrays.pop(_DETAILS).tobytes())
-        return Archive(str(about["kind"]), arrays, details)
+        return Archive(str(about["kind"]), arrays, details, about["version"])
     except InputError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError):

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from restive._core.problem import Problem, check_problem
-from restive._fitted.consistency import check_consistent
 from restive._fitted.expectation import expected_counts
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model, check_consistent
+from restive._fitted.units import Units
 from restive._policies.base import check_options
 from restive._policies.situation import Counts, Start
 from restive._runtime.errors import InputError
@@ -130,6 +130,7 @@ def _identity(training: "Training") -> str:
     from restive._storage.policy_files import problem_archive
 
     archive = problem_archive(training.problem, "training")
+    archive.version = 1  # the digest must not change with the format
     archive.arrays["start"] = training.counts
     archive.details |= {"seed": training.seed, "settings": asdict(training.settings)}
     if training.is_warm:

@@ -9,9 +9,10 @@ import polars as pl
 
 from restive._core.arms import Arms
 from restive._core.checks import check_type
-from restive._fitted.consistency import check_storable
-from restive._fitted.model import MODEL_ARRAYS, Model, Units
+from restive._fitted.consistency import MODEL_ARRAYS
+from restive._fitted.model import Model, check_storable
 from restive._fitted.population import Population
+from restive._fitted.units import Units
 from restive._policies.base import Policy
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
@@ -20,6 +21,7 @@ from restive._runtime.wording import quoted
 from restive._runtime.writing import write_whole
 from restive._storage.archive import Archive, damaged, is_archive, pack, unpack
 from restive._storage.arms_files import arms_archive, restore_arms
+from restive._storage.migrations import upgraded
 from restive._storage.model_json import parse_model
 
 if TYPE_CHECKING:
@@ -160,7 +162,7 @@ def _restore(archive: Archive, name: str) -> Saved:
             "Upgrade restive to open it."
         )
     try:
-        return restorers[archive.kind](archive)
+        return restorers[archive.kind](upgraded(archive))
     except _MISFITS as error:
         whole = {"policy": "policy", "hidden-index": "hidden index"}.get(archive.kind, "model")
         raise damaged(name, f"its parts do not make a {whole}") from error

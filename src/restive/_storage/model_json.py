@@ -10,7 +10,8 @@ import polars as pl
 from restive._core.arms import Arms
 from restive._core.beliefs import distributions
 from restive._data.columns.labels import is_plainly_idle
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model
+from restive._fitted.units import Units
 from restive._runtime.arrays import Bools, Floats
 from restive._runtime.errors import InputError
 from restive._runtime.limits import check_dense

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from restive._core.arms import Arms
 from restive._core.checks import checked_choice
+from restive._core.hierarchy import Hierarchy, PackedIds
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
 from restive._estimation.hierarchy.unit_types import Clusters, Differences, find_differences
@@ -17,7 +19,8 @@ from restive._estimation.markov.steps import Steps, read_steps
 from restive._estimation.markov.transitions import estimate_transitions
 from restive._estimation.notes import group_notes, never_seen
 from restive._estimation.units import last_of_each, read_units
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model
+from restive._fitted.units import Units
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES, check_size
@@ -103,13 +106,12 @@ def _with_differences(model: Model, units: Units, found: Differences) -> Model:
     type_of = arms.type_of.copy()
     type_of[found.units] = len(groups) + found.type_of
     group_of_type = joined(np.arange(len(groups)), found.groups)
-    cluster_of_type = None
     if found.clusters is None:
-        names = [f"unit {name}" for name in units.ids.gather(found.units).to_list()]
+        ids = _packed(units.ids.gather(found.units))
+        hierarchy = Hierarchy(groups, group_of_type, unit_ids=ids)
     else:
-        names = [f"cluster {number}" for number in found.clusters.tolist()]
         cluster_of_type = joined(np.zeros(len(groups), dtype=np.int64), found.clusters)
-    labels = [f"{groups[g]}: {name}" for g, name in zip(found.groups.tolist(), names, strict=True)]
+        hierarchy = Hierarchy(groups, group_of_type, cluster_of_type)
     return replace(
         model,
         arms=Arms(
@@ -118,16 +120,19 @@ def _with_differences(model: Model, units: Units, found: Differences) -> Model:
             type_of=type_of,
             state_labels=arms.state_labels,
             action_labels=arms.action_labels,
-            type_labels=[*groups, *labels],
+            hierarchy=hierarchy,
         ),
         units=replace(units, group=arms.type_of, group_labels=groups),
         counts=joined(model.counts, found.counts),
         gap_counts=joined(model.gap_counts, np.broadcast_to(0.0, found.counts.shape)),
         weights=joined(model.weights, found.weights),
-        group_of_type=group_of_type,
-        cluster_of_type=cluster_of_type,
         population=found.population,
     )
+
+
+def _packed(ids: pl.Series) -> PackedIds:
+    lengths = ids.str.len_chars().to_numpy()
+    return PackedIds(ids.str.join().item(), np.append(0, lengths.cumsum(dtype=np.int64)))
 
 
 def with_reward_noise(model: Model, log: Log) -> Model:

@@ -96,9 +96,9 @@ def gather_briefing(
     ranked, count = listing.with_causes(model, units, plan), len(plan.chosen)
     shown = pl.concat([ranked.head(min(count, _MOST_LISTED)), ranked.slice(count, _RUNNERS_UP)])
     shown = listing.with_action_effects(model, units, shown)
-    indexed, types = main_types(model, _MOST_TYPES)
+    indexed, types = main_types(model.arms, _MOST_TYPES)
     is_small = model.arms.n_states <= FEW_STATES
-    mapped = indexed if is_small else main_types(model, _MOST_MAPPED_TYPES)[0]
+    mapped = indexed if is_small else main_types(model.arms, _MOST_MAPPED_TYPES)[0]
     return Briefing(
         model=model,
         problem=problem,
@@ -113,7 +113,7 @@ def gather_briefing(
         is_stand_in=is_stand_in,
         coverage=coverage(ranked, reached),
         action_values=dynamics.action_values(model, units, problem, indexed),
-        moves=moves_charts(model, mapped),
+        moves=moves_charts(model.arms, mapped),
         evidence=dynamics.evidence(model),
         unproven_actions=dynamics.unproven_actions(model),
         types=types,

@@ -9,10 +9,9 @@ from restive._core.problem import Problem
 from restive._display import charts
 from restive._display.charts import Bars, Chart, Series
 from restive._fitted.charting import action_name, type_names
-from restive._fitted.evidence import why_certain
 from restive._fitted.expectation import expected_counts
-from restive._fitted.model import Model, Units
-from restive._fitted.tables import without_unit_types
+from restive._fitted.model import Model, why_certain, without_unit_types
+from restive._fitted.units import Units
 from restive._planning.index_table import index_table
 from restive._policies.lagrangian import lagrangian
 from restive._policies.situation import Counts
@@ -60,13 +59,13 @@ def action_values(model: Model, units: Units, problem: Problem, types: Ints) -> 
     is_index = values is not None and not np.isnan(values[0, types]).all()
     if values is None or not is_index:
         values = _gains(model, units, problem)[np.newaxis]
-    names, drawn = type_names(model, types), []
+    names, drawn = type_names(model.arms, types), []
     for action in range(1, arms.n_actions):
         series = [
             Series(name, *values[:, kind, action - 1])
             for kind, name in zip(types, names, strict=True)
         ]
-        title = action_name(model, action) if arms.n_actions > 2 else ""
+        title = action_name(model.arms, action) if arms.n_actions > 2 else ""
         measure = "Index" if is_index else "Gain from acting"
         drawn += charts.by_state(title, measure, arms.state_labels, series)
     if bars := [chart for chart in drawn if isinstance(chart, Bars)]:
@@ -105,7 +104,10 @@ def evidence(model: Model) -> list[Evidence]:
         return []
     return [
         Evidence(
-            action_name(model, a), round(n.sum()), round(m.sum()), int((n + m < FEW_STEPS).sum())
+            action_name(model.arms, a),
+            round(n.sum()),
+            round(m.sum()),
+            int((n + m < FEW_STEPS).sum()),
         )
         for a, (n, m) in enumerate(zip(*steps, strict=True))
     ]

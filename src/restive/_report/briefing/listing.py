@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from restive._fitted.expectation import expected_counts, state_distribution
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model
 from restive._fitted.tables import labelled
+from restive._fitted.units import Units
 from restive._planning.plan import Plan
 from restive._runtime.arrays import Floats, Ints
 

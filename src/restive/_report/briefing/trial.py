@@ -11,7 +11,8 @@ from restive._evaluation.candidates import Candidates
 from restive._evaluation.compare import compare
 from restive._evaluation.comparison import Comparison
 from restive._evaluation.starts import starts_of
-from restive._fitted.model import Model, Units
+from restive._fitted.model import Model
+from restive._fitted.units import Units
 from restive._policies import affordability, registry
 from restive._policies.base import Actor
 from restive._runtime.arrays import Bools
