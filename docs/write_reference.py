@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 import restive as rs
+from restive._core.hierarchy import Hierarchy
+from restive._core.posterior import Posterior
 from restive._fitted.units import Units
 from restive._policies import registry
 from restive._policies.attention.training import Training
@@ -31,6 +33,7 @@ UNLISTED = {
         "grid",
         "as_text",
         "groups_in",
+        "with_dynamics",
         "mixtures",
         "counts",
         "blocks",
@@ -120,6 +123,8 @@ def entry(name, thing):
         yield from (f"{heading} {row}" for row in sections.get(heading, ()))
     if thing is rs.Model:
         yield from entry("Model.units", Units)
+        yield from entry("Model.hierarchy", Hierarchy)
+        yield from entry("Model.posterior", Posterior)
     if thing is rs.policy:
         yield policy_options()
 

@@ -55,7 +55,7 @@ class Hierarchy:
         return tuple(map(self._type_label, range(len(self.group_of_type))))
 
     def _type_label(self, arm_type: int) -> str:
-        group = self.group_labels[self.group_of_type[arm_type]]
+        group = self.group_labels[int(self.group_of_type[arm_type])]
         if (position := arm_type - len(self.group_labels)) < 0:
             return group
         if self.cluster_of_type is not None:
