@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from restive._core.arms import Arms as Arms
     from restive._core.problem import Problem as Problem
     from restive._core.rules import Rules as Rules
+    from restive._data.log import Log as Log
+    from restive._data.read import read_log as read_log
     from restive._estimation.fit import fit as fit
     from restive._evaluation.compare import compare as compare
     from restive._evaluation.comparison import Comparison as Comparison
@@ -45,6 +47,7 @@ _HOMES = {
     "Comparison": "_evaluation.comparison",
     "Indices": "_solvers.indices.whittle",
     "InputError": "_runtime.errors",
+    "Log": "_data.log",
     "Model": "_fitted.model",
     "Optimum": "_solvers.joint.optimum",
     "Plan": "_planning.plan",
@@ -62,6 +65,7 @@ _HOMES = {
     "optimum": "_solvers.joint.optimum",
     "plan": "_planning.plan",
     "policy": "_policies.registry",
+    "read_log": "_data.read",
     "report": "_report.report",
     "save": "_storage.files",
     "simulate": "_simulation.simulate",

@@ -96,7 +96,7 @@ def test_the_options_for_reading_a_log_reach_the_fit():
 def test_every_keyword_of_fit_is_an_option():
     keywords = set(inspect.signature(rs.fit).parameters) - {"log", "seed"} | {"fit_seed"}
     for command in main.commands.values():
-        assert keywords - {"executor"} <= {option.name for option in command.params}
+        assert keywords - {"executor", "keep"} <= {option.name for option in command.params}
 
 
 def test_a_log_or_a_model_may_come_from_standard_input():

@@ -10,7 +10,6 @@ from support.fit_worlds import distance, held_out_inspections, regions, simulate
 from support.unit_worlds import REWARDS, alike, programme
 
 import restive as rs
-from restive._data.log import Layout, read_log
 from restive._estimation.markov.steps import read_steps
 
 SLOW = np.array([[[[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0, 0.1, 0.9]], [[0.9, 0.1, 0]] * 3]])
@@ -49,7 +48,7 @@ def test_expected_steps_match_a_sum_over_every_path():
                     total += (chance := odds * moves[path].prod())
                     np.add.at(steps, path, chance)
             wanted, height = wanted + steps / total, height + np.log(total)
-    gaps = read_steps(read_log(log, Layout({n: n for n in log.columns})), use_gaps=True).gaps
+    gaps = read_steps(rs.read_log(log, group="group"), use_gaps=True).gaps
     found = gaps.expect(moves)
     assert_allclose(found[0], wanted, atol=1e-7)
     assert found[1] == pytest.approx(height)

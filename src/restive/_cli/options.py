@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from restive._core.checks import checked_count
+from restive._data.options import READ_OPTIONS, Option
 from restive._runtime.errors import InputError, require
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -46,8 +47,19 @@ def _costs(
     return _amounts(context, option, given)
 
 
-def _column(name: str, holds: str) -> Callable[[_Command], _Command]:
-    return click.option(f"--{name}", metavar="COLUMN", help=f"{holds}  [default: {name}]")
+def _read_option(name: str, option: Option) -> Callable[[_Command], _Command]:
+    flag = f"--{name.replace('_', '-')}"
+    text = option.summary + f"  [default: {option.default}]" * (option.default is not None)
+    if option.opposite:
+        return click.option(f"{flag}/--{option.opposite}", default=None, help=text)
+    return click.option(
+        flag,
+        type=click.Choice(option.kind) if isinstance(option.kind, tuple) else option.kind,
+        metavar=option.metavar or None,
+        multiple=option.repeats,
+        callback=lambda context, parameter, value: None if value == () else value,
+        help=text,
+    )
 
 
 def _applied(options: Sequence[Callable[[Any], Any]], command: _Command) -> _Command:
@@ -76,38 +88,9 @@ def fit_options(command: _Command) -> _Command:
         click.option(
             "--rewards", metavar="FILE", help="A table of rewards by state, or by state and action."
         ),
-        click.option("--reward-column", metavar="COLUMN", help="The log's column of rewards."),
-        click.option("--group", metavar="COLUMN", help="Fit a model for each value of a column."),
-        _column("unit", "The column that names each unit."),
-        _column("period", "The column of whole numbers or dates."),
-        _column("state", "The column of states."),
-        _column("action", "The column of actions."),
-        _column("eligible", "The column that says who may be acted on, if there is one."),
-        click.option("--actions", metavar="FILE", help="A second table, which holds the actions."),
-        click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the log."),
-        click.option(
-            "--encoding", metavar="NAME", help="That of text that is not Unicode, as in cp1251."
-        ),
-        click.option("--idle", metavar="ACTION", help="The action that means doing nothing."),
-        click.option(
-            "--state-order", metavar="A,B,...", help="Every state, in order along their scale."
-        ),
-        click.option(
-            "--bins", type=int, metavar="N", help="Cut the state column into N equally full bins."
-        ),
-        click.option("--edges", metavar="X,Y,...", help="Cut the state column at these values."),
+        *(_read_option(*each) for each in READ_OPTIONS.items() if each[1].metavar is not None),
         click.option(
             "--history", type=int, metavar="L", help="Take the last L periods as the state."
-        ),
-        click.option(
-            "--events",
-            type=click.Choice(["last", "carry", "count"]),
-            help="Rows are events at any time. A period's state is its last value, the last "
-            "value so far, or its count.",
-        ),
-        click.option("--step", metavar="LENGTH", help='One period, as in 2, week or "3 months".'),
-        click.option(
-            "--day-first/--month-first", default=None, help="How to read dates like 03/04/2024."
         ),
         click.option(
             "--gaps",

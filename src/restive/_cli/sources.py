@@ -81,7 +81,9 @@ def open_programme(
         raise InputError("Two tables are to come from standard input. Name a file for one.")
     model = open_model(source, fitting, output)
     if roster is not None:
-        names = {role: fitting.get(role) for role in ("unit", "group", "eligible")}
+        groups = list(fitting["group"] or ())
+        names = {role: fitting[role] for role in ("unit", "eligible")}
+        names["group"] = groups[0] if len(groups) == 1 else None
         with _side_table(roster, fitting, output) as file:
             model = model.with_roster(file, **names)
 

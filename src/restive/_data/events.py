@@ -1,7 +1,7 @@
 """Putting timestamped events into periods, so that no action is credited with what preceded it."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,12 @@ from restive._data.columns.dates import Moments, read_clock
 from restive._data.columns.labels import says_no
 from restive._data.columns.periods import Step, calendar_step
 from restive._data.formats.table import Codes, Table
-from restive._data.panel import Facts, Rows, is_known, sorted_rows
+from restive._data.options import Events
+from restive._data.panel import Facts, Rows, is_known, last_filled, sorted_rows
 from restive._data.slots import Slots
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.pieces import gathered
 from restive._runtime.wording import counted
-
-Events = Literal["last", "carry", "count"]
 
 _DAY = 86_400_000_000  # microseconds
 _KEY = "slot"
@@ -76,13 +75,13 @@ def into_periods(
             f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
         )
     others = [role for role in facts if role not in ("state", "action")]
-    standing = [_latest(events.select(_KEY, "seen_at", role), role) for role in others]
+    latest = [_latest(events.select(_KEY, "seen_at", role), role) for role in others]
 
-    parts = [states, taken.drop("is_mixed"), *standing]
-    used = [part[_KEY].to_numpy() for part in parts]
+    parts = [states, taken.drop("is_mixed"), *latest]
+    used = [part[_KEY].to_numpy() for part in (*parts, events)]
     unit, period, places = slots.every_period(used, to_the_end=mode != "last")
     filled: Facts = {}
-    for part, place in zip(parts, places, strict=True):
+    for part, place in zip(parts, places[:-1], strict=True):
         for cells in part.drop(_KEY):
             kind = facts[cells.name].dtype
             blank = (
@@ -110,7 +109,22 @@ def into_periods(
         0,
         f"Put {counted(len(events), 'row')} into periods of {step}. The state is {_STATES[mode]}.",
     )
-    return Rows(unit, period, replace(moments, values=step.starts(period)), step, filled, notes)
+    moments = replace(moments, values=step.starts(period))
+    other = _other_columns(table.other, events, places[-1], len(unit))
+    return Rows(unit, period, moments, step, filled, other, notes)
+
+
+def _other_columns(
+    other: pl.DataFrame, events: pl.DataFrame, places: Ints, height: int
+) -> pl.DataFrame:
+    """Each period's last values, or null. The `places` are those of the events' periods."""
+    if not other.width:
+        return other
+    rows = events.select(_KEY, "seen_at", "row").sort(pl.all())["row"].to_numpy()
+    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    runs = pl.repeat(None, height, dtype=pl.Int64, eager=True)
+    runs.scatter(places[starts], np.arange(len(starts)))
+    return last_filled(other, rows, starts).select(pl.all().gather(runs))
 
 
 def _differs(role: str) -> pl.Expr:

@@ -1,78 +1,49 @@
 """A log as sorted arrays, with one row for each unit and period."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from restive._data.columns.bins import Bins, cut
-from restive._data.columns.dates import Moments, read_moments
-from restive._data.columns.ids import look_alike_notes, read_ids
-from restive._data.columns.labels import (
-    NO_GROUP,
-    Labels,
-    read_actions,
-    read_flags,
-    read_groups,
-    read_states,
-)
-from restive._data.columns.numbers import read_numbers
+from restive._data.columns.dates import Moments
+from restive._data.columns.labels import Labels
 from restive._data.columns.periods import Step
-from restive._data.columns.screening import screen_labels, screen_periods
-from restive._data.columns.stamps import with_stamps_as_dates
-from restive._data.events import Events, counted_rows, into_periods
-from restive._data.formats.header import Wanted, name_key
 from restive._data.formats.table import Codes, Column, Table
-from restive._data.panel import Facts, arranged, is_known
-from restive._data.rows import read_rows
+from restive._data.settings import ReadSettings
+from restive._display.charts import Bars, Series
+from restive._display.displayed import Displayed, View
 from restive._runtime.arrays import Bools, Floats, Ints
-from restive._runtime.errors import InputError
 from restive._runtime.pieces import filled
-from restive._runtime.progress import doing
-from restive._runtime.wording import quoted
+from restive._runtime.wording import counted
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How to read a log.
+@dataclass(frozen=True, eq=False, repr=False)
+class Log(Displayed):
+    """What `read_log` gives: a row for each unit and period, sorted by unit and then period.
 
-    Attributes:
-        columns: The column for each of unit, period, state, action and, if used, group, reward
-            and eligible.
-        rewarded_states, priced_actions: Names that the rewards mention, seen in the log or not.
-        has_symbols: Whether the state column holds symbols, which any row may lack.
-        finds_eligible: Whether to use a column named eligible, if there is one.
-        idle: The idle action's name. "" says that a blank is idle.
-        actions: A second table, which holds the actions.
-        bins: How to cut the state column, if it is a measurement.
-        events: If rows are events at any time, what a period's state is. It needs a `step`.
-    """
-
-    columns: Mapping[str, str]
-    step: Step | None = None
-    day_first: bool | None = None
-    idle: str | None = None
-    state_order: Sequence[str] | None = None
-    rewarded_states: Sequence[str] = ()
-    priced_actions: Sequence[str] = ()
-    has_symbols: bool = False
-    finds_eligible: bool = False
-    actions: Any = None
-    bins: Bins | None = None
-    events: Events | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Log:
-    """Rows sorted by unit and then period. An unknown state or action is -1, a reward NaN.
+    `to_polars` has the rows under their labels. In the arrays, a blank is -1, or NaN for a reward.
 
     Attributes:
+        name: What messages call the log.
+        unit: [rows], positions in `ids`.
         period: [rows], counted so that neighbouring periods differ by one.
+        state, action, group: [rows], positions in the `names` of `states`, `actions` and `groups`.
+        reward: [rows], or None without a reward column.
+        eligible: [rows], 1 or 0. None if the log does not say.
+        moments: The number or the day that each row's period was written as.
+        step: The length of a period.
+        ids: The units' ids, as text.
+        states, actions: Each has its labels as `names`. Action 0 is idle.
         scale: [S], each state's place if states are ordered.
-        eligible: [rows], 1, 0 or -1 for a blank. None if the log does not say.
-        groups: None if the log is pooled, and then every row's group is 0.
+        groups: Likewise, or None if the log is pooled, and then every row's group is 0.
+        group_columns: The headers of the columns that the groups come from.
+        other: The kept columns under their headers, as a Polars frame with the same rows. It is
+            empty if none was kept.
+        unused: The headers of the columns that have no role and were not kept.
+        foreign_numbers: Whether 1.234 in kept text may mean a thousand and more, as in a file
+            with semicolons.
+        notes: What was inferred or left out.
+        has_symbols: Whether the states are taken as symbols of hidden ones, which a row may lack.
         possible: [S,S], the moves that can be made at all. None if any can.
     """
 
@@ -91,9 +62,16 @@ class Log:
     scale: Ints | None
     actions: Labels
     groups: Labels | None
+    group_columns: tuple[str, ...]
+    other: pl.DataFrame
+    unused: tuple[str, ...]
+    foreign_numbers: bool
     notes: tuple[str, ...]
     has_symbols: bool
+    _settings: ReadSettings
     possible: Bools | None = None
+    # The cells as read, since rewards can change their meaning. `replace` leaves them behind.
+    _table: Table | None = field(default=None, init=False)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -116,134 +94,37 @@ class Log:
 
         return filled(cells, len(self.unit), np.int64)
 
-
-@doing("Reading the log")
-def read_log(source: Any, layout: Layout) -> Log:
-    wanted = {role: _wanted(role, name) for role, name in layout.columns.items()}
-    if layout.finds_eligible and "eligible" not in map(name_key, map(str, layout.columns.values())):
-        wanted["eligible"] = Wanted(("eligible",))
-    if layout.events == "count" and layout.columns["state"] == "state":
-        wanted["state"] = Wanted(("state",))
-    table, lists_actions = read_rows(source, wanted, layout.actions)
-    is_measured = layout.bins is not None or layout.events == "count"
-    screen_labels(table, table.headers.keys() - ["state"] * is_measured)
-    blank_is_idle = lists_actions or layout.idle == "" or layout.events is not None
-    units, measure = read_ids(table), layout.step.measure if layout.step else None
-    table = with_stamps_as_dates(table, measure)
-    screen_periods(table)
-    moments = read_moments(table, layout.day_first, measure)
-
-    facts: Facts = {}
-    states = scale = groups = None
-    if layout.events != "count":
-        column = table.column("state").without_missing(
-            [*(layout.state_order or ()), *layout.rewarded_states]
+    def _view(self) -> View:
+        groups, actions, states = self.shape
+        first, last = (self.moments.written(int(f(self.moments.values))) for f in (np.min, np.max))
+        caption = (
+            f"Log of {counted(len(self.ids), 'unit')} in {counted(len(self.unit), 'row')}, from "
+            f"period {first} to {last}: {counted(states, 'state')}, {counted(actions, 'action')} "
+            f"and {counted(groups, 'group')}"
         )
-        if layout.bins is None:
-            states, scale = read_states(table, column, layout.state_order, layout.rewarded_states)
-        facts["state"] = (
-            states.encode(column) if states else read_numbers(table, "state", column.codes >= 0)
-        )
-    actions, facts["action"] = _read_actions(table, layout, blank_is_idle)
-    if layout.events == "count":
-        facts["state"] = counted_rows(table, facts["action"])
-    if "group" in layout.columns:
-        groups, facts["group"] = _read_groups(table, units)
-    if "reward" in layout.columns:
-        needed = None if layout.has_symbols else is_known(facts["state"])
-        facts["reward"] = read_numbers(table, "reward", needed=needed)
-    if "eligible" in table.headers and (flags := read_flags(table, "eligible")).max() >= 0:
-        facts["eligible"] = flags
+        return View(caption, self._frame, self._charts, self.notes)
 
-    if layout.events:
-        assert layout.step is not None
-        rows = into_periods(table, units.codes, moments, facts, layout.step, layout.events)
-    else:
-        rows = arranged(table, units.codes, moments, facts, layout.step)
-    facts, unit = rows.facts, rows.unit
-    notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts)]
-    if blank_is_idle:  # except in the latest period, which may be yet to be decided
-        is_latest = rows.period == rows.period.max()
-        facts["action"] = np.maximum(facts["action"], -is_latest.astype(np.int32))
-    if states is None:
-        states, scale, facts["state"] = _from_numbers(table, facts["state"], layout, notes)
-    group = _carried_groups(facts["group"], unit) if groups else np.zeros(len(unit), dtype=np.int32)
-    return Log(
-        name=table.name,
-        unit=unit,
-        period=rows.period,
-        state=facts["state"],
-        action=facts["action"],
-        group=group,
-        reward=facts.get("reward"),
-        eligible=facts.get("eligible"),
-        moments=rows.moments,
-        step=rows.step,
-        ids=units.texts.alias("unit"),
-        states=states,
-        scale=scale,
-        actions=actions,
-        groups=groups,
-        notes=tuple(notes),
-        has_symbols=layout.has_symbols,
-    )
+    def _frame(self) -> pl.DataFrame:
+        def labelled(labels: Labels, codes: Codes) -> pl.Series:
+            return Column(pl.Series(labels.names), codes).cells()
 
+        columns = {
+            "unit": self.ids.gather(self.unit),
+            "period": self.moments.as_series(),
+            "state": labelled(self.states, self.state),
+            "action": labelled(self.actions, self.action),
+        }
+        if self.groups:
+            columns["group"] = labelled(self.groups, self.group)
+        if self.reward is not None:
+            columns["reward"] = pl.Series(self.reward, nan_to_null=True)
+        if self.eligible is not None:
+            columns["eligible"] = pl.Series(self.eligible).replace(-1, None).cast(pl.Boolean)
+        for cells in self.other:
+            columns[f"{cells.name} (kept)" if cells.name in columns else cells.name] = cells
+        return pl.DataFrame(columns)
 
-def _from_numbers(
-    table: Table, values: Floats, layout: Layout, notes: list[str]
-) -> tuple[Labels, Ints | None, Codes]:
-    """States from measurements or counts, once each unit and period has one. Adds to `notes`."""
-    header = table.headers.get("state", "events")
-    if layout.bins is not None:
-        place = f"{table.name}, column {quoted(header)}"
-        states, codes, note = cut(values, layout.bins, layout.state_order, place)
-        notes.append(note)
-        return states, np.arange(len(states.names)), codes
-    if layout.state_order is not None:
-        raise InputError("Counts are in order already. Leave out the state order, or give edges.")
-    counts, positions = np.unique(values.astype(np.int64), return_inverse=True)
-    column = Column(pl.Series(counts).cast(pl.String), positions.astype(np.int32))
-    table = replace(table, headers={"state": header})
-    states, scale = read_states(table, column, None, layout.rewarded_states)
-    return states, scale, states.encode(column)
-
-
-def _wanted(role: str, name: object) -> Wanted:
-    option = "reward column" if role == "reward" else role
-    if not isinstance(name, str | int):
-        raise InputError(
-            f"The {option} option must name one column, not be a {type(name).__name__}."
-        )
-    holds = "eligibility" if role == "eligible" else role
-    return Wanted((str(name),), f"Name the column that holds the {holds} with the {option} option.")
-
-
-def _read_actions(table: Table, layout: Layout, blank_is_idle: bool) -> tuple[Labels, Codes]:
-    idle = layout.idle or None
-    column = table.column("action").without_missing([idle] if idle else [])
-    if blank_is_idle:  # so no row need name it
-        column = Column(pl.concat([column.texts, pl.Series([idle or "0"])]), column.codes)
-    actions = read_actions(table, column, idle, layout.priced_actions, layout.has_symbols)
-    return actions, actions.encode(column)
-
-
-def _read_groups(table: Table, units: Column) -> tuple[Labels, Codes]:
-    """Only a blank is missing here, since NA may be North America."""
-    column = table.column("group")
-    if (column.codes < 0).any():
-        has_group = np.zeros(len(units.texts), dtype=bool)
-        has_group[units.codes[column.codes >= 0]] = True
-        if not has_group.all():
-            codes = np.where(has_group[units.codes], column.codes, np.int32(len(column.texts)))
-            column = Column(pl.concat([column.texts, pl.Series([NO_GROUP])]), codes)
-    groups = read_groups(table, column, len(units.texts))
-    return groups, groups.encode(column)
-
-
-def _carried_groups(group: Codes, unit: Codes) -> Codes:
-    """A blank group is the unit's group on its nearest earlier row, or else its first."""
-    if group.min() >= 0:
-        return group
-    known = pl.col("group").replace(-1, None)
-    carried = known.forward_fill().backward_fill().over("unit")
-    return pl.DataFrame({"group": group, "unit": unit}).select(carried).to_series().to_numpy()
+    def _charts(self) -> list[Bars]:
+        counts = np.bincount(self.state[self.state >= 0], minlength=len(self.states.names))
+        rows = Series("rows", counts.astype(np.float64))
+        return [Bars("Rows in each state", "rows", self.states.names, rows, rows.extent)]

@@ -22,13 +22,14 @@ Facts = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """One row for each unit and period, sorted, with the `facts` of each role."""
+    """One row for each unit and period, sorted, with each role's `facts` and `other` columns."""
 
     unit: Codes
     period: Ints
     moments: Moments
     step: Step
     facts: Facts
+    other: pl.DataFrame
     notes: list[str]
 
 
@@ -53,6 +54,10 @@ def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
         ends = np.append(starts[1:], len(unit)) - 1
         unit, period = unit[ends], period[ends]
         moments = replace(moments, values=moments.values[ends])
+        other = last_filled(table.other, rows, starts)
+    else:
+        is_as_read = not table.other.width or (rows[1:] > rows[:-1]).all()
+        other = table.other if is_as_read else table.other[rows]
     notes = []
     if given is None and (moments.style != "number" or step.length > 1):
         first, last = (moments.written(int(f(moments.values))) for f in (np.min, np.max))
@@ -62,7 +67,19 @@ def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
         )
     if repeats.any() and table.origin is None:  # a wide table has a row for each cell
         notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
-    return Rows(unit, period, moments, step, facts, notes)
+    return Rows(unit, period, moments, step, facts, other, notes)
+
+
+def last_filled(frame: pl.DataFrame, rows: Ints, starts: Ints) -> pl.DataFrame:
+    """Each column's last value that is not blank, in each run of `rows`. Runs begin at `starts`."""
+
+    def last(cells: pl.Series) -> pl.Series:
+        is_filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null()
+        places = np.where(is_filled.to_numpy()[rows], np.arange(len(rows)), -1)
+        latest = np.maximum.reduceat(places, starts)
+        return cells.gather(pl.Series(rows[latest]).set(pl.Series(latest < 0), None))
+
+    return pl.DataFrame([*map(last, frame)])
 
 
 def sorted_rows(unit: Codes, moment: Ints) -> tuple[Ints, Codes, Ints]:
@@ -126,7 +143,7 @@ def _merged(
     units, periods = table.column("unit"), table.column("period")
     one, another = (periods.texts[int(periods.codes[row])] for row in (first, second))
     subject = f"unit {quoted(units.texts[int(units.codes[first])])} has two rows for"
-    what = "eligibility" if role == "eligible" else f"{role}s"
+    what = "eligibility" if role == "eligible" else f"{role.split()[0]}s"
     cure = f"Keep one row for each unit and period (the other is {table.row_name(first)})"
     if one == another:
         when = one if one.isprintable() else quoted(one)

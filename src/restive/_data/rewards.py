@@ -1,5 +1,6 @@
 """Rewards and action costs that the user states, by mapping or by table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,14 +40,16 @@ class Amounts:
         )
 
 
-def read_rewards(given: Any, log_columns: dict[str, str]) -> Amounts:
+def read_rewards(given: Any, log_columns: Mapping[str, str]) -> Amounts:
     """Read a mapping or a table, whose columns may also be named as in the log."""
     if not is_table(given):
         cure = "a mapping from each state to its reward, or a table's path or data frame"
         return _from_mapping("rewards", given, "state", "reward", cure)
     cure = "A reward table has the columns state and reward, and may have action and group."
+    # Of crossed group columns, no one holds the group.
+    aliases = {**log_columns, "group": "group"} if "group 2" in log_columns else log_columns
     wanted = {
-        role: Wanted((role, str(log_columns.get(role, role))), cure if role == "state" else None)
+        role: Wanted((role, aliases.get(role, role)), cure if role == "state" else None)
         for role in reversed(_AXES)
     }
     table = read_table(given, wanted | {"reward": Wanted(("reward",), cure)}, "rewards")

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from restive._data.columns.ids import refuse_near_misses
 from restive._data.formats.grid import Grid
-from restive._data.formats.header import Wanted, absent
+from restive._data.formats.header import Keep, Wanted, absent
 from restive._data.formats.sources import (
     choose_sheet,
     is_titled,
@@ -27,15 +28,14 @@ _IF_WIDE = (
 )
 
 
-def read_rows(source: Any, wanted: Mapping[str, Wanted], actions: Any) -> tuple[Table, bool]:
-    """The rows, and whether the actions come from a list of only those that were taken."""
+def read_rows(source: Any, wanted: Mapping[str, Wanted], actions: Any, keep: Keep) -> Table:
     period, action = wanted["period"], wanted["action"]
     wanted = {**wanted, "period": period._replace(cure=f"{period.cure} {_IF_WIDE}")}
     for_states = {role: column for role, column in wanted.items() if role != "action"}
     for_actions = {role: wanted[role] for role in ("unit", "period")}
     for_actions["action"] = action._replace(cure=None)
 
-    grids = read_grids(source, wanted, "log")
+    grids = read_grids(source, wanted, "log", keep)
     titles = ["actions", *action.names]
     beside = [grid for grid in grids if is_titled(grid, titles) and len(grids) > 1]
     others = [grid for grid in grids if grid not in beside] or grids
@@ -43,12 +43,12 @@ def read_rows(source: Any, wanted: Mapping[str, Wanted], actions: Any) -> tuple[
     if actions is not None:
         beside = read_grids(actions, for_actions, "actions")
     elif not beside:
-        return _whole(grid, wanted), False
+        return _whole(grid, wanted, keep)
 
-    table = _rows(grid, {**wanted, "action": for_actions["action"]}, "state")
+    table = _rows(grid, {**wanted, "action": for_actions["action"]}, "state", keep)
     if "action" in table.headers:
         if actions is None:
-            return table, False
+            return table
         raise InputError(
             f"{table.name} has actions of its own, and the actions option gives more. "
             "Keep one of the two."
@@ -56,7 +56,7 @@ def read_rows(source: Any, wanted: Mapping[str, Wanted], actions: Any) -> tuple[
     taken = _rows(_sheet(beside, for_actions, titles), for_actions, "action")
     if "action" not in taken.headers:
         taken = replace(taken, cells=taken.cells.with_columns(action=pl.lit("1")))
-    return _joined(table, taken, action.names[0]), taken.origin is None
+    return _joined(table, taken, action.names[0])
 
 
 def _sheet(grids: list[Grid], wanted: Mapping[str, Wanted], titles: list[str]) -> Grid:
@@ -68,16 +68,16 @@ def _sheet(grids: list[Grid], wanted: Mapping[str, Wanted], titles: list[str]) -
     return choose_sheet(grids, lacks, titles)
 
 
-def _rows(grid: Grid, wanted: Mapping[str, Wanted], holds: str) -> Table:
+def _rows(grid: Grid, wanted: Mapping[str, Wanted], holds: str, keep: Keep = ()) -> Table:
     wide = as_wide(grid, wanted)
-    table = melt(wide, wanted, holds) if wide else grid.table(wanted)
+    table = melt(wide, wanted, holds, keep) if wide else grid.table(wanted, keep)
     if holds not in table.headers and wide:
         raise InputError(f"{grid.place}: no column for a period holds the {holds}. {_IF_WIDE}")
     return tidied(table, grid)
 
 
-def _whole(grid: Grid, wanted: Mapping[str, Wanted]) -> Table:
-    table = _rows(grid, wanted, "state")
+def _whole(grid: Grid, wanted: Mapping[str, Wanted], keep: Keep) -> Table:
+    table = _rows(grid, wanted, "state", keep)
     if "action" not in table.headers:
         raise InputError(
             f"{grid.place}: the table has columns for periods, but does not show which cells are "
@@ -97,13 +97,20 @@ def _joined(states: Table, actions: Table, header: str) -> Table:
         pl.DataFrame({role: table.column(role).cells() for role in table.cells.columns})
         for table in (states, actions)
     ]
-    cells, split = pl.concat(parts, how="diagonal"), states.cells.height
+    cells = pl.concat(parts, how="diagonal")
     joined = replace(
         states,
         cells=cells,
         headers={"action": header} | actions.headers | states.headers,
         row_numbers=range(cells.height),
         notes=(*states.notes, *actions.notes, f"The actions are from {actions.name}.{unmatched}"),
-        origin=lambda row: states.source_of(row) if row < split else actions.source_of(row - split),
+        origin=partial(_either_source, states, actions),
+        other=pl.concat([states.other, states.other.clear(actions.cells.height)]),
+        lists_actions=actions.origin is None,
     )
     return with_labels_encoded(joined)
+
+
+def _either_source(first: Table, second: Table, row: int) -> tuple[str, str]:
+    split = first.cells.height
+    return first.source_of(row) if row < split else second.source_of(row - split)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 
 from restive._data.columns.dates import names_period
 from restive._data.formats.grid import Grid
-from restive._data.formats.header import Wanted, absent, name_key
+from restive._data.formats.header import Keep, Wanted, absent, holds_labels, name_key
 from restive._data.formats.table import Table, blank_cells, own_categories, total_row, trimmed
 from restive._runtime import limits
 from restive._runtime.arrays import Ints
@@ -70,7 +71,7 @@ def _recurring(wide: Wide) -> list[str]:
     return [role for role, count in periods.items() if count > 1]
 
 
-def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
+def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str, keep: Keep) -> Table:
     """The long table. Columns named by their period alone hold `holds`, unless rows say."""
     grid, dated = wide.grid, wide.dated
     if any(role for role, _ in dated.values()):
@@ -92,7 +93,9 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
     )
     varying = {"period", *(role for _, _, role, _ in blocks)}
     skipped = {"state", "action", *varying}  # one state or action cannot hold for every period
-    fixed = grid.table({role: column for role, column in wanted.items() if role not in skipped})
+    constant = {role: column for role, column in wanted.items() if role not in skipped}
+    fixed = grid.table(constant, keep, taken=[*dated, *([] if measure is None else [measure])])
+    other = fixed.other
     constants = pl.DataFrame({role: fixed.column(role).cells() for role in fixed.headers})
     if measure is not None:
         # An id may be written once, in a cell merged over the unit's rows. A measure that comes
@@ -100,21 +103,11 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         said = _texts(grid, measure)
         begins = (said == said.drop_nulls()[0]).fill_null(False).cum_sum()
         constants = constants.with_columns(pl.col("unit").forward_fill().over(pl.lit(begins)))
+        other = other.select(pl.all().forward_fill().backward_fill().over(pl.lit(begins)))
 
     cells, numbers, notes = _gathered(grid, constants, blocks)
-
-    def origin(number: int) -> tuple[str, str]:
-        row, at = divmod(int(number), len(grid.header))
-        column = quoted(grid.header[at].removesuffix(" 00:00:00"))
-        return grid.name, f"{grid.row_word} {grid.row_numbers[row]}, column {column}"
-
     periods = counted(len({when for _, when in dated.values()}), "period")
-    unused = [
-        name
-        for at, name in enumerate(grid.header)
-        if name.strip() not in ("", *fixed.headers.values()) and at not in dated and at != measure
-    ]
-    ignored = f", without the columns {listed(unused)}" * bool(unused)
+    ignored = f", without the columns {listed(fixed.unused)}" * bool(fixed.unused)
     note = f"{grid.name} was read as a wide table of {periods}{ignored}."
     return replace(
         fixed,
@@ -122,8 +115,17 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str) -> Table:
         headers=fixed.headers | {role: wanted[role].names[0] for role in varying},
         row_numbers=numbers,
         notes=(*fixed.notes, note, *notes),
-        origin=origin,
+        origin=partial(_cell_place, grid.name, grid.header, grid.row_word, grid.row_numbers),
+        other=other[numbers // len(grid.header)] if other.width else other,
     )
+
+
+def _cell_place(
+    name: str, header: Sequence[str], row_word: str, row_numbers: "range | Ints", cell: int
+) -> tuple[str, str]:
+    row, at = divmod(int(cell), len(header))
+    column = quoted(header[at].removesuffix(" 00:00:00"))
+    return name, f"{row_word} {row_numbers[row]}, column {column}"
 
 
 def _gathered(
@@ -138,7 +140,7 @@ def _gathered(
     parts, numbers, types = [], [], defaultdict[str, pl.Categorical](own_categories)
 
     def encoded(cells: pl.Series) -> pl.Series:  # before it is repeated, which is then quick
-        return cells if cells.name == "reward" else cells.cast(types[cells.name])
+        return cells.cast(types[cells.name]) if holds_labels(cells.name) else cells
 
     constants = pl.DataFrame([*map(encoded, constants)])
 

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from restive._core.arms import Arms
+from restive._data.columns.groups import group_labels
 from restive._data.columns.ids import read_ids, refuse_near_misses
-from restive._data.columns.labels import group_labels, read_flags
+from restive._data.columns.labels import read_flags
 from restive._data.formats.header import Wanted
 from restive._data.formats.sources import as_text, is_table, read_table
 from restive._data.formats.table import Column, Table

@@ -65,8 +65,15 @@ class Moments:
         }[self.style]
         return re.sub(r"\D", "", text) if self.is_compact else text
 
+    def as_series(self) -> pl.Series:
+        """The values as numbers, as dates, or in the spelling of longer periods."""
+        values = pl.Series(self.values)
+        if self.style in ("number", "day"):
+            return values if self.style == "number" else values.cast(pl.Date)
+        return values.replace_strict({value: self.written(value) for value in values.unique()})
 
-class _Reading(NamedTuple):
+
+class _Convention(NamedTuple):
     """How to read the spellings that have two meanings."""
 
     day_first: bool
@@ -91,7 +98,7 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
         if style == "number":
             return Moments(gathered(whole.to_numpy(), column.codes), style)
         column = column.rewritten(whole.cast(pl.String).str.replace(r"^(\d{4})(\d\d?)$", "$1-$2"))
-        values, _ = _read_dates(table, column, [_Reading(True, style)])
+        values, _ = _read_dates(table, column, [_Convention(True, style)])
         return Moments(values, style, is_compact=style != "day")
 
     if is_whole.any() and is_whole.to_numpy().take(column.codes).mean() > 0.5:
@@ -105,8 +112,8 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
     past_december = column.texts.str.contains(r"^\d{4}\D(1[3-9]|[2-5]\d)$")
     weekly = counts_weeks or past_december.sum() > 1
     orders = [True, False] if day_first is None else [day_first]
-    readings = [_Reading(order, "week" if weekly else "month") for order in orders]
-    return Moments(*_read_dates(table, column, readings))
+    conventions = [_Convention(order, "week" if weekly else "month") for order in orders]
+    return Moments(*_read_dates(table, column, conventions))
 
 
 def read_clock(table: Table) -> tuple[Ints, Ints]:
@@ -135,7 +142,7 @@ def names_period(text: str) -> bool:
     text = re.sub(_AFTER_DATE, "", unicodedata.normalize("NFKC", text).strip())
     if re.fullmatch(r"-?\d+(\.0)?", re.sub(_COUNTER, r"\2", text)):
         return True
-    return any(_date(text, _Reading(day_first, "week")) for day_first in (True, False))
+    return any(_date(text, _Convention(day_first, "week")) for day_first in (True, False))
 
 
 def _refuse_year_first(table: Table, column: Column) -> None:
@@ -169,7 +176,7 @@ def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
     return "number"
 
 
-def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple[Ints, Style]:
+def _read_dates(table: Table, column: Column, conventions: list[_Convention]) -> tuple[Ints, Style]:
     limits.check_size(
         f"{table.place('period')}: as dates, there would be",
         len(column.texts),
@@ -178,9 +185,9 @@ def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple
         "If this is a measurement or an id, name another column with the period option.",
     )
     texts = column.texts.to_list()
-    attempts = [[_date(text, readings[0]) for text in texts]]
+    attempts = [[_date(text, conventions[0]) for text in texts]]
     if column.texts.str.contains(r"(^|\s)\d\d?\D+\d\d?\D+\d+$").any():
-        attempts += [[_date(text, reading) for text in texts] for reading in readings[1:]]
+        attempts += [[_date(text, convention) for text in texts] for convention in conventions[1:]]
     best, *others = sorted(attempts, key=lambda attempt: attempt.count(None))
     if None in best:
         raise _unreadable(table, column, best.index(None))
@@ -206,7 +213,7 @@ def _read_dates(table: Table, column: Column, readings: list[_Reading]) -> tuple
     return gathered(days, column.codes), dates[0][1]
 
 
-def _date(text: str, reading: _Reading) -> tuple[date, Style] | None:
+def _date(text: str, convention: _Convention) -> tuple[date, Style] | None:
     """The first day of the period that `text` names, and the kind of period."""
     text = re.sub(_BEFORE_DATE, "", unicodedata.normalize("NFKC", text).casefold())
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
@@ -218,22 +225,24 @@ def _date(text: str, reading: _Reading) -> tuple[date, Style] | None:
         if shape in ("nnn", "nMn", "Mnn") or (shape == "Mn" and "-" in text):
             shape = shape[:-1] + "Y"
             numbers[-1] += 2000 if numbers[-1] < 69 else 1900
-        return _from_parts(shape, numbers, reading)
+        return _from_parts(shape, numbers, convention)
     except (ValueError, OverflowError):
         return None
 
 
-def _from_parts(shape: str, numbers: list[int], reading: _Reading) -> tuple[date, Style] | None:
+def _from_parts(
+    shape: str, numbers: list[int], convention: _Convention
+) -> tuple[date, Style] | None:
     if "Y" not in shape or not 1000 <= (year := numbers[shape.index("Y")]) < 9000:
         return None
     rest = [number for kind, number in zip(shape, numbers, strict=True) if kind in "nM"]
-    if shape in ("Ynn", "YMn", "MnY") or (shape == "nnY" and not reading.day_first):
+    if shape in ("Ynn", "YMn", "MnY") or (shape == "nnY" and not convention.day_first):
         return date(year, rest[0], rest[1]), "day"
     if shape in ("nnY", "nMY"):
         return date(year, rest[1], rest[0]), "day"
     if shape == "Ywnn":
         return date.fromisocalendar(year, rest[0], rest[1]), "day"
-    style = reading.numbered if shape in ("Yn", "nY") else None
+    style = convention.numbered if shape in ("Yn", "nY") else None
     if style == "week" or shape in ("Ywn", "wnY"):
         return date.fromisocalendar(year, rest[0], 1), "week"
     if style == "quarter" or shape in ("Yqn", "qnY"):

@@ -1,22 +1,21 @@
-"""The states, actions and groups of a log: which spellings are the same, and their order."""
+"""The states and actions of a log: which spellings are the same, and their order."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from restive._data.formats.table import Codes, Column, Table
 from restive._runtime.arrays import Ints
 from restive._runtime.errors import InputError
-from restive._runtime.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, MOST_GROUPS, check_size
-from restive._runtime.wording import counted, listed, quoted, suggestion
+from restive._runtime.limits import MOST_FITTED_ACTIONS, MOST_FITTED_STATES, check_size
+from restive._runtime.wording import listed, quoted, suggestion
 
-NO_GROUP = "(no group)"
-
-_FEW_LABELS = 200
+FEW_LABELS = 200
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
 _FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "off"), "0") | dict.fromkeys(
     ("1", "yes", "y", "true", "t", "on"), "1"
@@ -47,7 +46,7 @@ class Labels:
 
 def is_numeric(text: str) -> bool:
     # The length comes first, since the pattern takes quadratic time on a long run of digits.
-    return len(text) < 100 and _NUMBER.fullmatch(_folded(text)) is not None
+    return len(text) < 100 and _NUMBER.fullmatch(folded(text)) is not None
 
 
 def is_plainly_idle(action: str) -> bool:
@@ -59,14 +58,20 @@ def says_no(text: str) -> bool:
 
 
 def read_states(
-    table: Table, column: Column, order: Sequence[str] | None, rewarded: Sequence[str]
+    table: Table,
+    column: Column,
+    order: Sequence[str] | None,
+    rewarded: Sequence[str],
+    is_open: bool,
 ) -> tuple[Labels, Ints | None]:
     """The states, and their places on a scale if they are ordered.
 
-    Numbered states include any that are `rewarded` but not yet visited.
+    Numbered states include any that are `rewarded` but not yet visited. While the rewards
+    are still to come (`is_open`), they may yet name any value of a measurement.
     """
     declared = [*(order or ()), *rewarded]
-    _refuse_continuous(table, column, declared)
+    may_be_named = is_open and len(column.texts) <= MOST_FITTED_STATES
+    _refuse_continuous(table, column, column.texts.to_list() if may_be_named else declared)
     # Look-alikes, such as Aa and AA or 1.1 and 1.10, are two states if the user names them both.
     named = set(declared).intersection(column.texts)
     is_literal = len(named) == len(column.texts) > len(set(map(_value_key, named)))
@@ -114,14 +119,7 @@ def read_actions(
     values = set(map(_value_key, column.texts))
     is_flag = values <= _FLAGS.keys()
     claims = {"0" if is_plainly_idle(value) else value for value in values} & {"0", *_MAYBE_IDLE}
-
-    def key(text: str) -> str:
-        value = _value_key(text)
-        if is_flag and value in _FLAGS:
-            return _FLAGS[value]
-        is_unrivalled = value in _MAYBE_IDLE and (len(claims) < 2 or value not in claims)
-        return "0" if is_plainly_idle(value) or is_unrivalled else value
-
+    key = partial(_action_key, is_flag, claims)
     spellings = _sorted(_spellings(column, key))
     idle_key = "0" if idle is None else key(idle)
     if gaps_are_idle and idle is None and idle_key not in spellings:
@@ -143,23 +141,8 @@ def read_actions(
     return actions
 
 
-def read_groups(table: Table, column: Column, units: int) -> Labels:
-    """The groups. Each unit may be one, but more than that which seldom repeat are a mistake."""
-    count, rows = len(column.texts), len(column.codes)
-    if count > min(MOST_GROUPS, max(_FEW_LABELS, units, rows / 10)):
-        limit = f", and the limit is {MOST_GROUPS:,}" * (count > MOST_GROUPS)
-        raise InputError(
-            f"{table.place('group')}: {count:,} different groups "
-            f"for {counted(units, 'unit')} look like a measurement, a time or an id{limit}. "
-            "Name a column with a few values with the group option, or leave it out."
-        )
-    return _labels(_sorted(_spellings(column, _group_key)), _group_key)
-
-
-def group_labels(names: Sequence[str]) -> Labels:
-    """A model's groups, to be found under any spelling."""
-    positions = {_group_key(name): position for position, name in enumerate(names)}
-    return Labels(tuple(names), positions, _group_key)
+def sorted_labels(column: Column, key: Callable[[str], str]) -> Labels:
+    return _labels(_sorted(_spellings(column, key)), key)
 
 
 def read_flags(table: Table, role: str) -> Codes:
@@ -208,7 +191,7 @@ def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) ->
             )
         count, unknown = len(keys), keys - known
         fractions = sum(is_numeric(key) and "." in key for key in unknown)
-        seldom_repeats = len(unknown) > max(_FEW_LABELS, rows / 10) or fractions > max(20, rows / 2)
+        seldom_repeats = len(unknown) > max(FEW_LABELS, rows / 10) or fractions > max(20, rows / 2)
         if count <= MOST_FITTED_STATES and fractions <= 100 and not seldom_repeats:
             return
     limit = f", and the limit is {MOST_FITTED_STATES:,}" * (count > MOST_FITTED_STATES)
@@ -229,23 +212,27 @@ def _scale(values: list[float]) -> Ints:
     return np.arange(len(values))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return " ".join(words).replace("\u2212", "-")
 
 
 def _value_key(text: str) -> str:
-    folded = _folded(text)
-    if not is_numeric(folded):
-        return folded
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},000", folded):  # a thousand, not one with three decimals
-        folded = folded.replace(",", "")
-    return f"{float(folded.replace(',', '.')) + 0.0:.15g}"
+    plain = folded(text)
+    if not is_numeric(plain):
+        return plain
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},000", plain):  # a thousand, not one with three decimals
+        plain = plain.replace(",", "")
+    return f"{float(plain.replace(',', '.')) + 0.0:.15g}"
 
 
-def _group_key(text: str) -> str:
-    # Groups are codes like ids, so leading zeros count.
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(text)).removesuffix(".")
+def _action_key(is_flag: bool, claims: set[str], text: str) -> str:
+    """`claims` has the log's words that could mean idle, with "0" for the plain ones."""
+    value = _value_key(text)
+    if is_flag and value in _FLAGS:
+        return _FLAGS[value]
+    is_unrivalled = value in _MAYBE_IDLE and (len(claims) < 2 or value not in claims)
+    return "0" if is_plainly_idle(value) or is_unrivalled else value
 
 
 def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:

@@ -25,11 +25,13 @@ def screen_labels(table: Table, roles: Collection[str]) -> None:
         "action": (limits.MOST_FITTED_ACTIONS, _MOST_SPELLINGS),
         "group": (limits.MOST_GROUPS, limits.MOST_GROUPS),
     }
-    for role, (most, too_many) in checks.items():
-        if role in roles and _has_over(table.cells[role], too_many):
+    for column in sorted(roles):
+        role = column.split()[0]  # crossed groups are numbered
+        most, too_many = checks.get(role, (0, 0))
+        if most and _has_over(table.cells[column], too_many):
             bins = ", or cut it into a few bins with the bins option" * (role == "state")
             raise InputError(
-                f"{table.place(role)}: over {too_many:,} different {role}s look like a "
+                f"{table.place(column)}: over {too_many:,} different {role}s look like a "
                 f"continuous measurement, a time or an id, and the limit is {most:,}. "
                 f"Name another column with the {role} option{bins}."
             )

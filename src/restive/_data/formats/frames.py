@@ -23,7 +23,13 @@ def read_frame(frame: Any, name: str) -> Grid:
     parts = [column if isinstance(column, tuple) else [column] for column in frame.columns]
     header = [" ".join(map(as_text, column)).strip() for column in parts]
     return Grid(
-        name, name, header, lambda at: _from_pandas(frame.iloc[:, at]), "row", range(len(frame))
+        name,
+        name,
+        header,
+        lambda at: _from_pandas(frame.iloc[:, at]),
+        "row",
+        range(len(frame)),
+        fetch_typed=lambda at: _typed_from_pandas(frame.iloc[:, at]),
     )
 
 
@@ -39,13 +45,31 @@ def _from_pandas(cells: Any) -> pl.Series:
     """Convert a column without PyArrow, which `pl.from_pandas` needs for text."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         native = np.float64 if cells.dtype.itemsize > 8 else cells.dtype.newbyteorder("=")
-        return pl.Series(cells.to_numpy(native), nan_to_null=True)
+        # A copy, since a `Log` must not change with the frame.
+        return pl.Series(cells.to_numpy(native, copy=True), nan_to_null=True)
     try:
         codes, values = cells.factorize()
     except (TypeError, NotImplementedError):  # lists and the like, which the caller refuses
         return pl.Series([None] * len(cells), dtype=pl.Object)
     texts = [as_text(value) for value in values.tolist()]
     return pl.Series([*texts, None], dtype=pl.String).gather(codes)
+
+
+def _typed_from_pandas(cells: Any) -> pl.Series:
+    """Like `_from_pandas`, but times, categories and numbers with blanks keep their types."""
+    dtype = cells.dtype
+    if dtype.kind in "Mm":
+        times = pl.Series(cells.to_numpy(f"{dtype.kind}8[us]", copy=True))
+        if zone := getattr(dtype, "tz", None):  # Polars knows zones by name, and not as offsets
+            return times.dt.convert_time_zone(getattr(zone, "key", "UTC"))
+        return times
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
+        values = pl.Series(cells.to_numpy(dtype.numpy_dtype, na_value=0, copy=True))
+        return values.set(pl.Series(cells.isna().to_numpy()), None)
+    if dtype.name == "category":
+        levels = dict.fromkeys(map(as_text, dtype.categories.tolist()))
+        return _from_pandas(cells).cast(pl.Enum([*levels]))
+    return _from_pandas(cells)
 
 
 def as_text(value: object) -> str:

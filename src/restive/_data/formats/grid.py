@@ -1,12 +1,12 @@
 """All the columns of a file, a sheet or a frame, before any is given a role."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from restive._data.formats.header import Wanted, locate
-from restive._data.formats.table import Table, is_encoded
+from restive._data.formats.header import Keep, Wanted, locate
+from restive._data.formats.table import SPACES, Table, is_encoded
 from restive._runtime import limits
 from restive._runtime.arrays import Ints
 from restive._runtime.errors import InputError
@@ -30,6 +30,7 @@ class Grid:
     Attributes:
         place: What messages call the header.
         fetch: Gives a column by its position, so that unwanted ones need not be read.
+        fetch_typed: Gives it in its own type, where `fetch` gives text.
         above: The row above the header, which may be the first half of it.
         sheet: The sheet's name, in a workbook.
     """
@@ -45,6 +46,7 @@ class Grid:
     foreign_numbers: bool = False
     encoding_is_guessed: bool = False
     notes: tuple[str, ...] = ()
+    fetch_typed: Callable[[int], pl.Series] | None = None
 
     def column(self, index: int) -> pl.Series:
         """A column as text, which may be encoded, or as numbers or dates."""
@@ -61,17 +63,34 @@ class Grid:
         is_plain = cells.dtype.is_numeric() or cells.dtype.is_temporal() or is_encoded(cells)
         return cells if is_plain else cells.cast(pl.String)
 
-    def table(self, wanted: Mapping[str, Wanted]) -> Table:
+    def table(
+        self, wanted: Mapping[str, Wanted], keep: Keep = (), taken: Collection[int] = ()
+    ) -> Table:
+        """The columns at the positions `taken` have a use already."""
         positions = locate(self.place, self.header, wanted)
+        header, used = [name.strip() for name in self.header], {*positions.values(), *taken}
+        spare = {at: name for at, name in enumerate(header) if name and at not in used}
+        cure = "Name another in the keep option, or leave it out."
+        names = spare.values() if keep is True else keep
+        kept = locate(self.place, header, {name: Wanted((name,), cure) for name in names}).values()
         return Table(
             self.name,
             pl.DataFrame({role: self.column(index) for role, index in positions.items()}),
-            {role: self.header[index].strip() for role, index in positions.items()},
+            {role: header[index] for role, index in positions.items()},
             self.row_word,
             self.row_numbers,
             self.foreign_numbers,
             (*self.notes, *self._eligibility_notes(wanted, positions)),
+            other=pl.DataFrame({header[at]: self._kept(at) for at in kept}),
+            unused=tuple(name for at, name in spare.items() if at not in kept),
         )
+
+    def _kept(self, index: int) -> pl.Series:
+        """A column in its own type. Text loses its padding, and is null where blank."""
+        cells = (self.fetch_typed or self.fetch)(index)
+        if cells.dtype == pl.String or is_encoded(cells):
+            return cells.cast(pl.String).str.strip_chars(SPACES).replace("", None)
+        return cells
 
     def _check_calendar(self, index: int, cells: pl.Series) -> None:
         """Polars stores any count as a date, and panics when it comes to write one."""

@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from restive._runtime.errors import InputError
 from restive._runtime.wording import listed, quoted, suggestion
 
 HEADER_ROWS = 100
+# The columns to keep besides those with a role: their names, or True for all.
+Keep = tuple[str, ...] | Literal[True]
 
 
 class Wanted(NamedTuple):
@@ -58,9 +60,14 @@ def named_columns(header: Sequence[str], wanted: Mapping[str, Wanted]) -> set[in
     return {at for at, name in enumerate(header) if name_key(name) in keys}
 
 
+def holds_labels(role: str) -> bool:
+    """Whether a role's texts repeat, so that they are worth encoding."""
+    return role != "reward"
+
+
 def label_columns(header: Sequence[str], wanted: Mapping[str, Wanted]) -> set[int]:
-    """Those of them whose texts repeat, and are worth encoding. None if the table is not long."""
-    labels = {role: column for role, column in wanted.items() if role != "reward"}
+    """The positions of the columns to encode. None if the table is not long."""
+    labels = {role: column for role, column in wanted.items() if holds_labels(role)}
     return set() if absent(header, wanted) else named_columns(header, labels)
 
 
@@ -78,7 +85,8 @@ def locate(place: str, header: Sequence[str], wanted: Mapping[str, Wanted]) -> d
                 f"{listed([name for name in header if name])}."
                 f"{suggestion(names[0], header)} {cure}"
             )
-        alike = [index for index, key in enumerate(keys) if key == name_key(name)]
+        sought = name_key(name)
+        alike = [index for index, key in enumerate(keys) if key == sought]
         matches = [index for index in alike if header[index] == name] or alike
         if len(matches) > 1:
             raise InputError(

@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from restive._data.formats.grid import Grid, check_shape
-from restive._data.formats.header import Wanted, absent, label_columns, named_columns
+from restive._data.formats.header import Keep, Wanted, absent, label_columns, named_columns
 from restive._data.formats.isolation import run_isolated
 from restive._data.formats.table import own_categories
 from restive._runtime import limits
@@ -16,9 +16,9 @@ from restive._runtime.reading import gigabytes
 PARQUET_MARK = b"PAR1"
 
 
-def read_parquet(content: bytes, name: str, wanted: Mapping[str, Wanted]) -> Grid:
+def read_parquet(content: bytes, name: str, wanted: Mapping[str, Wanted], keep: Keep) -> Grid:
     cells = run_isolated(
-        partial(_columns, content, name, wanted),
+        partial(_columns, content, name, wanted, keep),
         limits.MOST_PARQUET_MEMORY,
         f"{name} cannot be read as Parquet: it is cut short or damaged, or takes more than "
         f"{gigabytes(limits.MOST_PARQUET_MEMORY)} to open. Export it again, if need be with "
@@ -27,7 +27,7 @@ def read_parquet(content: bytes, name: str, wanted: Mapping[str, Wanted]) -> Gri
     return Grid(name, name, cells.columns, cells.to_series, "row", range(1, cells.height + 1))
 
 
-def _columns(content: bytes, name: str, wanted: Mapping[str, Wanted]) -> pl.DataFrame:
+def _columns(content: bytes, name: str, wanted: Mapping[str, Wanted], keep: Keep) -> pl.DataFrame:
     """The table, in which columns that cannot be wanted are left unread and null."""
     file = pl.scan_parquet(io.BytesIO(content))
     schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
@@ -35,7 +35,9 @@ def _columns(content: bytes, name: str, wanted: Mapping[str, Wanted]) -> pl.Data
     check_shape(name, rows, len(header))
     if "period" in absent(header, wanted):  # it may be wide
         return file.collect()
-    used, labels = named_columns(header, wanted), label_columns(header, wanted)
+    kept = {name: Wanted((name,)) for name in (header if keep is True else keep)}
+    used = named_columns(header, wanted) | named_columns(header, kept)
+    labels = label_columns(header, wanted)
 
     def column(at: int) -> pl.Expr:
         if at not in used:

@@ -14,7 +14,7 @@ from restive._data.formats.delimited import read_delimited
 from restive._data.formats.frames import as_text as as_text
 from restive._data.formats.frames import read_frame
 from restive._data.formats.grid import Grid
-from restive._data.formats.header import Wanted, absent, name_key
+from restive._data.formats.header import Keep, Wanted, absent, holds_labels, name_key
 from restive._data.formats.margins import margin_rows
 from restive._data.formats.parquet import PARQUET_MARK, read_parquet
 from restive._data.formats.paths import TableFile
@@ -40,7 +40,7 @@ def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
     return tidied(grid.table(wanted), grid)
 
 
-def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Grid]:
+def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str, keep: Keep = ()) -> list[Grid]:
     """A workbook's sheets, or the one grid of anything else. A file is known by its content."""
     if not is_table(source):
         raise InputError(
@@ -66,7 +66,7 @@ def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str) -> list[Gri
     if file.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheets. Leave out the sheet.")
     if content.startswith(PARQUET_MARK):
-        return [read_parquet(content, name, wanted)]
+        return [read_parquet(content, name, wanted, keep)]
     return [read_delimited(content, name, wanted, file.encoding)]
 
 
@@ -113,7 +113,7 @@ def tidied(table: Table, grid: Grid) -> Table:
 def with_labels_encoded(table: Table) -> Table:
     """Encode the columns of repeating text all at once, which Polars does in parallel."""
     roles = [cells.name for cells in table.cells if cells.dtype == pl.String]
-    casts = [pl.col(role).cast(own_categories()) for role in roles if role != "reward"]
+    casts = [pl.col(role).cast(own_categories()) for role in roles if holds_labels(role)]
     cells = table.cells.lazy().with_columns(casts).collect(engine="in-memory")
     return dataclasses.replace(table, cells=cells)
 
@@ -137,4 +137,6 @@ def _without(table: Table, rows: Any) -> Table:
         if isinstance(numbers, range)
         else np.asarray(numbers)
     )
-    return dataclasses.replace(table, cells=table.cells.filter(keep), row_numbers=numbers[keep])
+    other = table.other.filter(keep) if table.other.width else table.other
+    cells = table.cells.filter(keep)
+    return dataclasses.replace(table, cells=cells, other=other, row_numbers=numbers[keep])

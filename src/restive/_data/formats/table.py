@@ -1,7 +1,7 @@
 """The wanted columns of a file or a frame, and where each row came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import numpy as np
@@ -17,7 +17,7 @@ Codes = NDArray[np.int32]
 
 _NAMESPACE = "restive"
 _FEW_CELLS = 1000
-_SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
 # Quotes that a space hid from the parser, and the guards that exports put on text: ="007", '=1+1.
 _WRAPPED = rf"""^=?"\s*([^"]*?)\s*"$|^'\s*({FORMULA_SIGN})"""
@@ -78,6 +78,9 @@ class Table:
         foreign_numbers: Whether 1.234 might mean a thousand and more, as in a semicolon file.
         notes: What the user should know about how it was read.
         origin: For rows that were rearranged, the source's name and the place in it of a number.
+        other: The kept columns by their headers, with the same rows unless there are none.
+        unused: The headers of the columns that have no role and were not kept.
+        lists_actions: Whether the actions come from a list of only those that were taken.
     """
 
     name: str
@@ -88,6 +91,9 @@ class Table:
     foreign_numbers: bool = False
     notes: tuple[str, ...] = ()
     origin: Callable[[Any], tuple[str, str]] | None = None
+    other: pl.DataFrame = field(default_factory=pl.DataFrame)
+    unused: tuple[str, ...] = ()
+    lists_actions: bool = False
 
     def source_of(self, row: int) -> tuple[str, str]:
         number = self.row_numbers[row]
@@ -168,7 +174,7 @@ def total_row(ids: pl.Series, name: str) -> tuple[Bools, list[str]]:
 
 def trimmed(texts: pl.Series) -> pl.Series:
     """Texts without the spaces around them, or what an export wrapped them in."""
-    bare = pl.first().str.strip_chars(_SPACES).str.replace(_WRAPPED, "${1}${2}")
+    bare = pl.first().str.strip_chars(SPACES).str.replace(_WRAPPED, "${1}${2}")
     bare = bare.str.replace_all("\r\n", "\n", literal=True)
     tidy = texts.to_frame().lazy().select(bare.str.normalize("NFC").replace("", None))
     return tidy.collect(engine="in-memory").to_series()
