@@ -11,8 +11,8 @@ from support.hidden_worlds import MOVES, SIGNALS, WORTH, as_log, simulate
 
 import restive as rs
 from restive._cli import commands, main
-from restive._estimation.hmm import shrinkage as borrowing
-from restive._estimation.hmm.em import Effort
+from restive._estimation.hmm import shrinkage
+from restive._estimation.hmm.em import EmSettings
 
 STATES, SYMBOLS, ACTIONS = simulate(1500, 40)
 LUCK = np.random.default_rng(1).random((2, *SYMBOLS.shape))
@@ -205,7 +205,7 @@ def test_notes_speak_up_only_when_the_fit_is_doubtful(monkeypatch):
     coins = fit(as_log((LUCK[0, :300] < 0.5).astype(int), ACTIONS[:300]))
     assert noted(coins, "1 hidden state would do as well")
     assert noted(fit(as_log(SYMBOLS[:500], ACTIONS[:500]), 4), "cannot be told apart")
-    monkeypatch.setattr(borrowing, "Effort", lambda: Effort(max_iterations=2))
+    monkeypatch.setattr(shrinkage, "EmSettings", lambda: EmSettings(max_iterations=2))
     stopped = fit(SMALL)
     assert (stopped.converged, noted(stopped, "did not converge")) == (False, True)
 

@@ -27,7 +27,7 @@ from support.unit_worlds import (
 
 import restive as rs
 from restive._cli import main
-from restive._estimation.hierarchy import unit_types as differences
+from restive._estimation.hierarchy import unit_types
 from restive._fitted.mixture import Histories, weigh
 
 SIDES = ("east", "west")
@@ -92,7 +92,7 @@ def test_clusters_are_counted_and_found():
 
 @pytest.mark.parametrize("world", [scattered, kinds])
 def test_weights_give_the_spread_of_the_truth(world, monkeypatch):
-    monkeypatch.setattr(differences, "_SAMPLE_UNITS", 1500)
+    monkeypatch.setattr(unit_types, "_SAMPLE_UNITS", 1500)
     truth, log = programme(world, 2000, 0, chance=0.3)
     model = fit(log)
     rows, weights = model.arms.transitions[1:], model.weights[1:, ..., None]
@@ -159,7 +159,7 @@ def test_past_the_limits_units_share_their_groups_model(log, monkeypatch):
     sparse = fit(log.filter((pl.col("period") % 2 == 0) | (pl.col("period") < 5)))
     assert sparse.arms.n_types == 1
     assert any("more gaps than single steps" in note for note in sparse.notes)
-    monkeypatch.setattr(differences, "_MOST_PROBABILITIES", 5000)
+    monkeypatch.setattr(unit_types, "_MOST_PROBABILITIES", 5000)
     model = fit(log, pooling="units")
     assert (model.arms.n_types, "more than 5,000" in model.notes[0]) == (1, True)
 

@@ -7,7 +7,7 @@ from restive._data.formats.paths import opened_with
 from restive._data.options import ReadOptions, lists_read_options
 from restive._data.read import Declared, log_for, settings_for
 from restive._data.rewards import Amounts, read_costs, read_rewards
-from restive._estimation.hmm.fit import checked_hiding, fit_hidden
+from restive._estimation.hmm.fit import checked_hidden_options, fit_hidden
 from restive._estimation.markov.fit import checked_options, fit_observed
 from restive._estimation.markov.history import fit_history
 from restive._fitted.model import Model, with_effect_notes
@@ -63,13 +63,13 @@ def fit(
         seed: For those starts.
         executor: Shares out those starts. A `concurrent.futures` executor or a Dask `Client`.
     """
-    hiding = checked_hiding(hidden_states, restarts, seed)
-    options = checked_options(gaps, pooling, clusters, is_hidden=hiding is not None)
+    hidden = checked_hidden_options(hidden_states, restarts, seed)
+    options = checked_options(gaps, pooling, clusters, is_hidden=hidden is not None)
     settings = settings_for(log, reading)
     if rewards is not None and "reward" in settings.columns:
         raise InputError("Both rewards and a reward column are given. Keep one of the two.")
     length = 1 if history is None else checked_count("The history", history, least=1)
-    if length > 1 and hiding:
+    if length > 1 and hidden:
         raise InputError("Hidden states already take in a unit's history. Keep one of the two.")
     rewards = opened_with(rewards, settings.encoding)
     stated = None if rewards is None else read_rewards(rewards, settings.columns)
@@ -78,17 +78,17 @@ def fit(
     declared = Declared(
         states=tuple(stated.names("state") if stated else ()),
         actions=tuple(name for given in amounts for name in given.names("action")),
-        has_symbols=hiding is not None,
+        has_symbols=hidden is not None,
     )
     rows = log_for(log, reading, settings, declared)
     if stated is None and rows.reward is None:
         raise InputError(
             f"{rows.name}: no rewards are given. Give a reward for each "
-            f"{'symbol' if hiding else 'state'} ({listed(rows.states.names)}), a table of rewards, "
+            f"{'symbol' if hidden else 'state'} ({listed(rows.states.names)}), a table of rewards, "
             "or the name of a reward column."
         )
     if length > 1:
         return with_effect_notes(fit_history(rows, length, options, stated, costs))
-    if hiding is None:
+    if hidden is None:
         return with_effect_notes(fit_observed(rows, options, stated, costs))
-    return fit_hidden(rows, hiding, stated, costs)
+    return fit_hidden(rows, hidden, stated, costs)

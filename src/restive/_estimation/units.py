@@ -12,8 +12,8 @@ from restive._runtime.wording import counted
 
 def read_units(log: Log) -> tuple[Units, list[str]]:
     planned, period_name, notes = planned_period(log)
-    sightings = np.flatnonzero(log.state >= 0)
-    rows = sightings[last_of_each(log.unit[sightings])]
+    observations = np.flatnonzero(log.state >= 0)
+    rows = observations[last_of_each(log.unit[observations])]
     seen = log.unit[rows]
 
     last_row = np.full(len(log.ids), len(log.unit))

@@ -10,7 +10,7 @@ from restive._estimation.hierarchy.pooling import CLUSTERS, STRENGTHS, Pooling, 
 from restive._estimation.hierarchy.samples import UnitSteps
 from restive._estimation.hierarchy.variances import Peak, Predictor, odds_of_responses
 from restive._estimation.markov.steps import Steps
-from restive._estimation.markov.transitions import Estimate
+from restive._estimation.markov.transitions import ShrunkRows
 from restive._fitted.mixture import (
     PRIOR_STEPS,
     Histories,
@@ -61,7 +61,7 @@ class Differences(NamedTuple):
 def find_differences(
     log: Log,
     steps: Steps,
-    estimate: Estimate,
+    estimate: ShrunkRows,
     rewards: Floats,
     group_of: Ints,
     options: tuple[str, Clusters],

@@ -1,6 +1,6 @@
-"""Climbing the likelihood of hidden Markov models by EM, many models at once.
+"""Maximising the likelihood of hidden Markov models by EM, many models at once.
 
-A prior is a count added to each event, so the height is the log-likelihood plus the sum of those
+A prior is a count added to each event, so the objective is the log-likelihood plus the sum of those
 counts times the logs of their chances.
 """
 
@@ -20,13 +20,13 @@ _TINY = 1e-300
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How to climb, and when to stop.
+class EmSettings:
+    """How to run EM, and when to stop.
 
     Attributes:
         tol: Converged means that no chance is projected to move further than this.
-        least_gain: If given, also stop once the height is projected to rise by less than this.
-        race: Stop the models that cannot be expected to catch up with the highest.
+        least_gain: If given, also stop once the objective is projected to rise by less than this.
+        race: Stop the models that cannot be expected to catch up with the best.
     """
 
     max_iterations: int = 1000
@@ -38,12 +38,12 @@ class Effort:
 
 
 @dataclass(frozen=True, eq=False)
-class Summits:
-    """Where R climbs ended. `history` [I+1,R] is the log-likelihood after each iteration."""
+class EmFits:
+    """Where R runs of EM ended. `history` [I+1,R] is the log-likelihood after each iteration."""
 
     models: Parameters
     counts: Parameters
-    heights: Floats
+    objectives: Floats
     history: Floats
     converged: Bools
 
@@ -52,32 +52,34 @@ class Summits:
         return np.asarray(self.history[-1])
 
 
-def climb(sequences: Sequences, starts: Parameters, prior: Parameters, effort: Effort) -> Summits:
-    """Climb from each start, under one prior or one for each. Zero chances stay zero."""
-    surface = _Surface(sequences, starts, prior, effort.fixed_emissions)
+def run_em(
+    sequences: Sequences, starts: Parameters, prior: Parameters, settings: EmSettings
+) -> EmFits:
+    """Run EM from each start, under one prior or one for each. Zero chances stay zero."""
+    function = _Objective(sequences, starts, prior, settings.fixed_emissions)
     moving = np.ones(len(starts.initial), dtype=bool)
-    here = surface.at(_flat(starts), moving)
-    stepper, watch = _Stepper(len(moving)), _Watch(here, effort)
+    here = function.at(_flat(starts), moving)
+    lbfgs, convergence = _Lbfgs(len(moving)), _Convergence(here, settings)
     history = [here.log_likelihood.copy()]
-    moving &= np.isfinite(here.height)
-    for iteration in range(effort.max_iterations):
+    moving &= np.isfinite(here.objective)
+    for iteration in range(settings.max_iterations):
         if not moving.any():
             break
-        leaps = effort.accelerate and iteration >= _PLAIN_STEPS
-        trial = surface.rows(stepper.propose(here) ** 2) if leaps else here.improved
+        leaps = settings.accelerate and iteration >= _PLAIN_STEPS
+        trial = function.rows(lbfgs.propose(here) ** 2) if leaps else here.improved
         there = _Point(*(part.copy() for part in here))
-        for whole, part in zip(there, surface.at(trial, moving), strict=True):
+        for whole, part in zip(there, function.at(trial, moving), strict=True):
             whole[moving] = part
-        if effort.accelerate:
-            refused = stepper.judge(here, there)
+        if settings.accelerate:
+            refused = lbfgs.judge(here, there)
             for new, old in zip(there, here, strict=True):
                 new[refused] = old[refused]
         here = there
         history.append(here.log_likelihood)
         if len(history) % _WINDOW == 1:
-            moving &= ~watch.stops(here, moving)
-    models, counts = surface.shaped(here.chances), surface.shaped(here.counts)
-    return Summits(models, counts, here.height, np.array(history), watch.converged)
+            moving &= ~convergence.stops(here, moving)
+    models, counts = function.shaped(here.chances), function.shaped(here.counts)
+    return EmFits(models, counts, here.objective, np.array(history), convergence.converged)
 
 
 class _Point(NamedTuple):
@@ -86,7 +88,7 @@ class _Point(NamedTuple):
     chances: Floats
     counts: Floats
     log_likelihood: Floats
-    height: Floats
+    objective: Floats
     improved: Floats  # after one step of EM
     slope: Floats
     reach: Floats  # that step, in square roots, for each unit of slope
@@ -96,7 +98,7 @@ def _flat(models: Parameters) -> Floats:
     return np.concatenate([part.reshape(len(part), -1) for part in models], axis=1)
 
 
-class _Surface:
+class _Objective:
     def __init__(
         self, sequences: Sequences, starts: Parameters, prior: Parameters, fixed_emissions: bool
     ) -> None:
@@ -119,7 +121,7 @@ class _Surface:
 
     def at(self, chances: Floats, which: Bools) -> _Point:
         chances, prior = chances[which], self._prior[which]
-        with np.errstate(all="ignore"):  # impossible data shows in the height
+        with np.errstate(all="ignore"):  # impossible data shows in the objective
             log_likelihood, expected = expect(self._sequences, self.shaped(chances))
             counts = _flat(expected)
             evidence = (counts + prior) * self._free[which]
@@ -128,14 +130,14 @@ class _Surface:
             root = np.sqrt(chances)
             slope = 2 * totals * (improved - chances) / np.maximum(root, _TINY)
             reach = root / np.maximum(2 * totals * (root + np.sqrt(improved)), _TINY) * (totals > 0)
-            height = log_likelihood + _dot(prior, np.log(np.maximum(chances, _TINY)))
-        return _Point(chances, counts, log_likelihood, height, improved, slope, reach)
+            objective = log_likelihood + _dot(prior, np.log(np.maximum(chances, _TINY)))
+        return _Point(chances, counts, log_likelihood, objective, improved, slope, reach)
 
     def _totals(self, flat: Floats) -> Floats:
         return np.asarray(np.add.reduceat(flat, self._firsts, axis=1).repeat(self._widths, axis=1))
 
 
-class _Stepper:
+class _Lbfgs:
     """L-BFGS on the square roots of the chances, with the EM step as its first guess.
 
     Where the states are well hidden, EM covers a thousandth of the way in a step. The curvature
@@ -163,8 +165,8 @@ class _Stepper:
 
     def judge(self, here: _Point, there: _Point) -> Bools:
         """Learn from a step, and say which models must take it back."""
-        taken = there.height >= here.height - _ROUNDING * np.abs(here.height)
-        taken |= (self._refusals >= 2) & np.isfinite(there.height)  # EM's own step
+        taken = there.objective >= here.objective - _ROUNDING * np.abs(here.objective)
+        taken |= (self._refusals >= 2) & np.isfinite(there.objective)  # EM's own step
         moved = np.sqrt(there.chances) - np.sqrt(here.chances)
         turned = np.nan_to_num(here.slope - there.slope) * taken[:, np.newaxis]
         curvature, scale = _dot(moved, turned), _dot(turned, turned * here.reach)
@@ -180,7 +182,7 @@ class _Stepper:
         return ~taken
 
 
-class _Watch:
+class _Convergence:
     """Judges convergence by where the steps are heading, since on a ridge each gains little.
 
     If the distances covered in successive windows shrink by a ratio r, the last one and all that
@@ -188,10 +190,13 @@ class _Watch:
     approach can hide a slow one for a while.
     """
 
-    def __init__(self, start: _Point, effort: Effort) -> None:
-        self._effort, self._before = effort, start
-        self._travel, self._gain = np.zeros(len(start.height)), np.full(len(start.height), np.inf)
-        self._was_near = np.zeros(len(start.height), dtype=bool)
+    def __init__(self, start: _Point, settings: EmSettings) -> None:
+        self._settings, self._before = settings, start
+        self._travel, self._gain = (
+            np.zeros(len(start.objective)),
+            np.full(len(start.objective), np.inf),
+        )
+        self._was_near = np.zeros(len(start.objective), dtype=bool)
         self.converged = self._was_near.copy()
 
     def stops(self, here: _Point, moving: Bools) -> Bools:
@@ -200,12 +205,12 @@ class _Watch:
         growth = (here.improved - here.chances) / np.maximum(here.improved, _TINY)
         travel = np.maximum(np.abs(change), growth).max(axis=1)
         shrinkage = 1 - travel / np.maximum(self._travel, 1e-100)
-        near = (travel < self._effort.tol * shrinkage) | (travel < self._effort.tol * 1e-6)
+        near = (travel < self._settings.tol * shrinkage) | (travel < self._settings.tol * 1e-6)
         self.converged |= near & self._was_near & moving
-        gain = here.height - self._before.height
+        gain = here.objective - self._before.objective
         stops = self.converged
-        if (least := self._effort.least_gain) is not None:
-            behind = (np.nanmax(here.height) - here.height) * self._effort.race
+        if (least := self._settings.least_gain) is not None:
+            behind = (np.nanmax(here.objective) - here.objective) * self._settings.race
             stops = stops | (gain + self._gain < np.maximum(least, behind / 50))
         self._before, self._travel, self._gain, self._was_near = here, travel, gain, near
         return stops

@@ -10,9 +10,9 @@ from restive._core.arms import Arms
 from restive._core.checks import checked_count
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
-from restive._estimation.hmm.em import Effort
+from restive._estimation.hmm.em import EmSettings
 from restive._estimation.hmm.forward_backward import MOST_SPACE
-from restive._estimation.hmm.missingness import NOTHING_SEEN, read_sightings
+from restive._estimation.hmm.missingness import NOTHING_SEEN, read_missingness
 from restive._estimation.hmm.restarts import (
     RESTARTS,
     Search,
@@ -23,7 +23,7 @@ from restive._estimation.hmm.restarts import (
 )
 from restive._estimation.hmm.rewards import estimate_hidden_rewards
 from restive._estimation.hmm.sequences import Sequences
-from restive._estimation.hmm.shrinkage import borrow
+from restive._estimation.hmm.shrinkage import shrunk_fit
 from restive._estimation.hmm.timeline import read_timeline
 from restive._estimation.notes import group_notes, never_seen
 from restive._estimation.units import last_of_each, planned_period, read_units
@@ -38,14 +38,14 @@ from restive._runtime.limits import (
 )
 from restive._runtime.wording import counted, listed, quoted
 
-_POOLED_EFFORT = Effort(max_iterations=200, least_gain=0.1)
+_POOLED_SETTINGS = EmSettings(max_iterations=200, least_gain=0.1)
 # In total variation, between the symbols of two states.
 _LEAST_CONTRAST = 0.1
 _FEW_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Hiding:
+class HiddenOptions:
     """How many hidden states to fit, and how to search for them."""
 
     states: int
@@ -53,7 +53,9 @@ class Hiding:
     seed: int
 
 
-def checked_hiding(states: int | None, restarts: int | None, seed: int) -> Hiding | None:
+def checked_hidden_options(
+    states: int | None, restarts: int | None, seed: int
+) -> HiddenOptions | None:
     seed = checked_count("seed", seed)
     if states is None:
         if restarts is not None:
@@ -66,23 +68,27 @@ def checked_hiding(states: int | None, restarts: int | None, seed: int) -> Hidin
             f"The number of hidden states is {count:,}, and the limit is {MOST_HIDDEN_STATES}. "
             "Use fewer."
         )
-    return Hiding(count, checked_restarts(RESTARTS if restarts is None else restarts), seed)
+    return HiddenOptions(count, checked_restarts(RESTARTS if restarts is None else restarts), seed)
 
 
-def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts | float) -> Model:
+def fit_hidden(
+    log: Log, options: HiddenOptions, stated: Amounts | None, costs: Amounts | float
+) -> Model:
     """Rewards are `stated` for the symbols, or else are in the log's column."""
-    _check_log(log, hiding)
+    _check_log(log, options)
     by_symbol, prices = reward_array(stated, log) if stated else None, cost_array(costs, log)
     groups, _, symbols = log.shape
-    sightings = read_sightings(log)
-    timeline = read_timeline(log, sightings, planned_period(log)[0])
+    missingness = read_missingness(log)
+    timeline = read_timeline(log, missingness, planned_period(log)[0])
     sequences = timeline.sequences.trimmed()
     _check_steps(log, sequences)
 
     pooled = replace(sequences, groups=np.zeros_like(sequences.groups))
-    found = _search(pooled, symbols, hiding)
-    summit = borrow(sequences, groups, found.best, weak_prior(sequences, hiding.states, symbols))
-    model, counts = summit.models, summit.counts.transitions[0]
+    found = _search(pooled, symbols, options)
+    fitted = shrunk_fit(
+        sequences, groups, found.best, weak_prior(sequences, options.states, symbols)
+    )
+    model, counts = fitted.models, fitted.counts.transitions[0]
     untried = ~counts.any(axis=(0, 2, 3))
     model.transitions[:, :, untried] = model.transitions[:, :, :1]
 
@@ -100,7 +106,7 @@ def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts 
     worth = np.round((means[0] - means[0].min()) / grain)
     order = np.lexsort((signals @ np.arange(symbols), worth))
     signals, counts = signals[order], counts[:, :, order[:, np.newaxis], order]
-    emissions = sightings.emissions(signals)
+    emissions = missingness.emissions(signals)
     arms = Arms(
         model.transitions[0][:, :, order[:, np.newaxis], order],
         rewards[..., order] - prices,
@@ -109,39 +115,39 @@ def fit_hidden(log: Log, hiding: Hiding, stated: Amounts | None, costs: Amounts 
         action_labels=log.actions.names,
         type_labels=log.groups.names if log.groups else ["all"],
         emissions=np.broadcast_to(emissions, (groups, *emissions.shape)),
-        emitted_by=sightings.emitted_by,
-        symbol_labels=[*log.states.names, *[NOTHING_SEEN] * sightings.is_patchy],
+        emitted_by=missingness.emitted_by,
+        symbol_labels=[*log.states.names, *[NOTHING_SEEN] * missingness.is_intermittent],
     )
     units, unit_notes = read_units(log)
     units = replace(units, beliefs=frozen(timeline.beliefs(model)[:, order].copy()))
-    converged = bool(summit.converged[0])
+    converged = bool(fitted.converged[0])
     notes = (
         *log.notes,
         *_log_notes(log),
-        *sightings.notes(log.actions.names),
-        *_search_notes(found, converged, hiding),
-        *_fewer_states_notes(pooled, symbols, found, hiding),
+        *missingness.notes(log.actions.names),
+        *_search_notes(found, converged, options),
+        *_fewer_states_notes(pooled, symbols, found, options),
         *_contrast_notes(signals, arms.state_labels),
         *_action_notes(counts, log.actions.names),
         *group_notes(log),
         *reward_notes,
         *unit_notes,
     )
-    log_likelihood = float(summit.log_likelihood[0])
+    log_likelihood = float(fitted.log_likelihood[0])
     return Model(arms, units, frozen(counts.copy()), notes, converged, log_likelihood)
 
 
-def _search(sequences: Sequences, symbols: int, hiding: Hiding) -> Search:
-    """Close enough to compare sizes by, and for `borrow` to finish."""
-    rng = np.random.default_rng(hiding.seed)
-    starts = random_starts(sequences, hiding.states, symbols, hiding.restarts, rng)
+def _search(sequences: Sequences, symbols: int, options: HiddenOptions) -> Search:
+    """Close enough to compare sizes by, and for `shrunk_fit` to finish."""
+    rng = np.random.default_rng(options.seed)
+    starts = random_starts(sequences, options.states, symbols, options.restarts, rng)
     return search(
-        sequences, starts, weak_prior(sequences, hiding.states, symbols), _POOLED_EFFORT, rng
+        sequences, starts, weak_prior(sequences, options.states, symbols), _POOLED_SETTINGS, rng
     )
 
 
-def _check_log(log: Log, hiding: Hiding) -> None:
-    (groups, actions, symbols), states = log.shape, hiding.states
+def _check_log(log: Log, options: HiddenOptions) -> None:
+    (groups, actions, symbols), states = log.shape, options.states
     shown = np.flatnonzero(np.bincount(log.state + 1)[1:])
     if len(shown) < 2:
         raise InputError(
@@ -156,9 +162,9 @@ def _check_log(log: Log, hiding: Hiding) -> None:
             "Give more of each unit's history."
         )
     check_size(
-        f"{log.name}: {counted(groups, 'group')}, {counted(hiding.restarts, 'restart')}, "
+        f"{log.name}: {counted(groups, 'group')}, {counted(options.restarts, 'restart')}, "
         f"{actions} actions, {symbols:,} symbols and {states} hidden states make",
-        max(groups, hiding.restarts) * actions * states * (states + symbols),
+        max(groups, options.restarts) * actions * states * (states + symbols),
         "probabilities",
         MOST_HIDDEN_PROBABILITIES,
         "Use fewer of one of these.",
@@ -210,27 +216,27 @@ def _log_notes(log: Log) -> list[str]:
     return notes
 
 
-def _search_notes(found: Search, converged: bool, hiding: Hiding) -> list[str]:
+def _search_notes(found: Search, converged: bool, options: HiddenOptions) -> list[str]:
     notes = []
     if not converged:
         notes.append(
             "EM did not converge: the probabilities were still moving when it stopped, so the log "
             "does not pin them down. Try fewer hidden states."
         )
-    if found.agreeing < min(hiding.restarts, max(hiding.restarts / 5, 2)):
+    if found.agreeing < min(options.restarts, max(options.restarts / 5, 2)):
         notes.append(
-            f"The restarts disagree: only {found.agreeing:,} of {hiding.restarts:,} reached the "
+            f"The restarts disagree: only {found.agreeing:,} of {options.restarts:,} reached the "
             "best fit, so there may be a better one. Try more restarts, or fewer hidden states."
         )
     return notes
 
 
 def _fewer_states_notes(
-    pooled: Sequences, symbols: int, found: Search, hiding: Hiding
+    pooled: Sequences, symbols: int, found: Search, options: HiddenOptions
 ) -> list[str]:
     """Set the last state's gain against its price by the Bayesian information criterion."""
-    fewer = hiding.states - 1
-    smaller = _search(pooled, symbols, replace(hiding, states=fewer)).best
+    fewer = options.states - 1
+    smaller = _search(pooled, symbols, replace(options, states=fewer)).best
     gain = float(found.best.log_likelihood[0] - smaller.log_likelihood[0])
     tried = np.count_nonzero(found.best.counts.transitions.any(axis=(0, 1, 3, 4)))
     added = 2 * fewer * int(tried) + symbols
@@ -239,7 +245,7 @@ def _fewer_states_notes(
         return []
     advice = "Try fewer." if fewer > 1 else "Earlier symbols say little about later ones."
     return [
-        f"{counted(fewer, 'hidden state')} would do as well as {hiding.states}: the last adds "
+        f"{counted(fewer, 'hidden state')} would do as well as {options.states}: the last adds "
         f"{max(gain, 0):,.1f} to the log-likelihood, and would need {price:,.1f} to earn its "
         f"place. {advice}"
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from restive._core.beliefs import distributions
 from restive._core.checks import checked_count, is_number
 from restive._core.stacking import dense, whole_numbers
-from restive._estimation.hmm.em import Effort
+from restive._estimation.hmm.em import EmSettings
 from restive._estimation.hmm.forward_backward import MOST_SPACE
 from restive._estimation.hmm.restarts import (
     RESTARTS,
@@ -35,7 +35,7 @@ class SequenceFit:
         emissions: [S,Y].
         counts: [A,S,S], how often each move is expected to have been made.
         log_likelihood: Of the symbols, given the actions.
-        history: The log-likelihood where the last climb began, and after each of its iterations.
+        history: The log-likelihood where the last run of EM began, and after each iteration.
         converged: Whether no probability is projected to move by more than `tol`.
         agreeing: How many of the restarts fitted about as well as the best.
     """
@@ -82,8 +82,8 @@ def fit_sequences(
         prior: How many imagined steps to add to each row of counts. 0 is maximum likelihood.
         accelerate: Take quasi-Newton steps. If False, every iteration is a step of Baum-Welch.
         restarts: How many starts to try: by default 16, or `start` alone if it is given.
-        max_iterations: The most passes over the data in one climb.
-        tol: How far any probability may still have to move. At 0, no climb stops early.
+        max_iterations: The most passes over the data in one run of EM.
+        tol: How far any probability may still have to move. At 0, no run stops early.
         seed: For the random starts.
         executor: Shares out those starts. A `concurrent.futures` executor or a Dask `Client`.
     """
@@ -91,7 +91,7 @@ def fit_sequences(
         if not (is_number(value) and value >= 0):
             raise InputError(f"{name} is {value!r}. Give a number, 0 or more.")
     iterations = checked_count("max_iterations", max_iterations)
-    effort = Effort(iterations, tol, bool(accelerate), bool(fixed_emissions))
+    settings = EmSettings(iterations, tol, bool(accelerate), bool(fixed_emissions))
     count = checked_restarts((RESTARTS if start is None else 1) if restarts is None else restarts)
     rng = np.random.default_rng(checked_count("seed", seed))
     shown, edges = _ragged("symbols", symbols)
@@ -119,7 +119,9 @@ def fit_sequences(
     starts = random_starts(sequences, states, n_symbols, count, rng)
     if given is not None:
         starts = _around(given, starts, fixed_emissions)
-    found = search(sequences, starts, weak_prior(sequences, states, n_symbols, prior), effort, rng)
+    found = search(
+        sequences, starts, weak_prior(sequences, states, n_symbols, prior), settings, rng
+    )
     best = found.best
     if not np.isfinite(best.log_likelihood[0]):
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from restive._estimation.hmm.pairing import Paired
-from restive._kernels import forward_backward as smoothing
+from restive._kernels import forward_backward
 from restive._kernels.simd.lanes import WIDTH, lanes
 from restive._runtime.arrays import Floats
 from restive._runtime.threads import map_ranges
@@ -51,14 +51,14 @@ def run_passes(steps: Paired, matrices: Floats, emissions: Floats) -> tuple[Floa
 
 
 def _tally(
-    steps: Paired, tables: smoothing.Tables, layout: "_Layout", longest: int
-) -> smoothing.Tallies:
+    steps: Paired, tables: forward_backward.Tables, layout: "_Layout", longest: int
+) -> forward_backward.Tallies:
     length, edges = len(steps.moves), steps.edges
     part_steps = max(_LEAST_PART_STEPS, _STEPS_PER_TALLY * len(tables.onward))
     parts = min(max(length // part_steps, 1), _MOST_PARTS)
     cuts = np.unique(edges.searchsorted(np.arange(parts + 1) * length // parts))
     tallies = [
-        smoothing.Tallies(
+        forward_backward.Tallies(
             layout.zeros(*tables.onward.shape[:2]),
             layout.zeros(len(tables.signals)),
             np.zeros(WIDTH),
@@ -70,16 +70,16 @@ def _tally(
         space = layout.space(longest)
         for part in range(start, stop):
             own = edges[cuts[part] : cuts[part + 1] + 1]
-            smoothing.tally(tables, own, steps.moves, steps.symbols, tallies[part], space)
+            forward_backward.tally(tables, own, steps.moves, steps.symbols, tallies[part], space)
 
     total, pairs, space = tallies[0], (steps.pair_moves, steps.pair_symbols), layout.space(2)
-    smoothing.multiply(tables, *pairs, False, total, space)
+    forward_backward.multiply(tables, *pairs, False, total, space)
     map_ranges(task, len(tallies), work_each=length / len(tallies) * layout.step_work)
     for other in tallies[1:]:
         _floats(total.slopes)[:] += _floats(other.slopes)
         _floats(total.shown)[:] += _floats(other.shown)
         total.log_likelihood[:] += other.log_likelihood
-    smoothing.multiply(tables, *pairs, True, total, space)
+    forward_backward.multiply(tables, *pairs, True, total, space)
     return total
 
 
@@ -120,15 +120,19 @@ class _Layout:
         entries: Floats = self._entries(array)
         return entries[np.newaxis, ..., : self.size]
 
-    def tables(self, matrices: Floats, emissions: Floats, products: int) -> smoothing.Tables:
+    def tables(self, matrices: Floats, emissions: Floats, products: int) -> forward_backward.Tables:
         onward, backward = (self.packed(m, products) for m in (matrices, matrices.swapaxes(2, 3)))
         signals = np.insert(emissions.swapaxes(1, 2), 0, 1.0, axis=1)
-        return smoothing.Tables(onward, backward, self._entries(backward), self.packed(signals))
+        return forward_backward.Tables(
+            onward, backward, self._entries(backward), self.packed(signals)
+        )
 
-    def space(self, steps: int) -> smoothing.Space:
+    def space(self, steps: int) -> forward_backward.Space:
         past, future = lanes.empty(steps + 1, self.blocks), lanes.empty(2, self.blocks)
         scales = lanes.empty(steps) if self.together else np.empty(steps)
-        return smoothing.Space(past, self._entries(past), scales, future, self._entries(future))
+        return forward_backward.Space(
+            past, self._entries(past), scales, future, self._entries(future)
+        )
 
     def _entries(self, array: Any) -> Any:
         return array if self.together else _floats(array).reshape(*array.shape[:-1], -1)

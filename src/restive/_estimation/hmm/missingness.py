@@ -16,20 +16,20 @@ _CONVINCING = 3.0  # as a log of odds
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings:
+class Missingness:
     """`rates` [A] is each action's chance of a symbol, in its own period or in the next."""
 
     emitted_by: Emitter
     rates: Floats
 
     @property
-    def is_patchy(self) -> bool:
+    def is_intermittent(self) -> bool:
         return bool(((self.rates > 0) & (self.rates < 1)).any())
 
     def emissions(self, signals: Floats) -> Floats:
-        """[A,S,Y], from each state's `signals` [S,Y]. If patchy, a last symbol is for nothing."""
+        """[A,S,Y], from each state's `signals` [S,Y]. Any extra symbol is for a blank."""
         rates = self.rates[:, np.newaxis, np.newaxis]
-        if not self.is_patchy:
+        if not self.is_intermittent:
             return rates * signals
         nothing = np.where(rates > 0, 1 - rates, 0).repeat(len(signals), axis=1)
         return np.concatenate([rates * signals, nothing], axis=-1)
@@ -46,10 +46,10 @@ class Sightings:
         if np.ptp(self.rates) == 0:
             pattern = _how_often(self.rates[0])
         blank = f" A blank is the symbol {quoted(NOTHING_SEEN)}, as likely in every state."
-        return [f"Symbols are seen {pattern}.{blank * self.is_patchy}"]
+        return [f"Symbols are seen {pattern}.{blank * self.is_intermittent}"]
 
 
-def read_sightings(log: Log) -> Sightings:
+def read_missingness(log: Log) -> Missingness:
     """Tie the symbols to the action that better predicts which are blank.
 
     A unit's first row is left out, since a symbol there may come from its enrolment.
@@ -73,9 +73,9 @@ def read_sightings(log: Log) -> Sightings:
     now, after = tallies(counted & (own >= 0) & (before >= 0))
     # If idle units are often seen too, it may be the symbol that prompts the action.
     on_request = _rates(now)[0] < _rates(now).max() / 3
-    is_current = on_request and _surprise(now) < _surprise(after)
+    is_current = on_request and _log_loss(now) < _log_loss(after)
     now, after = tallies(counted)
-    return Sightings("current", _rates(now)) if is_current else Sightings("next", _rates(after))
+    return Missingness("current", _rates(now)) if is_current else Missingness("next", _rates(after))
 
 
 def _tally(actions: Ints, seen: Bools, log: Log) -> Floats:
@@ -85,15 +85,15 @@ def _tally(actions: Ints, seen: Bools, log: Log) -> Floats:
 
 
 def _rates(tally: Floats) -> Floats:
-    """Actions share idling's rate unless they clearly differ, so that luck is not worth buying."""
+    """Actions share idling's rate unless they clearly differ, so that noise is not worth buying."""
     pairs = [tally[[0, action]] for action in range(len(tally))]
-    evidence = [_surprise(pair.sum(axis=0, keepdims=True)) - _surprise(pair) for pair in pairs]
+    evidence = [_log_loss(pair.sum(axis=0, keepdims=True)) - _log_loss(pair) for pair in pairs]
     alike = np.array(evidence) < _CONVINCING
     shared = np.where(alike[:, np.newaxis], tally[alike].sum(axis=0), tally)
     return np.asarray(shared[:, 1] / np.maximum(shared.sum(axis=1), 1))
 
 
-def _surprise(tally: Floats) -> float:
+def _log_loss(tally: Floats) -> float:
     """Minus the log-likelihood of the blanks, if each action has its own rate."""
     shares = np.maximum(tally, 1) / np.maximum(tally.sum(axis=1, keepdims=True), 1)
     return float(-(tally * np.log(shares)).sum())

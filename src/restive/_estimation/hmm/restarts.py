@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from restive._core.checks import checked_count
-from restive._estimation.hmm.em import Effort, Summits, climb
+from restive._estimation.hmm.em import EmFits, EmSettings, run_em
 from restive._estimation.hmm.sequences import Parameters, Sequences
 from restive._kernels.blas import one_blas_thread
 from restive._kernels.simd.lanes import WIDTH
@@ -16,17 +16,17 @@ from restive._runtime.executors import spread
 from restive._runtime.limits import MOST_RESTARTS
 
 RESTARTS = 16
-_SCOUTED_SYMBOLS, _SCOUTING_ITERATIONS, _SCOUTING_GAIN = 50_000, 150, 0.02
+_SHORT_RUN_SYMBOLS, _SHORT_RUN_ITERATIONS, _SHORT_RUN_GAIN = 50_000, 150, 0.02
 _FINALISTS = 3
-# Heights closer than this are as good as each other.
-_SAME_HEIGHT = 1.0
+# Objectives closer than this are as good as each other.
+_SAME_OBJECTIVE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The best climb, and how many of the starts came about as high."""
+    """The best fit, and how many of the starts did about as well."""
 
-    best: Summits
+    best: EmFits
     agreeing: int
 
 
@@ -71,47 +71,51 @@ def search(
     sequences: Sequences,
     starts: Parameters,
     prior: Parameters,
-    effort: Effort,
+    settings: EmSettings,
     rng: np.random.Generator,
 ) -> Search:
-    """Scout from every start, on a sample if there is much data, and finish the best climb."""
+    """Run EM briefly from every start, on a sample of a large log, and finish the best."""
     if len(starts.initial) == 1:
-        return Search(climb(sequences, starts, prior, effort), 1)
-    iterations = min(effort.max_iterations, _SCOUTING_ITERATIONS)
-    scouting = replace(effort, max_iterations=iterations, least_gain=_SCOUTING_GAIN, race=True)
+        return Search(run_em(sequences, starts, prior, settings), 1)
+    iterations = min(settings.max_iterations, _SHORT_RUN_ITERATIONS)
+    short = replace(settings, max_iterations=iterations, least_gain=_SHORT_RUN_GAIN, race=True)
     sample = _sample(sequences, rng)
-    models, heights = _scouted(sample, starts, prior, scouting)
-    heights = np.nan_to_num(heights, nan=-np.inf, neginf=-np.inf)
-    order = np.argsort(-heights, stable=True)
-    agreeing = int(np.count_nonzero(heights >= heights.max() - _SAME_HEIGHT))
-    if sample is not sequences and np.isfinite(heights).all():
-        # A sample may rank the summits wrongly, or lack an event that the rest holds.
-        distinct = order[np.append(True, np.diff(heights[order]) < -_SAME_HEIGHT)][:_FINALISTS]
+    models, objectives = _short_runs(sample, starts, prior, short)
+    objectives = np.nan_to_num(objectives, nan=-np.inf, neginf=-np.inf)
+    order = np.argsort(-objectives, stable=True)
+    agreeing = int(np.count_nonzero(objectives >= objectives.max() - _SAME_OBJECTIVE))
+    if sample is not sequences and np.isfinite(objectives).all():
+        # A sample may rank the local maxima wrongly, or lack an event that the rest holds.
+        distinct = order[np.append(True, np.diff(objectives[order]) < -_SAME_OBJECTIVE)][
+            :_FINALISTS
+        ]
         pairs = zip(models.take(distinct), starts.take(distinct), strict=True)
         finalists = Parameters(*(found + (start - found) / 1000 for found, start in pairs))
         if len(distinct) == 1:
-            return Search(climb(sequences, finalists, prior, effort), agreeing)
-        scouts = climb(sequences, finalists, prior, scouting)
-        models, order = scouts.models, np.argsort(-scouts.heights, stable=True)
-    return Search(climb(sequences, models.take(order[:1]), prior, effort), agreeing)
+            return Search(run_em(sequences, finalists, prior, settings), agreeing)
+        refined = run_em(sequences, finalists, prior, short)
+        models, order = refined.models, np.argsort(-refined.objectives, stable=True)
+    return Search(run_em(sequences, models.take(order[:1]), prior, settings), agreeing)
 
 
-def _scouted(
-    sample: Sequences, starts: Parameters, prior: Parameters, effort: Effort
+def _short_runs(
+    sample: Sequences, starts: Parameters, prior: Parameters, settings: EmSettings
 ) -> tuple[Parameters, Floats]:
-    """The models reached and their heights. Starts race in heats that fill the kernel's lanes."""
-    heats = [starts.take(slice(at, at + WIDTH)) for at in range(0, len(starts.initial), WIDTH)]
-    ends = list(spread(partial(_heat, sample, prior, effort), heats, "Trying the sets of restarts"))
-    *models, heights = map(np.concatenate, zip(*ends, strict=True))
-    return Parameters(*models), heights
+    """The models reached and their objectives, in batches that fill the kernel's lanes."""
+    batches = [starts.take(slice(at, at + WIDTH)) for at in range(0, len(starts.initial), WIDTH)]
+    ends = list(
+        spread(partial(_run_batch, sample, prior, settings), batches, "Trying the sets of restarts")
+    )
+    *models, objectives = map(np.concatenate, zip(*ends, strict=True))
+    return Parameters(*models), objectives
 
 
 @one_blas_thread()
-def _heat(
-    sample: Sequences, prior: Parameters, effort: Effort, starts: Parameters
+def _run_batch(
+    sample: Sequences, prior: Parameters, settings: EmSettings, starts: Parameters
 ) -> tuple[Floats, ...]:
-    summits = climb(sample, starts, prior, effort)
-    return *summits.models, summits.heights
+    fits = run_em(sample, starts, prior, settings)
+    return *fits.models, fits.objectives
 
 
 def _frequencies(sequences: Sequences, symbols: int) -> Floats:
@@ -119,8 +123,8 @@ def _frequencies(sequences: Sequences, symbols: int) -> Floats:
 
 
 def _sample(sequences: Sequences, rng: np.random.Generator) -> Sequences:
-    """Random sequences, with the longest cut short, if there are more than scouting needs."""
-    share = _SCOUTED_SYMBOLS / np.count_nonzero(sequences.symbols >= 0)
+    """Random sequences, with the longest cut short, if there are more than short runs need."""
+    share = _SHORT_RUN_SYMBOLS / np.count_nonzero(sequences.symbols >= 0)
     if share > 0.5:
         return sequences
     lengths, wanted = np.diff(sequences.edges), int(share * len(sequences.kinds))

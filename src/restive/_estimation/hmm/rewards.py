@@ -7,8 +7,8 @@ from restive._estimation.markov.rewards import estimate_rewards
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.wording import listed
 
-# Luck alone explains one unit of noise for each slope, and often twice that.
-_LUCK = 3.0
+# Chance alone explains one unit of noise for each slope, and often twice that.
+_NOISE_MARGIN = 3.0
 
 
 def estimate_hidden_rewards(
@@ -86,6 +86,6 @@ def _shrunk_slopes(beliefs: Floats, values: Floats, kinds: Ints, count: int) -> 
     extents = np.linalg.eigvalsh(products)
     fitted, explained = (extents / (extents + 1)).sum(), (slopes(1) * moments).sum()
     noise = max(values @ values - explained, 0) / max(len(values) - fitted, 1)
-    if (signal := explained - _LUCK * fitted * noise) <= 0:
+    if (signal := explained - _NOISE_MARGIN * fitted * noise) <= 0:
         return np.zeros(moments.shape)
     return slopes(1 + extents.sum() * (noise / signal))

@@ -1,7 +1,7 @@
-"""Letting a hidden model's thin actions and groups borrow from the rest of the log.
+"""Shrinking a hidden model's thin actions and groups toward the rest of the log.
 
 Expected counts overstate what noisy symbols show, so they are not shrunk afterwards as observed
-counts are. The borrowing is a prior inside EM, and its strength is chosen on held-out symbols.
+counts are. The shrinkage is a prior inside EM, and its strength is chosen on held-out symbols.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from restive._core.quasi_random import golden_shares
-from restive._estimation.hmm.em import Effort, Summits, climb
+from restive._estimation.hmm.em import EmFits, EmSettings, run_em
 from restive._estimation.hmm.sequences import Parameters, Sequences, expect
 from restive._runtime.arrays import Floats, normalised
 
@@ -20,22 +20,22 @@ _STRENGTHS = 4.0 ** np.arange(1, 7)
 _STRENGTH_LOG_PRIOR = -0.5 * (np.log(_STRENGTHS / 64) / 1.5) ** 2
 _HELD_RUN, _HELD_ONE_IN = 4, 4
 _ROUNDS = 2
-_ROUGH = Effort(max_iterations=60, least_gain=0.1)
+_ROUGH = EmSettings(max_iterations=60, least_gain=0.1)
 # Ratios between chances smaller than this are mostly noise.
 _CUSHION = 0.01
 
 
-def borrow(sequences: Sequences, groups: int, pooled: Summits, weak: Parameters) -> Summits:
+def shrunk_fit(sequences: Sequences, groups: int, pooled: EmFits, weak: Parameters) -> EmFits:
     """Refit a `pooled` model for each group, with the emissions shared."""
     found = pooled
     if groups == 1:
-        for effort in (_ROUGH, Effort()):
-            found = climb(sequences, found.models, _toward_idle(found.models, weak), effort)
+        for settings in (_ROUGH, EmSettings()):
+            found = run_em(sequences, found.models, _toward_idle(found.models, weak), settings)
         return found
     strength, models = _choose_strength(sequences, _spread(pooled.models, groups), weak)
-    for effort in (*[_ROUGH] * _ROUNDS, Effort()):
+    for settings in (*[_ROUGH] * _ROUNDS, EmSettings()):
         prior = _toward_population(expect(sequences, models)[1], weak, strength)
-        found = climb(sequences, models, prior, effort)
+        found = run_em(sequences, models, prior, settings)
         models = found.models
     return found
 
@@ -84,7 +84,7 @@ def _choose_strength(
             for at, strength in enumerate(_STRENGTHS)
         ]
         prior = Parameters(*map(np.concatenate, zip(*priors, strict=True)))
-        found = climb(shown, models, prior, replace(_ROUGH, max_iterations=20))
+        found = run_em(shown, models, prior, replace(_ROUGH, max_iterations=20))
         models = found.models
     foreseen: Floats = expect(sequences, models)[0] - found.log_likelihood
     best = int(np.argmax(foreseen + _STRENGTH_LOG_PRIOR))

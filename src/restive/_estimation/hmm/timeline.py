@@ -6,7 +6,7 @@ import numpy as np
 
 from restive._core.beliefs import advance_beliefs
 from restive._data.log import Log
-from restive._estimation.hmm.missingness import Sightings
+from restive._estimation.hmm.missingness import Missingness
 from restive._estimation.hmm.sequences import Parameters, Sequences, step_matrices
 from restive._estimation.units import last_of_each
 from restive._kernels.filtering import Channel
@@ -36,7 +36,7 @@ class Timeline:
         return beliefs if history is None else history[self.arrivals]
 
 
-def read_timeline(log: Log, sightings: Sightings, planned: int) -> Timeline:
+def read_timeline(log: Log, missingness: Missingness, planned: int) -> Timeline:
     """Each row leads on by its action, then by a leap for each binary digit of the gap after it."""
     actions = log.shape[1]
     entry, last = actions + 2, last_of_each(log.unit)
@@ -47,7 +47,7 @@ def read_timeline(log: Log, sightings: Sightings, planned: int) -> Timeline:
 
     # An unknown action is one of two blends, by whether the symbol that it could bring was seen.
     seen = log.state >= 0
-    if sightings.emitted_by == "next":
+    if missingness.emitted_by == "next":
         seen = np.roll(seen & ~is_first, -1) & (gaps == 0)
     taken = np.where(log.action >= 0, log.action, actions + seen)
     taken[(log.action < 0) & (log.period == log.period.max())] = 0
@@ -67,12 +67,12 @@ def read_timeline(log: Log, sightings: Sightings, planned: int) -> Timeline:
     symbols[departures - 1] = log.state
     edges = np.append(firsts[is_first], len(kinds))
     groups = log.group.astype(np.int64).repeat(lengths)
-    blends = _blends(log, sightings)
+    blends = _blends(log, missingness)
     return Timeline(Sequences(edges, kinds, groups, symbols, blends), departures - 1)
 
 
-def _blends(log: Log, sightings: Sightings) -> Floats:
+def _blends(log: Log, missingness: Missingness) -> Floats:
     """[2,A], each action's chance if no symbol came of it, and if one did."""
     usual = normalised(np.bincount(log.action + 1, minlength=log.shape[1] + 1)[1:] + 0.0)
-    blends = usual * np.stack([1 - sightings.rates, sightings.rates])
+    blends = usual * np.stack([1 - missingness.rates, missingness.rates])
     return normalised(np.where(blends.any(axis=1, keepdims=True), blends, usual))

@@ -1,4 +1,4 @@
-"""Filling gaps with the steps that they probably hide, by EM under the borrowing's priors."""
+"""Filling gaps with the steps that they probably hide, by EM under the shrinkage priors."""
 
 import numpy as np
 
@@ -17,55 +17,57 @@ def fill_gaps(counts: Floats, gaps: Gaps, scale: Ints | None) -> tuple[Floats, b
     """[K,A,S,S] whole steps that the gaps are worth beside `counts`, and whether EM settled.
 
     The population is fitted first, under a weak prior. Then each round learns the rows' priors
-    from the filled counts, and climbs under those.
+    from the filled counts, and runs EM under those.
     """
     pooled = counts.sum(axis=0, keepdims=True)
-    sightings = pooled.sum(axis=(0, 1))
-    np.add.at(sightings, tuple(gaps.ends.T), gaps.weights)
+    observed = pooled.sum(axis=(0, 1))
+    np.add.at(observed, tuple(gaps.ends.T), gaps.weights)
     # Of the models that explain the gaps alike, EM ends at one near its start: staying put.
-    stay = np.eye(len(sightings))
-    usual = 0.5 * stay + 0.49 * normalised(sightings + _TINY) + 0.01 / len(stay)
+    stay = np.eye(len(observed))
+    usual = 0.5 * stay + 0.49 * normalised(observed + _TINY) + 0.01 / len(stay)
     prior = np.broadcast_to(usual, pooled.shape)
-    moves, settled = _climb(gaps.pooled(), pooled + prior, normalised(pooled + prior))
+    moves, settled = _run_em(gaps.pooled(), pooled + prior, normalised(pooled + prior))
     moves = np.broadcast_to(moves, counts.shape)
-    never_left = (sightings.diagonal() > 0) & ~(sightings * (1 - stay)).any(axis=1)
+    never_left = (observed.diagonal() > 0) & ~(observed * (1 - stay)).any(axis=1)
     for _ in range(_ROUNDS):
         filled = _whole_steps(_worth(gaps, moves), never_left)
         estimate = estimate_transitions(counts + filled, scale)
         known = np.maximum(estimate.weights[..., None] * estimate.transitions - filled, counts)
-        moves, settled = _climb(gaps, known + _TINY, estimate.transitions)
+        moves, settled = _run_em(gaps, known + _TINY, estimate.transitions)
     return _whole_steps(_worth(gaps, moves), never_left), settled
 
 
-def _climb(gaps: Gaps, known: Floats, moves: Floats) -> tuple[Floats, bool]:
+def _run_em(gaps: Gaps, known: Floats, moves: Floats) -> tuple[Floats, bool]:
     """EM with the seen and the prior's steps `known`, extrapolated from each pair of steps.
 
     The extrapolation is SQUAREM (Varadhan and Roland), in logs so that chances stay positive.
     """
 
     def improved(start: Floats) -> tuple[Floats, float]:
-        expected, height = gaps.expect(start)
-        return normalised(known + expected), height + float(np.vdot(known, np.log(start)))
+        expected, objective = gaps.expect(start)
+        return normalised(known + expected), objective + float(np.vdot(known, np.log(start)))
 
     moves, reached, longest = normalised(moves + _TINY), -np.inf, 4.0
     affordable = int(_MOST_WORK / (3 * gaps.work(known.shape[-1]) + 100 * known.size))
     for _ in range(min(max(affordable, _FEWEST_CYCLES), _MOST_CYCLES)):
-        once, height = improved(moves)
-        if height - reached < _LEAST_GAIN:
+        once, objective = improved(moves)
+        if objective - reached < _LEAST_GAIN:
             return once, True
-        (twice, to_beat), reached = improved(once), height
+        (twice, to_beat), reached = improved(once), objective
         pace = np.log(once / moves)
         bend = np.log(twice / once) - pace
         ratio = np.vdot(once, pace**2) / max(np.vdot(once, bend**2), 1e-300)
         stride = min(max(float(np.sqrt(ratio)), 1), longest)
         leap = np.exp(np.clip(2 * stride * pace + stride**2 * bend, -5, 5))
-        landed, height = improved(normalised(moves * leap))
-        moves, longest = (landed, 4 * stride) if height >= to_beat else (twice, max(stride / 2, 2))
+        landed, objective = improved(normalised(moves * leap))
+        moves, longest = (
+            (landed, 4 * stride) if objective >= to_beat else (twice, max(stride / 2, 2))
+        )
     return moves, False
 
 
 def _worth(gaps: Gaps, moves: Floats) -> Floats:
-    """The expected steps, less the share of them that only echoes `moves`.
+    """The expected steps, less their missing information, which only repeats `moves`.
 
     Taken whole, they would make rows seem better known, and groups more alike, than they are.
     The share is how far the expectation follows a small random nudge to the model.
@@ -83,12 +85,12 @@ def _worth(gaps: Gaps, moves: Floats) -> Floats:
         nudged[:, 0, 0] += (tilt**2 * totals * moves).sum(axis=(0, 2, 3))
     # An action that was taken keeps at least one step, so that it is not reported as unseen.
     most = 1 - 1 / np.maximum(totals.sum(axis=(0, 2))[..., None], 1)
-    echo = np.clip(followed / np.maximum(nudged, 1e-300), 0, most)
-    return np.asarray(np.maximum(expected - echo * totals * moves, 0))
+    missing_information = np.clip(followed / np.maximum(nudged, 1e-300), 0, most)
+    return np.asarray(np.maximum(expected - missing_information * totals * moves, 0))
 
 
 def _whole_steps(expected: Floats, never_left: Bools) -> Floats:
-    """Round, keeping each action's total. Borrowing would take every trace for a sighting."""
+    """Round, keeping each action's total. Shrinkage would take every trace for an observation."""
     expected[:, :, never_left] *= np.eye(len(never_left))[never_left]
     running = expected.cumsum(axis=0)
     totals = np.floor(running[-1])

@@ -200,7 +200,7 @@ def _dead_end_notes(log: Log, closed: Bools) -> list[str]:
 
 
 def _confined(transitions: Floats, possible: Bools) -> Floats:
-    """Each row, given that the move is possible. Borrowing ignores how histories overlap."""
+    """Each row, given that the move is possible. Shrinkage ignores how histories overlap."""
     rows = transitions * possible
     # With nothing left of a row, the unit stays in its latest plain state.
     every, plain = np.arange(len(possible)), int(possible[0].sum())

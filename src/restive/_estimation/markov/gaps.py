@@ -1,4 +1,4 @@
-"""Gaps between two sightings of a unit, and the steps that they are expected to hide."""
+"""Gaps between two observations of a unit, and the steps that they are expected to hide."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -42,7 +42,7 @@ class Gaps:
 
     def work(self, states: int) -> float:
         """About how many multiplications `expect` takes."""
-        squarings = sum(map(len, self._ladder[1]))
+        squarings = sum(map(len, self._squarings[1]))
         return 3.0 * states**2 * (len(self.levels) + squarings * states / 8)
 
     def expect(self, transitions: Floats) -> tuple[Floats, float]:
@@ -51,7 +51,7 @@ class Gaps:
         moves = (transitions + _FLOOR) / (1 + states * _FLOOR)
         unknown = np.einsum("a,kast->kst", self.rates, moves)
         singles = np.concatenate([moves, unknown[:, None]], axis=1)
-        kinds, roots, legs = self._ladder
+        kinds, roots, legs = self._squarings
         powers = [singles.reshape(-1, states, states)[kinds]]
         for root in roots:
             square = powers[-1][root] @ powers[-1][root]
@@ -59,7 +59,9 @@ class Gaps:
         matrices = np.concatenate(powers)
         slopes = np.zeros(matrices.shape)
         scratch = np.empty((np.diff(self.edges).max() + 1, states)), np.empty((2, states))
-        height = bridge(matrices, self.edges, legs, self.ends, self.weights, *scratch, slopes)
+        log_likelihood = bridge(
+            matrices, self.edges, legs, self.ends, self.weights, *scratch, slopes
+        )
 
         # By the product rule, each square hands its slope down to both of its factors.
         by_level = np.split(slopes, np.cumsum([len(power) for power in powers[:-1]]))
@@ -68,10 +70,10 @@ class Gaps:
             by_level[level][root] += above @ factor + factor @ above
         slope = np.zeros(singles.shape)
         slope.reshape(-1, states, states)[kinds] = by_level[0]
-        return moves * (slope[:, :-1] + self.rates[:, None, None] * slope[:, -1:]), height
+        return moves * (slope[:, :-1] + self.rates[:, None, None] * slope[:, -1:]), log_likelihood
 
     @cached_property
-    def _ladder(self) -> tuple[Ints, list[Ints], Ints]:
+    def _squarings(self) -> tuple[Ints, list[Ints], Ints]:
         """The kinds that occur, which matrices of each level to square, and each leg's matrix."""
         kinds, legs = np.unique(
             self.groups * (len(self.rates) + 1) + self.actions, return_inverse=True
@@ -120,15 +122,15 @@ def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
 def _rates(log: Log) -> Floats:
     """[A], how often each action is recorded.
 
-    One that no sighting ever followed gets none, or blanks alone would give it an effect.
+    One that no observation ever followed gets none, or blanks alone would give it an effect.
     """
     actions, rows = log.shape[1], np.arange(len(log.unit))
     recorded = np.bincount(log.action + 1, minlength=actions + 1)[1:].astype(np.float64)
     seen = np.flatnonzero(log.state >= 0)
     seen = seen[last_of_each(log.unit[seen])]
-    last_sighting = np.zeros(len(log.ids), dtype=np.int64)
-    last_sighting[log.unit[seen]] = seen
-    followed = log.action[rows < last_sighting[log.unit]]
+    last_seen = np.zeros(len(log.ids), dtype=np.int64)
+    last_seen[log.unit[seen]] = seen
+    followed = log.action[rows < last_seen[log.unit]]
     recorded[1:] *= np.bincount(followed + 1, minlength=actions + 1)[2:] > 0
     recorded[0] += not recorded.any()
     return np.asarray(recorded / recorded.sum())

@@ -1,4 +1,4 @@
-"""What a log shows of how units move: single steps, and gaps between sightings."""
+"""What a log shows of how units move: single steps, and gaps between observations."""
 
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ class Steps:
         counts: [K,A,S,S].
         units, cells: Each step's unit, and its flat position in `counts`.
         previous: The state one period before each step began, or -1.
-        gaps: The longer stretches between two sightings, if there are any to use.
+        gaps: The longer stretches between two observations, if there are any to use.
         has_movers: Whether any unit changed its group.
     """
 
@@ -105,7 +105,7 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
 
 
 def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:
-    """The rows of each two successive sightings of a unit that are not one period apart."""
+    """The rows of each two successive observations of a unit that are not one period apart."""
     seen = np.flatnonzero(log.state >= 0) if broken.any() else np.empty(0, dtype=np.int64)
     before, after = seen[:-1], seen[1:]
     is_gap = broken[before] & (log.unit[before] == log.unit[after])

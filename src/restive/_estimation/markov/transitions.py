@@ -1,4 +1,4 @@
-"""Transition probabilities from counts of steps, with thin rows borrowing from the rest."""
+"""Transition probabilities from counts of steps, with thin rows shrunk toward the rest."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _CONVINCING = 3.0
 _RULE, _TENDENCY = 256.0, 4.0
 
 
-class Estimate(NamedTuple):
+class ShrunkRows(NamedTuple):
     """Rows [K,A,S,S], the steps [K,A,S] seen or borrowed behind each, and dead ends [A,S]."""
 
     transitions: Floats
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     closed: Bools
 
 
-def estimate_transitions(counts: Floats, scale: Ints | None) -> Estimate:
+def estimate_transitions(counts: Floats, scale: Ints | None) -> ShrunkRows:
     """[K,A,S,S] probabilities from as many counts. `scale` [S] places ordered states on a line.
 
     An action moves units just as idling does if it was never taken, and in the dead ends that it
@@ -55,7 +55,7 @@ def estimate_transitions(counts: Floats, scale: Ints | None) -> Estimate:
     # A borrowed trickle out of a dead end would make its units worth acting on a period later.
     sealed = closed.any(axis=0) & closed[1:][pooled[1:].any(axis=(1, 2))].all(axis=0)
     transitions[:, :, sealed] = np.eye(len(sealed))[sealed]
-    return Estimate(transitions, weights, closed)
+    return ShrunkRows(transitions, weights, closed)
 
 
 def _dead_ends(idle: Floats, acting: Floats) -> Bools:
