@@ -45,7 +45,8 @@ def test_bare_arms_keep_their_groups(model):
         assert_array_equal(capped(each, "north"), HOMES == 0)
         labels = [each.type_labels[kind] for kind in (0, 1, *each.type_of[:2])]
         assert labels == [*GROUPS, "north: unit é00", "north: unit é: unit é01"]
-    assert capped(arms.with_types([3, 2, 0]), "north").tolist() == [False, True, True]
+    swapped = arms.with_types([arms.type_of[1], arms.type_of[0], 0])
+    assert capped(swapped, "north").tolist() == [False, True, True]
 
 
 def test_labels_are_made_only_when_asked_for(model):

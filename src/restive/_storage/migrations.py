@@ -27,7 +27,7 @@ def _add_hierarchy(archive: Archive) -> None:
         _read_hierarchy_from_labels(archive)
     if (homes := archive.arrays.get("group_of_type")) is not None:
         labels = archive.details.setdefault("type_labels", [*map(str, range(len(homes)))])
-        archive.details["hierarchy"] = {"group_labels": labels[: int(homes.max()) + 1]}
+        archive.details["hierarchy"] = {"group_labels": labels[: homes.max() + 1]}
 
 
 def _read_hierarchy_from_labels(archive: Archive) -> None:
