@@ -6,6 +6,7 @@ import click
 
 from restive._cli.messages import say, say_notes
 from restive._cli.options import (
+    count_option,
     discount_option,
     fit_options,
     json_option,
@@ -17,7 +18,6 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_model, open_programme
-from restive._core.checks import checked_count, checked_discount
 from restive._runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     "gittins-map, myopic, round-robin, random, idle, or a file from `restive train`. auto takes "
     "the best that is affordable.",
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="Settles ties.")
+@count_option("--seed", 0, "Settles ties.")
 @click.option("--chance", is_flag=True, help="Add each unit's chance of belonging on the list.")
 @output_option
 @report_option
@@ -68,9 +68,6 @@ def plan(
     already recorded. A file or a pipe gets every unit, best first. The options from --reward on
     are for a log only.
     """
-    checked_count("--budget", budget)
-    checked_count("--seed", seed)
-    checked_discount(discount)
     output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 
@@ -102,13 +99,7 @@ def plan(
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
 @discount_option
-@click.option(
-    "--draws",
-    type=int,
-    default=200,
-    show_default=True,
-    help="Draws of a fitted model for the 90% intervals. 0 leaves them out.",
-)
+@count_option("--draws", 200, "Draws of a fitted model for the 90% intervals. 0 leaves them out.")
 @output_option
 @json_option
 @scheduler_option
@@ -122,7 +113,6 @@ def index(
     stay put while idle, it is the Gittins index. With hidden states, there is an index for each
     unit's belief. The options from --reward on are for a log only.
     """
-    checked_discount(discount)
     output = Output(path, json)
     model = open_model(source, fitting, output)
 
@@ -184,8 +174,8 @@ def _show_fit(model: "Model", output: Output) -> None:
     emissions = emissions_table(model.arms)
     if output.json:
         outcome = {"converged": model.converged, "log_likelihood": model.log_likelihood}
-        sensor = {"emitted_by": model.arms.emitted_by, "emissions": emissions.to_dicts()}
-        output.show("moves", moves, {**facts, **outcome, **sensor})
+        emitted = {"emitted_by": model.arms.emitted_by, "emissions": emissions.to_dicts()}
+        output.show("moves", moves, {**facts, **outcome, **emitted})
     elif on_terminal():
         output.show("moves", moves, facts)
         click.echo()

@@ -7,6 +7,7 @@ from click.core import ParameterSource
 
 from restive._cli.messages import say, say_notes, status
 from restive._cli.options import (
+    count_option,
     fit_options,
     json_option,
     output_option,
@@ -17,7 +18,7 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_programme
-from restive._core.checks import checked_count, checked_discount
+from restive._core.checks import checked_count
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted
 
@@ -57,16 +58,12 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
     multiple=True,
     help="Names, or files from `restive train`.  [default: those that apply and are affordable]",
 )
-@click.option("--horizon", type=int, default=52, show_default=True, help="Periods in each run.")
-@click.option("--runs", type=int, default=200, show_default=True, help="Runs of each policy.")
-@click.option(
-    "--draws",
-    type=int,
-    default=40,
-    show_default=True,
-    help="Draws of a fitted model to score the policies under. 0 takes it as true.",
+@count_option("--horizon", 52, "Periods in each run.", least=1)
+@count_option("--runs", 200, "Runs of each policy.", least=2)
+@count_option(
+    "--draws", 40, "Draws of a fitted model to score the policies under. 0 takes it as true."
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="Fixes the luck of the runs.")
+@count_option("--seed", 0, "Fixes the runs' random numbers.")
 @output_option
 @report_option
 @json_option
@@ -100,12 +97,6 @@ def compare(
     )
     if defaulted and len(budgets) > 1 and budget not in budgets:
         budget = budgets[0]
-    checked_count("--budget", budget)
-    checked_count("--horizon", horizon, least=1)
-    checked_count("--runs", runs, least=2)
-    checked_count("--draws", draws)
-    checked_count("--seed", seed)
-    checked_discount(discount)
     output = Output(path, json, report)
     model, rules = open_programme(source, fitting, output)
 

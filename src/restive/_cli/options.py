@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from restive._core.checks import checked_count
+from restive._core.checks import checked_count, checked_discount
 from restive._data.options import READ_OPTIONS, Option
 from restive._runtime.errors import InputError, require
 
@@ -45,6 +45,17 @@ def _costs(
         with contextlib.suppress(ValueError):
             return float(given[0])
     return _amounts(context, option, given)
+
+
+def count_option(flag: str, default: int, text: str, *, least: int = 0) -> Callable[[Any], Any]:
+    """A whole number, which is checked before any file is read."""
+    return click.option(
+        flag,
+        default=default,
+        show_default=True,
+        callback=lambda context, option, count: checked_count(flag, count, least=least),
+        help=text,
+    )
 
 
 def _read_option(name: str, option: Option) -> Callable[[_Command], _Command]:
@@ -128,9 +139,7 @@ def _whole_amounts(
 def problem_options(command: _Command) -> _Command:
     """The budget, how it is spent, and the discount."""
     options = (
-        click.option(
-            "--budget", type=int, default=50, show_default=True, help="How many units to act on."
-        ),
+        count_option("--budget", 50, "How many units to act on."),
         click.option(
             "--spend",
             type=click.Choice(["at-most", "exactly"]),
@@ -207,6 +216,7 @@ discount_option = click.option(
     default=0.95,
     show_default=True,
     metavar="0..1",
+    callback=lambda context, option, discount: checked_discount(discount),
     help="The weight of next period's reward. 1 means the long-run average.",
 )
 output_option = click.option(

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restive._cli.messages import say, say_notes
-from restive._cli.options import fit_options, problem_options
+from restive._cli.options import count_option, fit_options, problem_options
 from restive._cli.output import Output
 from restive._cli.sources import open_model, open_policy
-from restive._core.checks import checked_count, checked_discount
 from restive._runtime.errors import InputError, require_torch
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ _SETTINGS = ("variant", "ablation", "steps", "batch_size", "width", "learning_ra
 @click.option("--learning-rate", type=float, help="Adam's step size.  [default: 0.004]")
 @click.option("--network", metavar="FILE", help="Start from the weights of a saved policy.")
 @click.option("--device", default="auto", show_default=True, metavar="NAME", help="cpu or cuda.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Fixes every draw.")
+@count_option("--seed", 0, "Fixes every draw.")
 @fit_options
 def train(
     source: str,
@@ -60,9 +59,6 @@ def train(
     If the run is interrupted, the same command takes it up where it stopped. The options from
     --reward on are for a log only.
     """
-    checked_count("--budget", budget)
-    checked_count("--seed", seed)
-    checked_discount(discount)
     require_torch()
     output = Output(path, json=False)
     if path is None or output.is_standard:

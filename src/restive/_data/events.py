@@ -13,7 +13,7 @@ from restive._data.columns.periods import Step, calendar_step
 from restive._data.formats.table import Codes, Table
 from restive._data.options import Events
 from restive._data.panel import Facts, Rows, is_known, last_filled, sorted_rows
-from restive._data.slots import Slots
+from restive._runtime import limits
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.pieces import gathered
 from restive._runtime.wording import counted
@@ -42,7 +42,7 @@ def into_periods(
     """Under "count", the state is 1 on each row that is to be counted."""
     step = calendar_step(moments, given)
     rows, unit, period = sorted_rows(unit, step.periods(moments.values))
-    slots = Slots(table.name, unit, period, step)
+    slots = _Slots(table.name, unit, period, step)
     columns = dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True)) | facts
     # Polars groups by one sorted number ten times as fast as by a unit and a period.
     events = pl.DataFrame(
@@ -84,13 +84,8 @@ def into_periods(
     for part, place in zip(parts, places[:-1], strict=True):
         for cells in part.drop(_KEY):
             kind = facts[cells.name].dtype
-            blank = (
-                0
-                if (cells.name, mode) == ("state", "count")
-                else np.nan
-                if kind.kind == "f"
-                else -1
-            )
+            is_count = (cells.name, mode) == ("state", "count")
+            blank = 0 if is_count else np.nan if kind.kind == "f" else -1
             filled[cells.name] = np.full(len(unit), blank, dtype=kind)
             filled[cells.name][place] = cells.fill_null(blank).to_numpy()
     if mode == "carry":
@@ -192,10 +187,10 @@ def _last_values(
     before = readings.filter(pl.col("first").is_null() | (when <= pl.col("first")))
     after = readings.filter(when > pl.col(outcome_after)).with_columns(pl.col(_KEY) + 1)
     latest = _at_the_latest(before.merge_sorted(after, _KEY).set_sorted(_KEY))
-    states = latest.group_by(_KEY).agg(pl.col("state").min(), is_torn=_differs("state"))
-    if states["is_torn"].any():
-        torn = latest.join(states.filter("is_torn"), on=_KEY, how="semi").sort("state", "row")
-        ends = torn.group_by(_KEY).agg(low=pl.col("row").first(), high=pl.col("row").last())
+    states = latest.group_by(_KEY).agg(pl.col("state").min(), is_tied=_differs("state"))
+    if states["is_tied"].any():
+        tied = latest.join(states.filter("is_tied"), on=_KEY, how="semi").sort("state", "row")
+        ends = tied.group_by(_KEY).agg(low=pl.col("row").first(), high=pl.col("row").last())
         rows = ends.sort("low").select("low", "high").row(0)
         raise table.error(
             max(rows),
@@ -209,3 +204,44 @@ def _carried(states: NDArray[Any], unit: Codes) -> NDArray[Any]:
     """Each blank takes its unit's last value. A unit's first row stays as it is."""
     is_source = is_known(states) | np.append(True, unit[1:] != unit[:-1])
     return states.take(np.maximum.accumulate(np.arange(len(unit)) * is_source))
+
+
+class _Slots:
+    """One number for each unit and period, from before a unit's first event to after its last.
+
+    The rows are sorted by unit and period. A unit's next period is its next slot.
+    """
+
+    def __init__(self, name: str, unit: Codes, period: Ints, step: Step) -> None:
+        self._name, self._step = name, step
+        edges = np.flatnonzero(np.diff(unit, prepend=-1, append=-1))
+        self._first, self._last = period[edges[:-1]], period[edges[1:] - 1]
+        self._room = self._lengths(self._first, self._last) + 2
+        self._shift = self._room.cumsum() - self._room - (self._first - 1)
+
+    def of(self, unit: Codes, period: Ints) -> Ints:
+        return np.asarray(self._shift[unit] + period)
+
+    def every_period(self, used: list[Ints], *, to_the_end: bool) -> tuple[Codes, Ints, list[Ints]]:
+        """Rows from each unit's first period to its last or the log's, and where `used` goes."""
+        is_used = np.zeros(self._room.sum(), dtype=bool)
+        for slots in used:
+            is_used[slots] = True
+        first = self._first - is_used[self._shift + self._first - 1]
+        last = self._last + is_used[self._shift + self._last + 1]
+        lengths = self._lengths(first, last.max(keepdims=True) if to_the_end else last)
+        shift = lengths.cumsum() - lengths - first
+        unit = np.arange(len(first), dtype=np.int32).repeat(lengths)
+        moves = (shift - self._shift).repeat(self._room)
+        return unit, np.arange(len(unit)) - shift[unit], [slots + moves[slots] for slots in used]
+
+    def _lengths(self, first: Ints, last: Ints) -> Ints:
+        lengths = last - first + 1
+        limits.check_size(
+            f"{self._name}: periods of {self._step} make",
+            int(lengths.sum(dtype=np.float64)),  # as integers, the sum could overflow
+            "rows",
+            limits.MOST_EVENT_ROWS,
+            "Use a longer step, or look for a mistyped date.",
+        )
+        return lengths

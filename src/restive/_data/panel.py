@@ -37,7 +37,7 @@ def is_known(values: NDArray[Any]) -> Bools:
     return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
 
 
-def arranged(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
+def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
     rows, unit, in_order = sorted_rows(unit, moments.values)
     moments = replace(moments, values=in_order)
     facts = {role: _reordered(values, rows) for role, values in facts.items()}

@@ -19,7 +19,7 @@ from restive._data.formats.paths import opened_with
 from restive._data.formats.table import Codes, Column, Table
 from restive._data.log import Log
 from restive._data.options import ReadOptions, lists_read_options
-from restive._data.panel import Facts, arranged, is_known
+from restive._data.panel import Facts, as_panel, is_known
 from restive._data.rows import read_rows
 from restive._data.settings import ReadSettings, checked_settings, with_defaults
 from restive._runtime.arrays import Floats, Ints
@@ -130,7 +130,7 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
         assert settings.step is not None
         rows = into_periods(table, units.codes, moments, facts, settings.step, settings.events)
     else:
-        rows = arranged(table, units.codes, moments, facts, settings.step)
+        rows = as_panel(table, units.codes, moments, facts, settings.step)
     facts = rows.facts
     notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts)]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided

@@ -105,7 +105,7 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str, keep: Keep) -> Ta
         constants = constants.with_columns(pl.col("unit").forward_fill().over(pl.lit(begins)))
         other = other.select(pl.all().forward_fill().backward_fill().over(pl.lit(begins)))
 
-    cells, numbers, notes = _gathered(grid, constants, blocks)
+    cells, numbers, notes = _melted_cells(grid, constants, blocks)
     periods = counted(len({when for _, when in dated.values()}), "period")
     ignored = f", without the columns {listed(fixed.unused)}" * bool(fixed.unused)
     note = f"{grid.name} was read as a wide table of {periods}{ignored}."
@@ -128,7 +128,7 @@ def _cell_place(
     return name, f"{row_word} {row_numbers[row]}, column {column}"
 
 
-def _gathered(
+def _melted_cells(
     grid: Grid, constants: pl.DataFrame, blocks: list[tuple[int, str, str, Ints]]
 ) -> tuple[pl.DataFrame, Ints, list[str]]:
     """A row for each filled cell, each cell's flat position in the grid, and notes.

@@ -1,16 +1,21 @@
-"""From a text file's bytes to UTF-8."""
+"""From a text file's bytes to lines of UTF-8."""
 
 import codecs
 import json
 import re
 from collections import deque
 
+import numpy as np
 import polars as pl
 
 from restive._runtime.errors import InputError
+from restive._runtime.pieces import in_pieces
 from restive._runtime.wording import quoted
 
 _PIECE = 1 << 16
+_SCANNED_PIECE = 1 << 18
+_LF, _CR = b"\n\r"
+_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
 _CONTROL = re.compile(r"[\x01-\x08\x10-\x19\x1c-\x1e]")
 _CURE = (
     "Name its encoding with the encoding option, such as cp1251 (Cyrillic), cp932 (Japanese), "
@@ -75,3 +80,23 @@ def garbled(texts: pl.Series) -> str | None:
 
 def unknown_encoding(text: str) -> str:
     return f"the file is not Unicode, and in Windows-1252 it reads {quoted(text)}. {_CURE}"
+
+
+def as_lines(content: bytes) -> tuple[bytes, int]:
+    """The text with no line end but LF and CRLF, as Polars needs, and its number of lines."""
+    # A table copied out of Markdown ends with a line of backticks, which is no unit.
+    if fence := _FENCE.search(content, max(len(content) - 100, 0)):
+        content = content[: fence.start()]
+    text = np.frombuffer(content, dtype=np.uint8)
+    has_returns = b"\r" in content
+
+    def count(piece: slice) -> tuple[int, bool]:
+        this, following = text[piece], text[1:][piece]
+        has_lone = has_returns and bool(((this == _CR) & (following != _LF)).any())
+        return int(np.count_nonzero(this == _LF)), has_lone
+
+    # The last byte ends the last line, whatever it is.
+    counts = in_pieces(count, max(len(text) - 1, 0), length=_SCANNED_PIECE, work_each=0.2)
+    if any(has_lone for _, has_lone in counts):
+        return as_lines(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    return content, 1 + sum(breaks for breaks, _ in counts)

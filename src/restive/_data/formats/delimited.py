@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from restive._data.formats.decoding import as_utf8, garbled, unknown_encoding
+from restive._data.formats.decoding import as_lines, as_utf8, garbled, unknown_encoding
 from restive._data.formats.grid import Grid, check_shape
 from restive._data.formats.header import (
     HEADER_ROWS,
@@ -19,7 +19,6 @@ from restive._data.formats.header import (
     likeliest_header,
     locate,
 )
-from restive._data.formats.lines import with_known_line_ends, without_closing_fence
 from restive._data.formats.table import own_categories
 from restive._runtime import limits
 from restive._runtime.arrays import Ints
@@ -35,7 +34,7 @@ def read_delimited(
     content: bytes, name: str, wanted: Mapping[str, Wanted], encoding: str | None
 ) -> Grid:
     content, is_guessed = as_utf8(content, name, encoding)
-    content, length = with_known_line_ends(without_closing_fence(content))
+    content, length = as_lines(content)
     line, above, header, separator = _find_header(name, content, wanted)
     place, lacking = f"{name}, line {line}", absent(header, wanted)
     if is_guessed and lacking and (text := garbled(pl.Series(header, dtype=pl.String))):
