@@ -50,6 +50,8 @@ class Plan(Displayed):
         budget, discount, spend, seed: As given to `plan`.
         notes: What the user should know about the model and the plan, one sentence each.
         problem: What was solved, with its costs and rules, ready for `compare` or `simulate`.
+        scores_are_gains: Whether the list follows scores in units of reward. It does not for
+            idle, random, round-robin or your own policy.
     """
 
     table: pl.DataFrame
@@ -63,6 +65,7 @@ class Plan(Displayed):
     seed: int
     notes: tuple[str, ...]
     problem: Problem
+    scores_are_gains: bool = True
 
     @property
     def summary(self) -> str:
@@ -168,6 +171,7 @@ def plan(
         seed=seed,
         notes=(*model.notes, *said),
         problem=problem,
+        scores_are_gains=decision.policy.scores_are_gains,
     )
 
 

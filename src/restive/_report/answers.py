@@ -33,6 +33,8 @@ def why_chosen(briefing: Briefing) -> tuple[str, str]:
     if "pays" in causes:
         within = "" if problem.constraints is None else ", within the rules"
         answer = f"The model expects acting to do the most good for them{within}."
+    elif "method" in causes:
+        answer = f"The method “{briefing.plan.method}” chose them, on grounds of its own."
     elif "due" in causes:
         answer = "The rule on the longest wait calls for an action now."
     else:

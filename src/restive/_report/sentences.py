@@ -18,6 +18,7 @@ CAUSES = {
     "tied": "Level with the last on the list, and lost the draw",
     "no gain": "Acting now is not expected to pay",
     "unknown": "Never seen, so there is nothing to go by",
+    "method": "Passed over by the method",
     "group budget": "The group's budget is spent",
     "cooldown": "Resting after a recent action",
     "ineligible": "Not eligible",
@@ -48,6 +49,8 @@ def reason(row: Row, is_hidden: bool) -> str:
         why = "Takes a spare place, with no gain of its own expected."
     elif changes := _changes(row):
         why = f"Acting {', and '.join(changes)}."
+    elif row["cause"] == "method":
+        why = "Chosen by the method."
     elif is_hidden:
         why = "Acting changes little at once, but what it shows helps later choices."
     else:
@@ -85,12 +88,17 @@ def row_of(briefing: Briefing, label: str | None) -> Row | None:
     return next((row for row in rows if row["policy"] == label), None)
 
 
+def figures(row: Row, name: str) -> list[str]:
+    """An estimate and the ends of its interval, rounded."""
+    return [amount(row[name + end]) for end in ("", "_low", "_high")]
+
+
 def estimate(row: Row, name: str) -> str:
-    return with_range(*(amount(row[name + end]) for end in ("", "_low", "_high")))
+    return with_range(*figures(row, name))
 
 
 def share(row: Row) -> str:
-    """Blank for a loss. Luck can take a simulated mean past the bound."""
+    """Blank for a loss. Noise can take a simulated mean past the bound."""
     return "" if row["share"] is None or row["share"] < 0 else percent(min(row["share"], 1))
 
 

@@ -17,7 +17,8 @@ def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     """The plan's table, with each unit's `arm`, its wait, and the `cause` that settled it.
 
     A cause is a rule, or for a chosen unit "pays" or "filler", or for another "unknown",
-    "tied", "budget" or "no gain". `state` is the likeliest one, where states are hidden.
+    "tied", "budget" or "no gain". Where scores are not gains, it is a rule or just "method".
+    `state` is the likeliest one, where states are hidden.
     """
     table, count = plan.table, len(plan.chosen)
     arm = table["unit"].replace_strict(units.ids, np.arange(len(table))).to_numpy()
@@ -27,6 +28,8 @@ def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     cause = (
         pl.when(rule.is_not_null())
         .then(rule)
+        .when(not plan.scores_are_gains)
+        .then(pl.lit("method"))
         .when(chosen)
         .then(pl.when(score > 0).then(pl.lit("pays")).otherwise(pl.lit("filler")))
         .when(score.is_null())
@@ -42,7 +45,7 @@ def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
         state = labelled(model.arms.state_labels, units.beliefs.argmax(axis=1)[arm])
     lost = pl.col("cause") == "tied"
     drawn = ((score == edge) & lost.any()) | lost.any().over("equivalence_class")
-    if "group" in table.columns:
+    if "group" in table.columns and plan.scores_are_gains:
         drawn |= (pl.col("cause") == "group budget").any().over("group", "score")
     acted = None if model.counts is None else units.acted_before  # a typed model has no log
     is_new = None if acted is None else pl.Series(~acted[arm])
