@@ -1,8 +1,11 @@
 """One protocol serves `plan`, `simulate`, `compare` and `report`."""
 
+import operator
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,6 +138,49 @@ def test_a_report_forecasts_the_policy_itself(model, method, monkeypatch):
     report = rs.report(model, 2, method=method, rules=rules, chance=True)
     assert f"{report.plan.method}, made this list" in report.html
     assert report.plan.table["chance"].sum() == pytest.approx(2)
+
+
+class Unimpressed(Lowest):
+    def scores(self, states):
+        return np.full(states.shape, -1.0)
+
+
+@pytest.mark.parametrize("method", [Lowest(), Unimpressed(), "random", "round-robin"])
+def test_a_report_does_not_take_a_methods_own_order_for_gains(model, method, monkeypatch):
+    monkeypatch.setattr("restive._report.briefing.trial._MOST_RUNS", 4)
+    page = rs.report(model, 2, method=method).html
+    assert '<td>Passed over by the method</td><td class="n">118</td>' in page
+    untrue = ["nothing to go by", "spare place", "not expected to pay", "by lot", "now is worth"]
+    assert [words for words in untrue if words in page] == []
+
+
+@pytest.mark.parametrize("name", ["reset", "observe", "scores"])
+def test_a_method_that_means_something_else_is_named(name):
+    own = SimpleNamespace(act=Lowest().act, **{name: lambda one, two: None})
+    with pytest.raises(rs.InputError, match=rf"SimpleNamespace\.{name} cannot be called as"):
+        rs.simulate(rs.Problem(ARMS, 2), own, STATES)
+
+
+def test_act_may_be_compiled_code_without_a_signature():
+    own = SimpleNamespace(act=operator.methodcaller("clip", 0, 0), reset=dict)
+    problem = rs.Problem(ARMS, 2)
+    found, idle = (rs.simulate(problem, each, STATES, 3, 2).returns for each in (own, "idle"))
+    assert_allclose(found, idle)
+
+
+def test_a_learner_that_cannot_be_copied_is_explained():
+    learner = Bandit()
+    learner.lock = threading.Lock()
+    with pytest.raises(rs.InputError, match=r"Bandit is run on a copy.*__deepcopy__"):
+        rs.simulate(rs.Problem(ARMS, 1), learner, STATES)
+
+
+def test_a_policy_of_ones_own_is_not_saved(tmp_path):
+    class Bare(rs.Policy):
+        __init__, act = object.__init__, Lowest.act
+
+    with pytest.raises(rs.InputError, match="of your own cannot be saved"):
+        rs.save(Bare(), tmp_path / "own.restive")
 
 
 @pytest.mark.parametrize("kind", [Bandit, Resetting])

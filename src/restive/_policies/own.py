@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,15 +23,52 @@ from restive._runtime.errors import InputError
 
 def adapted(given: Actor, problem: Problem, seed: int) -> Policy:
     """A built-in policy as it is, and any other object with `act` in an adapter."""
-    if isinstance(given, OwnPolicy) or (isinstance(given, Policy) and not _defines(given, "act")):
+    if isinstance(given, OwnPolicy) or (isinstance(given, Policy) and not is_own(given)):
         return given
     return OwnPolicy(given, problem, seed)
+
+
+def is_own(policy: Policy) -> bool:
+    """Whether it is of a user's subclass, which need have nothing but `act`."""
+    return _defines(policy, "act")
+
+
+def copied(own: Actor) -> Actor:
+    """A copy that can learn, or be reset, while the user's object stays as it is."""
+    try:
+        return copy.deepcopy(own)
+    except (TypeError, RuntimeError) as error:  # as for a lock, or a tensor with a gradient
+        raise InputError(
+            f"The policy {type(own).__name__} is run on a copy, so that it keeps what it has "
+            f"learned, but it cannot be copied: {error}. Give its class a __deepcopy__ method."
+        ) from None
 
 
 def _defines(given: object, name: str) -> bool:
     """Whether it has such a method, other than the default that `Policy` hands down."""
     method = getattr(given, name, None)
     return callable(method) and getattr(method, "__func__", None) is not getattr(Policy, name)
+
+
+def _takes_part(own: object, name: str, *arguments: str) -> bool:
+    """Whether it has this optional method, which must then take the protocol's arguments."""
+    if not _defines(own, name):
+        return False
+    try:
+        _signature(getattr(own, name)).bind(*arguments)
+    except TypeError:
+        raise InputError(
+            f"{type(own).__name__}.{name} cannot be called as {name}({', '.join(arguments)}). "
+            "Give it those parameters, or rename it if it means something else."
+        ) from None
+    return True
+
+
+def _signature(method: Callable[..., object]) -> inspect.Signature:
+    try:
+        return inspect.signature(method)
+    except ValueError:  # compiled code may have none, and is then taken on trust
+        return inspect.signature(lambda *arguments: None)
 
 
 class OwnPolicy(Policy):
@@ -43,10 +81,11 @@ class OwnPolicy(Policy):
         super().__init__(problem, name if isinstance(name, str) else type(own).__name__, seed)
         if isinstance(own, Policy):
             self.seed, self.notes = getattr(own, "seed", seed), getattr(own, "notes", ())
-        self._own, self._has_scores = own, _defines(own, "scores")
-        self.has_memory, self.learns = _defines(own, "reset"), _defines(own, "observe")
+        self._own, self._has_scores = own, _takes_part(own, "scores", "states")
+        self.has_memory = _takes_part(own, "reset")
+        self.learns = _takes_part(own, "observe", "states", "actions", "rewards", "outcomes")
         self.independent_runs = bool(getattr(own, "independent_runs", False))
-        self._takes_allowed = "allowed" in inspect.signature(own.act).parameters
+        self._takes_allowed = "allowed" in _signature(own.act).parameters
         # Rules top up an exact budget, and mend whatever else breaks them.
         is_ruled = problem.constraints is not None
         self._limits = replace(problem, spend="at-most", rules=None) if is_ruled else problem
@@ -62,7 +101,7 @@ class OwnPolicy(Policy):
             twin._own = self._own.fresh()
         # A copy keeps runs apart where `reset` cannot: there is none, or blocks run side by side.
         if (self.learns and not self.has_memory) or (self.has_memory and self.independent_runs):
-            twin._own = copy.deepcopy(twin._own)
+            twin._own = copied(twin._own)
         if self.has_memory:
             twin._own.reset()
         return twin

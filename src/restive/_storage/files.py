@@ -14,6 +14,7 @@ from restive._fitted.model import Model, check_storable
 from restive._fitted.population import Population
 from restive._fitted.units import Units
 from restive._policies.base import Policy
+from restive._policies.own import is_own
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
 from restive._runtime.reading import HEAD_BYTES, read_file
@@ -131,6 +132,8 @@ def _model_archive(model: Model) -> Archive:
 
 
 def _policy_archive(policy: Policy) -> Archive:
+    if is_own(policy) or policy.runs_user_code:
+        raise InputError("A policy of your own cannot be saved in this format. Use pickle for it.")
     if policy.name != "attention":
         raise InputError(
             f"The policy {quoted(policy.name)} has no training to keep. Save the model, and make "

@@ -1,7 +1,6 @@
 """Everything that the report shows, gathered for one plan."""
 
 import contextlib
-import copy
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,6 +12,7 @@ from restive._fitted.charting import main_types, moves_charts
 from restive._fitted.model import Model
 from restive._planning.plan import Plan
 from restive._policies.base import Actor
+from restive._policies.own import copied
 from restive._policies.registry import resolve
 from restive._report.briefing import dynamics, listing, trial
 from restive._report.briefing.coverage import Coverage, coverage
@@ -51,7 +51,7 @@ class Briefing:
     coverage: Coverage
     action_values: dynamics.ActionValues
     moves: list[Moves]
-    evidence: list[dynamics.Evidence]
+    evidence: list[dynamics.ActionSteps]
     unproven_actions: list[dynamics.UnprovenAction]
     types: int
     types_indexed: int
@@ -72,7 +72,7 @@ def gather_briefing(
         policy = resolve(given, problem, seed)
         # A simulation resets a user's object, which must not lose what it has learned.
         is_reset = policy.runs_user_code and policy.has_memory
-        method, given = policy.method, copy.deepcopy(given) if is_reset else given
+        method, given = policy.method, copied(given) if is_reset else given
     simulated = method and trial.stand_in(model, problem, method, seed)
     own: list[str | Actor] = [] if given is None else [given]
     if simulated and (given is None or simulated != method):

@@ -30,7 +30,7 @@ class ActionValues(NamedTuple):
     notes: list[str]
 
 
-class Evidence(NamedTuple):
+class ActionSteps(NamedTuple):
     """The steps seen under an action, and the states with fewer than `FEW_STEPS` of them."""
 
     action: str
@@ -99,11 +99,11 @@ def _gains(model: Model, units: Units, problem: Problem) -> Floats:
     return np.where(is_shown, gains[:, 1:], np.nan)
 
 
-def evidence(model: Model) -> list[Evidence]:
+def evidence(model: Model) -> list[ActionSteps]:
     if (steps := _steps(model)) is None:
         return []
     return [
-        Evidence(
+        ActionSteps(
             action_name(model.arms, a),
             round(n.sum()),
             round(m.sum()),
