@@ -101,6 +101,16 @@ def fit_options(command: _Command) -> _Command:
         ),
         *(_read_option(*each) for each in READ_OPTIONS.items() if each[1].metavar is not None),
         click.option(
+            "--features",
+            metavar="COLUMN,...",
+            multiple=True,
+            callback=lambda context, option, names: names or None,
+            help="Columns that say what is known of a unit before the action.",
+        ),
+        click.option(
+            "--units", metavar="FILE", help="A table of features, with a row for each unit."
+        ),
+        click.option(
             "--history", type=int, metavar="L", help="Take the last L periods as the state."
         ),
         click.option(

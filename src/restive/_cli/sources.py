@@ -24,17 +24,23 @@ if TYPE_CHECKING:
 
 
 def open_model(
-    source: str, fitting: Mapping[str, Any], output: Output, *, log_only: bool = False
+    source: str,
+    fitting: Mapping[str, Any],
+    output: Output,
+    *,
+    log_only: bool = False,
+    roster: TableFile | None = None,
 ) -> "Model":
     """Load `source` if it is a model, and otherwise fit it with the options that were given."""
     given = {name: value for name, value in fitting.items() if value is not None}
     if "reward" in given and "rewards" in given:
         raise InputError("--reward and --rewards both give the rewards. Keep one of them.")
+    _check_one_input(source, fitting)
     file = TableFile.of(source, given.get("sheet"))
     if file.sheet is not None:
         given["sheet"] = file.sheet
     with contextlib.ExitStack() as stack:
-        for name in given.keys() & {"rewards", "actions"}:
+        for name in given.keys() & {"rewards", "actions", "units"}:
             given[name] = stack.enter_context(_side_table(given[name], fitting, output))
         output.check([file.path])
         path, head = stack.enter_context(_rereadable(file.path))
@@ -48,10 +54,14 @@ def open_model(
                 given["rewards"] = given.pop("reward")
             if "fit_seed" in given:
                 given["seed"] = given.pop("fit_seed")
+            if "features" in given:
+                given.setdefault("units", roster)
             return fit(path, **given)
         if log_only:
             raise InputError(f"{path} is a model, not a log. Give it to `restive plan` instead.")
         given.pop("encoding", None)  # it may be meant for a roster
+        for name in ("unit", "group", "eligible") if roster else ():  # they name its columns
+            given.pop(name, None)
         if given:
             names = ("month_first" if value is False else name for name, value in given.items())
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
@@ -77,14 +87,13 @@ def open_programme(
     cooldown = checked_count("--cooldown", fitting.pop("cooldown"))
     longest = None if longest is None else checked_count("--longest-wait", longest)
     budgets = fitting.pop("group_budgets") or {}
-    if [source, roster, fitting["rewards"], fitting["actions"]].count("-") > 1:
-        raise InputError("Two tables are to come from standard input. Name a file for one.")
-    model = open_model(source, fitting, output)
-    if roster is not None:
-        groups = list(fitting["group"] or ())
-        names = {role: fitting[role] for role in ("unit", "eligible")}
-        names["group"] = groups[0] if len(groups) == 1 else None
+    _check_one_input(source, options)
+    if roster is None:
+        model = open_model(source, fitting, output)
+    else:
+        names = {role: fitting[role] for role in ("unit", "group", "eligible")}
         with _side_table(roster, fitting, output) as file:
+            model = open_model(source, fitting, output, roster=file)
             model = model.with_roster(file, **names)
 
     from restive._core.rules import Rules
@@ -109,6 +118,12 @@ def open_policy(path: str) -> "Policy":
     if not isinstance(loaded := load(path), Policy):
         raise InputError(f"{path} is not a policy. Give a file from `restive train`.")
     return loaded
+
+
+def _check_one_input(source: str, options: Mapping[str, Any]) -> None:
+    tables = [source, *map(options.get, ("roster", "rewards", "actions", "units"))]
+    if tables.count("-") > 1:
+        raise InputError("Two tables are to come from standard input. Name a file for one.")
 
 
 @contextlib.contextmanager

@@ -72,7 +72,7 @@ def checked_settings(given: ReadOptions) -> ReadSettings:
     return ReadSettings(
         columns=_columns(options),
         finds_eligible=options["eligible"] is None,
-        keep=True if keep is True else _column_names("keep", None if keep is False else keep),
+        keep=_kept(keep),
         encoding=checked_encoding(options["encoding"]),
         step=None if step is None else parse_step(step),
         day_first=day_first,
@@ -83,13 +83,20 @@ def checked_settings(given: ReadOptions) -> ReadSettings:
     )
 
 
+def _kept(keep: object) -> Keep:
+    if isinstance(keep, bool):
+        return keep or ()
+    cure = "Name another in the keep option, or leave it out."
+    return tuple(Wanted((name,), cure) for name in column_names("keep", keep))
+
+
 def _option_for(role: str) -> str:
     return "reward column" if role == "reward" else role.split()[0]
 
 
 def _columns(options: Mapping[str, Any]) -> dict[str, str]:
     columns = {role: options[role] for role in ("unit", "period", "state", "action")}
-    for count, name in enumerate(_column_names("group", options["group"]), start=1):
+    for count, name in enumerate(column_names("group", options["group"]), start=1):
         columns["group" if count == 1 else f"group {count}"] = name
     optional = {"reward": options["reward_column"], "eligible": options["eligible"] or None}
     columns |= {role: name for role, name in optional.items() if name is not None}
@@ -102,7 +109,7 @@ def _column_name(option: str, name: object) -> str:
     return str(name)
 
 
-def _column_names(option: str, given: object) -> tuple[str, ...]:
+def column_names(option: str, given: object) -> tuple[str, ...]:
     """One name or several, each once."""
     if given is None:
         return ()

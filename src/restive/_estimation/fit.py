@@ -1,8 +1,12 @@
 """From a log to a model."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from restive._core.checks import checked_count
+from restive._data.feature_names import checked_names, columns_to_keep
+from restive._data.features import read_features
 from restive._data.formats.paths import opened_with
 from restive._data.options import ReadOptions, lists_read_options
 from restive._data.read import Declared, log_for, settings_for
@@ -27,6 +31,8 @@ def fit(
     *,
     rewards: Any = None,
     action_cost: Any = None,
+    features: str | Sequence[str] | None = None,
+    units: Any = None,
     history: int | None = None,
     gaps: str = "use",
     pooling: str = "auto",
@@ -50,6 +56,9 @@ def fit(
             columns state and reward, and optionally action and group.
         action_cost: Subtracted from the reward: one number for every action but idle, or a
             mapping from each action to its cost.
+        features: The columns that say what is known of a unit before the action: a list, or text
+            with commas. They are in the log or in `units`, and hold numbers, dates or categories.
+        units: A table (a path or a frame) with a row for each unit: its id, and any features.
         history: Take this many periods, up to the present one, as the state. Rewards are still
             given for the plain states.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
@@ -71,6 +80,14 @@ def fit(
     length = 1 if history is None else checked_count("The history", history, least=1)
     if length > 1 and hidden:
         raise InputError("Hidden states already take in a unit's history. Keep one of the two.")
+    names = checked_names(features, settings)
+    if hidden and (names or units is not None):
+        raise InputError(
+            "Features cannot be used with hidden states. Leave out one of the two, or name a "
+            "category with the group option."
+        )
+    if settings.keep is not True:
+        settings = replace(settings, keep=(*columns_to_keep(names), *settings.keep))
     rewards = opened_with(rewards, settings.encoding)
     stated = None if rewards is None else read_rewards(rewards, settings.columns)
     costs = read_costs(action_cost)
@@ -87,8 +104,9 @@ def fit(
             f"{'symbol' if hidden else 'state'} ({listed(rows.states.names)}), a table of rewards, "
             "or the name of a reward column."
         )
+    if hidden:
+        return fit_hidden(rows, hidden, stated, costs)
+    known = read_features(rows, names, units)
     if length > 1:
-        return with_effect_notes(fit_history(rows, length, options, stated, costs))
-    if hidden is None:
-        return with_effect_notes(fit_observed(rows, options, stated, costs))
-    return fit_hidden(rows, hidden, stated, costs)
+        return with_effect_notes(fit_history(rows, length, options, stated, costs, known))
+    return with_effect_notes(fit_observed(rows, options, stated, costs, known))

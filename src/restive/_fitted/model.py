@@ -146,7 +146,7 @@ class Model(Displayed):
         roster: Any,
         *,
         unit: str | None = None,
-        group: str | None = None,
+        group: str | Sequence[str] | None = None,
         eligible: str | None = None,
         encoding: str | None = None,
     ) -> "Model":
@@ -155,7 +155,8 @@ class Model(Displayed):
         Args:
             roster: A list of ids; or a path or a data frame with the column unit, and optionally
                 group and eligible.
-            unit, group, eligible: Other names that those columns may have.
+            unit, group, eligible: Other names that those columns may have. If the log's groups
+                were crossed from several columns, `group` may list those, in the same order.
             encoding: That of a text file which is not in Unicode.
         """
         from restive._data.formats.paths import opened_with
@@ -164,8 +165,8 @@ class Model(Displayed):
         roster = opened_with(roster, encoding)
         check_consistent(self)
         columns = {"unit": unit, "group": group, "eligible": eligible}
-        arms, units, notes = enrol(self.arms, self.units, roster, columns)
-        return replace(self, arms=arms, units=units, notes=(*self.notes, *notes))
+        now = enrol(self.arms, self.units, roster, columns)
+        return replace(self, arms=now.arms, units=now.units, notes=(*self.notes, *now.notes))
 
 
 def check_consistent(model: Model) -> None:

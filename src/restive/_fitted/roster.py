@@ -1,34 +1,66 @@
 """Bringing a model's units into line with a list of those who are enrolled now."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from restive._core.arms import Arms
-from restive._data.columns.groups import group_labels
+from restive._data.columns.features import (
+    feature_table,
+    level_positions,
+    read_categories,
+    read_quantities,
+)
+from restive._data.columns.groups import CROSSING, NO_GROUP, group_labels
 from restive._data.columns.ids import read_ids, refuse_near_misses
 from restive._data.columns.labels import read_flags
 from restive._data.formats.header import Wanted
 from restive._data.formats.sources import as_text, is_table, read_table
 from restive._data.formats.table import Column, Table
+from restive._data.settings import column_names
+from restive._data.unit_table import for_each_unit, header_for
 from restive._fitted.units import Units
-from restive._runtime.arrays import Ints, frozen
+from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.wording import counted, listed, quoted, suggestion
 from restive._solvers.bounds.relaxation import own_states
 
 _CURE = "A roster has the column unit, and may have group and eligible."
+# Each feature's name, and its levels or None for numbers.
+WantedFeatures = Sequence[tuple[str, tuple[str, ...] | None]]
+
+
+class Enrolment(NamedTuple):
+    """The N units on a roster.
+
+    Attributes:
+        features: [N, wanted], as `roster_features` gives them.
+        known: [N], each one's position among the model's units, or -1 for a newcomer.
+        group: [N], each one's group.
+    """
+
+    arms: Arms
+    units: Units
+    notes: list[str]
+    features: Floats
+    known: Ints
+    group: Ints
 
 
 def enrol(
-    arms: Arms, units: Units | None, roster: Any, columns: dict[str, str | None]
-) -> tuple[Arms, Units, list[str]]:
-    """The roster's arms and units, and notes. `columns` has other names for its columns."""
+    arms: Arms,
+    units: Units | None,
+    roster: Any,
+    columns: Mapping[str, Any],
+    wanted: WantedFeatures = (),
+) -> Enrolment:
+    """`columns` has other names for the roster's unit, group and eligible columns."""
     if units is None:
         raise InputError("The model has no units to match with a roster. Fit it from a log.")
-    table = _read(roster, columns)
+    table = _read(roster, columns, wanted)
     listing = read_ids(table)
     ids = listing.texts.alias("unit")
     known = ids.replace_strict(units.ids, range(len(units.ids)), default=-1).to_numpy()
@@ -44,7 +76,7 @@ def enrol(
         raise table.error(
             listing.first_row(unit),
             f"unit {quoted(ids[unit])} is not in the log, so its group is not known. Give it in "
-            "the roster's column group.",
+            f"the roster's column group, as in {quoted(arms.group_labels[0])}.",
         )
     # A unit's own model belongs to its group, so one that moves starts again from the new group's.
     type_of = np.where(is_new | (group != logged), group, arms.type_of[known])
@@ -60,19 +92,49 @@ def enrol(
         f"The roster has {counted(len(ids), 'unit')}: {new:,} with no history, and {gone:,} of "
         "the model's left out."
     )
-    return arms.with_types(type_of), enrolled, [*table.notes, note]
+    features = roster_features(table, listing, wanted)
+    return Enrolment(
+        arms.with_types(type_of), enrolled, [*table.notes, note], features, known, group
+    )
 
 
-def _read(roster: Any, columns: dict[str, str | None]) -> Table:
+def roster_features(table: Table, listing: Column, wanted: WantedFeatures) -> Floats:
+    """[units, wanted]: NaN for a blank or an absent column, and -1 for an unknown level."""
+    values = np.full((len(listing.texts), len(wanted)), np.nan)
+    for at, (name, levels) in enumerate(wanted):
+        if header := header_for(name, table.other.columns):
+            cells = feature_table(table, header)
+            if levels is None:
+                by_row = read_quantities(cells, day_first=None)
+            else:
+                by_row = level_positions(read_categories(cells), levels)
+            values[:, at] = for_each_unit(table, listing, quoted(header), by_row)
+    return values
+
+
+def _read(roster: Any, columns: Mapping[str, Any], features: WantedFeatures) -> Table:
     if not is_table(roster):
         if not hasattr(roster, "__iter__"):
             raise InputError("roster must be a path, a data frame or a list of ids.")
         roster = pl.DataFrame({"unit": pl.Series([*map(as_text, roster)], dtype=pl.String)})
+    groups = column_names("group", columns["group"])
     wanted = {
-        role: Wanted((name or role, role), _CURE if role == "unit" else None)
-        for role, name in columns.items()
+        "unit": Wanted((columns["unit"] or "unit", "unit"), _CURE),
+        "group": Wanted((*groups, "group") if len(groups) == 1 else ("group",)),
+        "eligible": Wanted((columns["eligible"] or "eligible", "eligible")),
     }
-    return read_table(roster, wanted, "roster")
+    if len(groups) > 1:
+        wanted |= {f"group {at}": Wanted((name,)) for at, name in enumerate(groups, start=1)}
+    table = read_table(roster, wanted, "roster", tuple(Wanted((name,)) for name, _ in features))
+    crossed = [role for role in wanted if role.startswith("group ")]
+    if not crossed or not table.headers.keys() >= {*crossed}:
+        return table
+    # A blank in one column is a level of its own, and a blank in all says nothing.
+    parts = pl.DataFrame({role: table.column(role).cells() for role in crossed})
+    joined = pl.concat_str(pl.all().fill_null(NO_GROUP), separator=CROSSING)
+    labels = parts.select(group=pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined))
+    headers = table.headers | {"group": CROSSING.join(groups)}
+    return replace(table, cells=table.cells.with_columns(labels), headers=headers)
 
 
 def _group_codes(table: Table, arms: Arms) -> Ints:
@@ -87,15 +149,10 @@ def _group_codes(table: Table, arms: Arms) -> Ints:
     return groups.encode(column).astype(np.int64)
 
 
-def _for_each_unit(table: Table, listing: Column, role: str, by_row: Any) -> Ints:
-    """One value for each unit, or -1. A unit may be listed twice if its rows agree."""
-    values = np.full(len(listing.texts), -1)
-    np.maximum.at(values, listing.codes, by_row)
-    table.refuse(
-        (by_row >= 0) & (by_row != values[listing.codes]),
-        f"this unit is listed again with a different value of {role}. Keep one row for each unit.",
-    )
-    return values
+def _for_each_unit(table: Table, listing: Column, role: str, codes: Any) -> Ints:
+    """One code for each unit, or -1."""
+    values = for_each_unit(table, listing, role, np.where(codes < 0, np.nan, codes))
+    return np.nan_to_num(values, nan=-1).astype(np.int64)
 
 
 def _gathered(arms: Arms, units: Units, ids: pl.Series, known: Ints, type_of: Ints) -> Units:

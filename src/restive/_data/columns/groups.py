@@ -35,7 +35,7 @@ def read_groups(table: Table, role: str, units: Column) -> tuple[Labels, Codes]:
             f"{counted(len(units.texts), 'unit')} look like a measurement, a time or an id{limit}. "
             "Name a column with a few values with the group option, or leave it out."
         )
-    groups = sorted_labels(column, _group_key)
+    groups = sorted_labels(column, group_key)
     return groups, groups.encode(column)
 
 
@@ -57,7 +57,7 @@ def crossed_groups(
         names = [groups.names[pair // size] + CROSSING + labels.names[pair % size] for pair in seen]
         groups, group = group_labels(names), seen.search_sorted(pairs).cast(pl.Int32).to_numpy()
         if len(groups.positions) < len(names):
-            [(name, _)] = Counter(map(_group_key, names)).most_common(1)
+            [(name, _)] = Counter(map(group_key, names)).most_common(1)
             raise InputError(
                 f"{place}: two combinations of groups would both be called {quoted(name)}. "
                 f"Rename the groups that hold {quoted(CROSSING)}."
@@ -67,11 +67,11 @@ def crossed_groups(
 
 def group_labels(names: Sequence[str]) -> Labels:
     """A model's groups, to be found under any spelling."""
-    positions = {_group_key(name): position for position, name in enumerate(names)}
-    return Labels(tuple(names), positions, _group_key)
+    positions = {group_key(name): position for position, name in enumerate(names)}
+    return Labels(tuple(names), positions, group_key)
 
 
-def _group_key(text: str) -> str:
+def group_key(text: str) -> str:
     # Groups are codes like ids, so leading zeros count.
     parts = (re.sub(r"^(\d+)[.,]0+$", r"\1", part) for part in folded(text).split(CROSSING))
     return CROSSING.join(part.removesuffix(".") for part in parts)

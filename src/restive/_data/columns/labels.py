@@ -145,17 +145,23 @@ def sorted_labels(column: Column, key: Callable[[str], str]) -> Labels:
     return _labels(_sorted(_spellings(column, key)), key)
 
 
+def as_flag(text: str) -> int | None:
+    """1 for yes, 0 for no and None for anything else."""
+    flag = _FLAGS.get(_value_key(text))
+    return None if flag is None else int(flag)
+
+
 def read_flags(table: Table, role: str) -> Codes:
     """1 for yes, 0 for no and -1 for a blank."""
     column = table.column(role).without_missing()
-    flags = [_FLAGS.get(_value_key(text)) for text in column.texts]
+    flags = [as_flag(text) for text in column.texts]
     if None in flags:
         raise table.error(
             column.first_row(flags.index(None)),
             f"{quoted(column.texts[flags.index(None)])} in column {quoted(table.headers[role])} "
             "is neither yes nor no. Write 1 or 0, yes or no, or true or false.",
         )
-    return column.recoded([int(flag == "1") for flag in flags])
+    return column.recoded([int(flag == 1) for flag in flags])
 
 
 def _no_idle(place: str, names: list[str], idle: str | None, has_blanks: bool) -> InputError:

@@ -7,7 +7,7 @@ from restive._data.formats.table import MISSING, Table, trimmed
 from restive._runtime.arrays import Bools, Floats
 from restive._runtime.wording import quoted
 
-_LARGEST = 1e100  # sums of squares must not overflow
+LARGEST = 1e100  # sums of squares must not overflow
 
 
 def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats:
@@ -26,7 +26,7 @@ def read_numbers(table: Table, role: str, needed: Bools | None = None) -> Floats
             cells = trimmed(cells).str.to_lowercase().replace({"true": "1", "false": "0"})
             cells = cells.set(cells.is_in(MISSING), None)
             numbers = _in_one_convention(table, role, cells)
-    is_finite = (numbers.abs() < _LARGEST).fill_null(False)
+    is_finite = (numbers.abs() < LARGEST).fill_null(False)
     for row in (cells.is_not_null() & ~is_finite).arg_true().head(1):
         raise table.error(
             row,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from restive._data.formats.header import Keep, Wanted, locate
+from restive._data.formats.header import Keep, Wanted, kept_columns, locate
 from restive._data.formats.table import SPACES, Table, is_encoded
 from restive._runtime import limits
 from restive._runtime.arrays import Ints
@@ -70,9 +70,7 @@ class Grid:
         positions = locate(self.place, self.header, wanted)
         header, used = [name.strip() for name in self.header], {*positions.values(), *taken}
         spare = {at: name for at, name in enumerate(header) if name and at not in used}
-        cure = "Name another in the keep option, or leave it out."
-        names = spare.values() if keep is True else keep
-        kept = locate(self.place, header, {name: Wanted((name,), cure) for name in names}).values()
+        kept = locate(self.place, header, kept_columns(keep, spare.values())).values()
         return Table(
             self.name,
             pl.DataFrame({role: self.column(index) for role, index in positions.items()}),

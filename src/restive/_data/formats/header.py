@@ -2,15 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from restive._runtime.errors import InputError
 from restive._runtime.wording import listed, quoted, suggestion
 
 HEADER_ROWS = 100
-# The columns to keep besides those with a role: their names, or True for all.
-Keep = tuple[str, ...] | Literal[True]
 
 
 class Wanted(NamedTuple):
@@ -21,6 +19,15 @@ class Wanted(NamedTuple):
 
     names: tuple[str, ...]
     cure: str | None = None
+
+
+# The columns to keep besides those with a role, or True for all.
+Keep = tuple[Wanted, ...] | Literal[True]
+
+
+def kept_columns(keep: Keep, every: Iterable[str]) -> dict[str, Wanted]:
+    columns = [Wanted((name,)) for name in every] if keep is True else keep
+    return {column.names[0]: column for column in columns}
 
 
 def name_key(name: str) -> str:

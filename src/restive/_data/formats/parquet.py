@@ -7,7 +7,14 @@ from functools import partial
 import polars as pl
 
 from restive._data.formats.grid import Grid, check_shape
-from restive._data.formats.header import Keep, Wanted, absent, label_columns, named_columns
+from restive._data.formats.header import (
+    Keep,
+    Wanted,
+    absent,
+    kept_columns,
+    label_columns,
+    named_columns,
+)
 from restive._data.formats.isolation import run_isolated
 from restive._data.formats.table import own_categories
 from restive._runtime import limits
@@ -35,7 +42,7 @@ def _columns(content: bytes, name: str, wanted: Mapping[str, Wanted], keep: Keep
     check_shape(name, rows, len(header))
     if "period" in absent(header, wanted):  # it may be wide
         return file.collect()
-    kept = {name: Wanted((name,)) for name in (header if keep is True else keep)}
+    kept = kept_columns(keep, header)
     used = named_columns(header, wanted) | named_columns(header, kept)
     labels = label_columns(header, wanted)
 

@@ -33,11 +33,11 @@ def is_table(source: object) -> bool:
     return isinstance(source, kinds) or (hasattr(source, "iloc") and hasattr(source, "columns"))
 
 
-def read_table(source: Any, wanted: Mapping[str, Wanted], name: str) -> Table:
+def read_table(source: Any, wanted: Mapping[str, Wanted], name: str, keep: Keep = ()) -> Table:
     """Read the wanted columns, without empty rows. Messages call a frame `name`."""
-    grids = read_grids(source, wanted, name)
+    grids = read_grids(source, wanted, name, keep)
     grid = choose_sheet(grids, lambda grid: len(absent(grid.header, wanted)), [name])
-    return tidied(grid.table(wanted), grid)
+    return tidied(grid.table(wanted, keep), grid)
 
 
 def read_grids(source: Any, wanted: Mapping[str, Wanted], name: str, keep: Keep = ()) -> list[Grid]:

@@ -9,6 +9,7 @@ import polars as pl
 from restive._core.arms import Arms
 from restive._core.checks import checked_choice
 from restive._core.hierarchy import Hierarchy, PackedIds
+from restive._data.features import Features
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
 from restive._estimation.hierarchy.unit_types import Clusters, Differences, find_differences
@@ -61,7 +62,7 @@ def _checked_clusters(given: object) -> Clusters:
 
 
 def fit_observed(
-    log: Log, options: Options, stated: Amounts | None, costs: Amounts | float
+    log: Log, options: Options, stated: Amounts | None, costs: Amounts | float, features: Features
 ) -> Model:
     check_fit_size(log)
     rewards, reward_notes = _rewards(log, stated)
@@ -85,7 +86,7 @@ def fit_observed(
     differences, pooling_notes = find_differences(
         log, steps, estimate, arms.rewards, arms.type_of, (options.pooling, options.clusters)
     )
-    notes = (*log.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
+    notes = (*log.notes, *features.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
     weights = frozen(estimate.weights)
     model = Model(arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=weights)
     if differences is not None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from restive._data.features import Features
 from restive._data.formats.table import Column, Table
 from restive._data.history import with_history
 from restive._data.log import Log
@@ -19,7 +20,12 @@ from restive._runtime.wording import counted
 
 
 def fit_history(
-    log: Log, length: int, options: Options, stated: Amounts | None, costs: Amounts | float
+    log: Log,
+    length: int,
+    options: Options,
+    stated: Amounts | None,
+    costs: Amounts | float,
+    features: Features,
 ) -> Model:
     """A history earns its latest state's reward. A guessed one places a unit, and no more."""
     guessed, is_guess = with_history(log, length)
@@ -36,7 +42,7 @@ def fit_history(
     else:
         assert log.reward is not None
         rewards, notes = estimate_rewards(log, log.reward)
-    model = fit_observed(certain, options, _for_histories(rewards, guessed), costs)
+    model = fit_observed(certain, options, _for_histories(rewards, guessed), costs, features)
     if not stated:
         model = with_reward_noise(model, guessed)
 
