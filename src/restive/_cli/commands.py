@@ -17,11 +17,10 @@ from restive._cli.options import (
     scheduler_option,
 )
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import named_policy, open_model, open_programme
+from restive._cli.sources import named_policy, open_model, open_programme, taken
 from restive._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from restive._core.problem import Spend
     from restive._fitted.model import Model
 
 _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
@@ -49,18 +48,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
 @scheduler_option
 @fit_options
 def plan(
-    source: str,
-    budget: int,
-    spend: "Spend",
-    discount: float,
-    costs: dict[str, int] | None,
-    method: str,
-    seed: int,
-    chance: bool,
-    path: str | None,
-    report: str | None,
-    json: bool,
-    **fitting: Any,
+    source: str, method: str, path: str | None, report: str | None, json: bool, **options: Any
 ) -> None:
     """Rank the units, and choose those to act on now.
 
@@ -69,22 +57,13 @@ def plan(
     are for a log only.
     """
     output = Output(path, json, report)
-    model, rules = open_programme(source, fitting, output)
+    terms = taken(options, "budget", "spend", "discount", "costs", "seed", "chance")
+    model, rules = open_programme(source, options, output)
 
     from restive._planning.plan import plan as make_plan
 
     policy = named_policy(method, output)
-    made = make_plan(
-        model,
-        budget,
-        method=policy,
-        discount=discount,
-        spend=spend,
-        costs=costs,
-        rules=rules,
-        seed=seed,
-        chance=chance,
-    )
+    made = make_plan(model, method=policy, rules=rules, **terms)
     if report is not None:  # before the table, whose reader may close the pipe
         from restive._report.report import report_on
 

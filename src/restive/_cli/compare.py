@@ -17,13 +17,12 @@ from restive._cli.options import (
     scheduler_option,
 )
 from restive._cli.output import Output, on_terminal
-from restive._cli.sources import named_policy, open_programme
+from restive._cli.sources import named_policy, open_programme, taken
 from restive._core.checks import checked_count
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted
 
 if TYPE_CHECKING:
-    from restive._core.problem import Spend
     from restive._evaluation.comparison import Comparison
 
 _FACTS = ("best", "bound", "idle", "budget", "spend", "discount", "horizon", "runs", "seed")
@@ -72,19 +71,13 @@ def _budgets(context: click.Context, option: click.Parameter, text: str | None) 
 def compare(
     source: str,
     budget: int,
-    spend: "Spend",
-    discount: float,
-    costs: dict[str, int] | None,
     budgets: list[int],
     policies: tuple[str, ...],
-    horizon: int,
-    runs: int,
-    draws: int,
     seed: int,
     path: str | None,
     report: str | None,
     json: bool,
-    **fitting: Any,
+    **options: Any,
 ) -> None:
     """Simulate policies, and say how far each is from the best possible.
 
@@ -98,21 +91,21 @@ def compare(
     if defaulted and len(budgets) > 1 and budget not in budgets:
         budget = budgets[0]
     output = Output(path, json, report)
-    model, rules = open_programme(source, fitting, output)
+    terms = taken(options, "spend", "discount", "costs")
+    size = taken(options, "horizon", "runs", "draws")
+    model, rules = open_programme(source, options, output)
 
     from restive._evaluation.compare import compare as make_comparison
 
-    problem = model.problem(budget, discount=discount, spend=spend, costs=costs, rules=rules)
+    problem = model.problem(budget, rules=rules, **terms)
     names = [name.strip() for given in policies for name in given.split(",")]
     named = [named_policy(name, output) for name in names] or None
-    made = make_comparison(problem, model, named, horizon, runs, seed, budgets=budgets, draws=draws)
+    made = make_comparison(problem, model, named, seed=seed, budgets=budgets, **size)
     if report is not None:  # before the table, whose reader may close the pipe
         from restive._planning.plan import plan
         from restive._report.report import report_on
 
-        listed = plan(
-            model, budget, discount=discount, spend=spend, costs=costs, rules=rules, seed=seed
-        )
+        listed = plan(model, budget, rules=rules, seed=seed, **terms)
         output.save(report_on(model, listed, comparison=made))
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)

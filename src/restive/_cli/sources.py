@@ -101,6 +101,11 @@ def open_programme(
     return model, Rules(cooldown=cooldown, longest_wait=longest, group_budgets=budgets)
 
 
+def taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove options that go to the library as keywords. Those left say how to open the source."""
+    return {name: options.pop(name) for name in names}
+
+
 def named_policy(given: str, output: Output) -> "str | Policy":
     """A policy's name as it is, or the policy in the file at that path."""
     from restive._policies.registry import METHODS

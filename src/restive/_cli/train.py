@@ -7,11 +7,10 @@ import click
 from restive._cli.messages import say, say_notes
 from restive._cli.options import count_option, fit_options, problem_options
 from restive._cli.output import Output
-from restive._cli.sources import open_model, open_policy
+from restive._cli.sources import open_model, open_policy, taken
 from restive._runtime.errors import InputError, require_torch
 
 if TYPE_CHECKING:
-    from restive._core.problem import Spend
     from restive._policies.attention.training import Attention
 
 _SETTINGS = ("variant", "ablation", "steps", "batch_size", "width", "learning_rate", "device")
@@ -43,17 +42,7 @@ _SETTINGS = ("variant", "ablation", "steps", "batch_size", "width", "learning_ra
 @click.option("--device", default="auto", show_default=True, metavar="NAME", help="cpu or cuda.")
 @count_option("--seed", 0, "Fixes every draw.")
 @fit_options
-def train(
-    source: str,
-    budget: int,
-    spend: "Spend",
-    discount: float,
-    costs: dict[str, int] | None,
-    path: str | None,
-    network: str | None,
-    seed: int,
-    **options: Any,
-) -> None:
+def train(source: str, path: str | None, network: str | None, seed: int, **options: Any) -> None:
     """Train the attention planner, and save it for `plan` and `compare`.
 
     If the run is interrupted, the same command takes it up where it stopped. The options from
@@ -64,12 +53,13 @@ def train(
     if path is None or output.is_standard:
         raise InputError("The policy needs a file to be saved in. Add -o attention.restive")
     output.check_binary("policy", "attention.restive")
-    settings = {name: options.pop(name) for name in _SETTINGS}
+    terms = taken(options, "budget", "spend", "discount", "costs")
+    settings = taken(options, *_SETTINGS)
     model = open_model(source, options, output)
 
     from restive._storage.checkpoints import train as train_policy
 
-    problem = model.problem(budget, discount=discount, spend=spend, costs=costs)
+    problem = model.problem(**terms)
     settings["network"] = None if network is None else open_policy(network)
     policy = train_policy(problem, model.units, seed=seed, save_to=path, **settings)
     say_notes((*model.notes, *policy.notes))
