@@ -32,7 +32,7 @@ class Grid:
         fetch: Gives a column by its position, so that unwanted ones need not be read.
         fetch_typed: Gives it in its own type, where `fetch` gives text.
         above: The row above the header, which may be the first half of it.
-        sheet: The sheet's name, in a workbook.
+        book, sheet: In a workbook, its name and the sheet's.
     """
 
     name: str
@@ -42,6 +42,7 @@ class Grid:
     row_word: str
     row_numbers: "range | Ints"
     above: Sequence[str] = ()
+    book: str = ""
     sheet: str = ""
     foreign_numbers: bool = False
     encoding_is_guessed: bool = False

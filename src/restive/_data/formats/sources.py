@@ -78,12 +78,11 @@ def choose_sheet(grids: list[Grid], lacks: Callable[[Grid], int], titles: Sequen
     suited = [grid for grid in suited if is_titled(grid, titles)] or suited
     grid = suited[0]
     if len(suited) > 1:
-        book = grid.name.removesuffix(f", sheet {quoted(grid.sheet)}")
         option = "with the sheet option, or " * (titles[0] == "log")
         raise InputError(
-            f"{book}: sheets {listed([grid.sheet for grid in suited])} could each be the "
+            f"{grid.book}: sheets {listed([grid.sheet for grid in suited])} could each be the "
             f"{titles[0]}. Name one {option}after the path, as in "
-            f"{quoted(f'{Path(book).name}#{grid.sheet}')}."
+            f"{quoted(f'{Path(grid.book).name}#{grid.sheet}')}."
         )
     return dataclasses.replace(grid, notes=(f"Read the {titles[0]} from {grid.name}.", *grid.notes))
 

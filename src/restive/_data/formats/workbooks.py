@@ -89,10 +89,10 @@ def _named(name: str, titles: list[str], sheet: str) -> str:
     )
 
 
-def _grid(name: str, title: str, cells: pl.DataFrame, wanted: Mapping[str, Wanted]) -> Grid:
+def _grid(book: str, title: str, cells: pl.DataFrame, wanted: Mapping[str, Wanted]) -> Grid:
     rows = cells.head(HEADER_ROWS).fill_null("").rows()
     at, _ = likeliest_header([[cell for cell in row if cell] for row in rows], wanted)
-    name = f"{name}, sheet {quoted(title)}"
+    name = f"{book}, sheet {quoted(title)}"
     return Grid(
         name,
         f"{name}, row {at + 1}",
@@ -101,5 +101,6 @@ def _grid(name: str, title: str, cells: pl.DataFrame, wanted: Mapping[str, Wante
         "row",
         range(at + 2, cells.height + 1),
         above=rows[at - 1] if at else (),
+        book=book,
         sheet=title,
     )
