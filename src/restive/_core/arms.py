@@ -1,6 +1,7 @@
 """The arms of a restless bandit: their dynamics, rewards and labels."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -407,14 +408,10 @@ def _checked_labels(kind: str, given: Iterable[object] | None, count: int) -> La
     labels: Sequence[str] = [*map(str, given)] if is_list else []
     if len(labels) != count:
         raise InputError(f"{kind}_labels must be a list of {count} names, one for each {kind}.")
-    if len(set(labels)) == count:
-        return tuple(labels)
-    seen: set[str] = set()
-    for label in labels:
-        if label in seen:
-            break
-        seen.add(label)
-    raise InputError(f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name.")
+    if len(set(labels)) < count:
+        [(label, _)] = Counter(labels).most_common(1)
+        raise InputError(f"{kind}_labels repeats {quoted(label)}. Give each {kind} its own name.")
+    return tuple(labels)
 
 
 def _numbered(count: int) -> Labels:

@@ -99,11 +99,11 @@ def bound_from(
     return whole[0]
 
 
-def state_counts(arms: Arms, states: ArrayLike, name: str = "start") -> Floats:
+def state_counts(arms: Arms, states: ArrayLike) -> Floats:
     """[K,S], the mean number of arms in each state over the rows of `states [..., N]`."""
-    checked = arms.checked_states(states, name)
+    checked = arms.checked_states(states, "start")
     if checked.size == 0:
-        raise InputError(f"{name} is empty. Give each arm's state.")
+        raise InputError("start is empty. Give each arm's state.")
     cells = (arms.type_of * arms.n_states + checked).ravel()
     counts = np.bincount(cells, minlength=arms.n_types * arms.n_states)
     return counts.reshape(arms.n_types, arms.n_states) / (checked.size // arms.n_arms)

@@ -99,6 +99,13 @@ def _solve_to_accuracy(
     arms: Arms, members: Ints, size: int, discount: float, values: Floats, verdicts: Bytes
 ) -> None:
     """Solve in floats, then take each type whose result is doubtful to more digits."""
+
+    def solve_compiled(types: Ints, settings: Settings, *, in_double_double: bool) -> None:
+        def solve(part: Ints, space: Numbers, block: int | None) -> None:
+            solve_types(*arms.stored, part, size, settings, space, block, values, verdicts)
+
+        solve_each(solve, types, size, space_shape(size), in_double_double=in_double_double)
+
     in_floats = Settings(
         discount=discount,
         rested=arms.is_rested,
@@ -109,29 +116,13 @@ def _solve_to_accuracy(
         settles_ties=False,
         never=1e30,
     )
-    _solve_compiled(arms, members, size, in_floats, values, verdicts, in_double_double=False)
+    solve_compiled(members, in_floats, in_double_double=False)
     if verdicts.max() < DOUBTFUL and len(members) == arms.n_types:
         return
     members = frozen(members[verdicts[members] == DOUBTFUL])
     in_double_double = in_floats._replace(rounding=2.0**-100)
     if size > MOST_EXACT_STATES and discount < 1:
         in_double_double = in_double_double._replace(noise=0.0, settles_ties=True)
-    _solve_compiled(arms, members, size, in_double_double, values, verdicts, in_double_double=True)
+    solve_compiled(members, in_double_double, in_double_double=True)
     for member in members[verdicts[members] == DOUBTFUL].tolist():
         verdicts[member], values[member, :size] = solve_exactly(arms, member, discount)
-
-
-def _solve_compiled(
-    arms: Arms,
-    members: Ints,
-    size: int,
-    settings: Settings,
-    values: Floats,
-    verdicts: Bytes,
-    *,
-    in_double_double: bool,
-) -> None:
-    def solve(part: Ints, space: Numbers, block: int | None) -> None:
-        solve_types(*arms.stored, part, size, settings, space, block, values, verdicts)
-
-    solve_each(solve, members, size, space_shape(size), in_double_double=in_double_double)

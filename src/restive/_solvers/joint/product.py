@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class JointStep:
             for arm_type, size in zip(arms.type_of, space.sizes, strict=True)
         ]
         self.n_states = space.n_states
-        self._moves = [_combined(axis, moves, _kronecker) for axis in space.axes]
+        self._moves = [_combined(axis, moves, np.kron) for axis in space.axes]
         self._rewards = [_combined(axis, rewards, _outer_sum) for axis in space.axes]
         self._vectors = space.vectors()
         options = np.array(self._vectors).T
@@ -215,17 +215,13 @@ class JointStep:
 
 
 def _combined(
-    axis: _Axis, by_arm: Sequence[Floats], join: Callable[[Floats, Floats], Floats]
+    axis: _Axis, by_arm: Sequence[Floats], join: Callable[[Any, Any], Any]
 ) -> list[Floats]:
     """For each option, its arms' arrays joined into one, with the first arm fastest."""
     return [
         reduce(join, [by_arm[arm][a] for arm, a in zip(axis.arms, option, strict=True)][::-1])
         for option in axis.options
     ]
-
-
-def _kronecker(slow: Floats, fast: Floats) -> Floats:
-    return np.asarray(np.kron(slow, fast), np.float64)
 
 
 def _outer_sum(slow: Floats, fast: Floats) -> Floats:
