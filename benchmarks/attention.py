@@ -25,13 +25,13 @@ def paired(differences):
 
 
 def steadied_returns(problem, policy, starts):
-    """Returns less the luck of each move, as the relaxed values price it, which averages zero."""
+    """Returns less the noise of each move, as the relaxed values price it, which averages zero."""
     runs = rs.simulate(problem, policy, starts, HORIZON, RUNS, trajectories=True)
     values, arms = grounded_tables(problem, start_counts(problem.arms, None)).start, problem.arms
     expected = np.einsum("kaij,kj->kai", arms.transitions, values)
-    luck = values[arms.type_of, runs.states[:, 1:]]
-    luck -= expected[arms.type_of, runs.actions, runs.states[:, :-1]]
-    return runs.returns - luck.sum(axis=2) @ problem.discount ** np.arange(1, HORIZON + 1)
+    noise = values[arms.type_of, runs.states[:, 1:]]
+    noise -= expected[arms.type_of, runs.actions, runs.states[:, :-1]]
+    return runs.returns - noise.sum(axis=2) @ problem.discount ** np.arange(1, HORIZON + 1)
 
 
 def decision_time(policy, states):

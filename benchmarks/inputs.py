@@ -53,8 +53,8 @@ def hidden(count, *, rested=False):
     """Arms of four types, with three states and three symbols, and a belief for each."""
     random = np.random.default_rng(count)
     moves, rewards = dense(4, 3)
-    moves, sensor = 0.6 * np.eye(3) + 0.4 * moves, 0.1 + 0.7 * np.eye(3)
-    common = {"emissions": sensor, "type_of": np.arange(count) % 4}
+    moves, emissions = 0.6 * np.eye(3) + 0.4 * moves, 0.1 + 0.7 * np.eye(3)
+    common = {"emissions": emissions, "type_of": np.arange(count) % 4}
     if rested:
         arms = rs.Arms.rested(moves[:, 1], rewards[:, 1], **common)
     else:

@@ -48,17 +48,17 @@ def report_small(rng):
 def steady_share(problem, policy, rng):
     """In steady state a policy earns the bound less its regrets under the relaxed values.
 
-    Summing regrets leaves out the luck of the moves, which would hide the third digit.
+    Summing regrets leaves out the noise of the moves, which would hide the third digit.
     """
     start = rng.integers(problem.arms.n_states, size=CROWD)
-    ceiling = rs.bound(problem, start)
+    upper = rs.bound(problem, start)
     scaled = Scaled.of(problem)
     relaxed = Relaxation(scaled, state_counts(problem.arms, start), 1)
     net = scaled.advantages(relaxed.values(), 1)[0] - [[0], [relaxed.price * scaled.scale]]
     runs = rs.simulate(problem, policy, start, PERIODS, RUNS, rng.integers(2**31), True)
     regrets = (net.max(axis=0) - net)[runs.actions[:, SETTLING:], runs.states[:, SETTLING:-1]]
-    shares = 1 - regrets.sum(axis=2).mean(axis=1) / ceiling.value
-    plain = runs.rewards[:, SETTLING:].mean() / ceiling.value
+    shares = 1 - regrets.sum(axis=2).mean(axis=1) / upper.value
+    plain = runs.rewards[:, SETTLING:].mean() / upper.value
     return f"{shares.mean():.4f} ± {shares.std(ddof=1) / RUNS**0.5:.4f} ({plain:.3f})"
 
 

@@ -23,10 +23,10 @@ def replacement():
 
 
 def exploration():
-    """Two arms that are probably worthless, seen through a 90% accurate sensor, and a safe one."""
-    sensor = [[0.9, 0.1], [0.1, 0.9]]
+    """Two arms that are probably worthless, whose symbols are 90% accurate, and a safe one."""
+    emissions = [[0.9, 0.1], [0.1, 0.9]]
     arms = rs.Arms.rested(
-        [np.eye(2), [[1]]], [[1, 0], [0.4]], emissions=[sensor, [[1]]], type_of=[0, 0, 1]
+        [np.eye(2), [[1]]], [[1, 0], [0.4]], emissions=[emissions, [[1]]], type_of=[0, 0, 1]
     )
     return rs.Problem(arms, budget=1, discount=0.95), [[0.3, 0.7], [0.3, 0.7], [1, 0]]
 

@@ -167,7 +167,7 @@ def test_faults(periods, options, message):
         fit_periods(periods, **options)
 
 
-def standing(*rows):
+def units_of(*rows):
     log = pl.DataFrame(rows, ["unit", "period", "state", "action"], orient="row")
     return rs.fit(log, rewards={0: 0, 1: 1}).units
 
@@ -177,14 +177,14 @@ def standing(*rows):
     [((None, None), "2"), ((0, None), "2"), ((1, None), "3"), ((0, 0), "3"), ((1, 0), "3")],
 )
 def test_the_planned_period_is_the_first_still_open(latest, planned):
-    units = standing(("a", 1, 0, 0), ("a", 2, 1, latest[0]), ("b", 2, 0, latest[1]))
+    units = units_of(("a", 1, 0, 0), ("a", 2, 1, latest[0]), ("b", 2, 0, latest[1]))
     assert units.period == planned
     assert units.periods_since_seen.tolist() == [int(planned) - 2] * 2
     assert units.actions_since_seen.tolist() == [[0, 1, 1]] * (latest[0] == 1)
 
 
 def test_units_seen_earlier_or_never():
-    units = standing(
+    units = units_of(
         *[("a", 1, 0, 1), ("a", 2, 0, 0), ("a", 3, 1, 1), ("a", 4, None, 0), ("a", 5, None, 1)],
         *[("b", 6, 0, None), ("c", 5, None, 1)],
     )

@@ -156,9 +156,9 @@ def test_the_bound_holds_and_is_tighter(seed):
     arms = sparse_arms(rng, 2, 2, 2 + seed % 2, type_of=[0, 1, 0, 1])
     problem = feasible_problem(rng, arms, 2, discount=0.9)
     states = joint.all_states(problem)
-    ceiling = rs.bound(problem, states, 5).value
-    assert best_value(problem, 5).mean() <= ceiling + 1e-9
-    assert ceiling <= rs.bound(problem.without_rules(), states, 5).value + 1e-6
+    upper = rs.bound(problem, states, 5).value
+    assert best_value(problem, 5).mean() <= upper + 1e-9
+    assert upper <= rs.bound(problem.without_rules(), states, 5).value + 1e-6
 
 
 def test_the_bound_is_exact_where_only_the_rules_bind():

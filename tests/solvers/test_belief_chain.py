@@ -18,8 +18,8 @@ EXAMPLE = EXAMPLES / "adherence.json"
 def channels(p01, p11, **options):
     moves = [[[[1 - up, up], [1 - stay, stay]]] * 2 for up, stay in zip(p01, p11, strict=True)]
     count = len(moves)
-    sensor = {"emissions": [[None, np.eye(2)]] * count, "emitted_by": "current"}
-    return rs.Arms(moves, [[[0, 0], [0, 1]]] * count, **sensor, **options)
+    hiding = {"emissions": [[None, np.eye(2)]] * count, "emitted_by": "current"}
+    return rs.Arms(moves, [[[0, 0], [0, 1]]] * count, **hiding, **options)
 
 
 def test_the_gilbert_elliott_index():
@@ -35,8 +35,8 @@ def test_the_gilbert_elliott_index():
 def test_the_chain_is_within_its_stated_error(error, emitted_by):
     rng = np.random.default_rng(0)
     moves = [rng.dirichlet(np.ones(size), (2, size)) * 0.6 + 0.4 * np.eye(size) for size in (2, 4)]
-    sensor = {"emissions": [[None, np.eye(size)] for size in (2, 4)], "emitted_by": emitted_by}
-    arms = rs.Arms(moves, [each[..., 0] for each in moves], **sensor)
+    hiding = {"emissions": [[None, np.eye(size)] for size in (2, 4)], "emitted_by": emitted_by}
+    arms = rs.Arms(moves, [each[..., 0] for each in moves], **hiding)
     chain = rs.hidden.belief_chain(arms, error)
     assert chain.converged
     for kind, count in enumerate(chain.arms.sizes):
@@ -66,8 +66,8 @@ def test_beliefs_that_never_settle_make_an_exact_chain(idle):
 @pytest.mark.parametrize("seed", range(8))
 def test_policy_is_below_optimum_is_below_bound(seed):
     rng = np.random.default_rng(seed)
-    sensor = {"silent_idle": seed % 2, "emitted_by": ("next", "current")[seed // 4]}
-    arms = random_arms(rng, [2, 3], actions=2 + (seed == 5), **sensor)
+    hiding = {"silent_idle": seed % 2, "emitted_by": ("next", "current")[seed // 4]}
+    arms = random_arms(rng, [2, 3], actions=2 + (seed == 5), **hiding)
     problem = rs.Problem(arms, 1, discount=0.9, spend=("at-most", "exactly")[seed % 3 == 0])
     start = np.array([[*rng.dirichlet(np.ones(2)), 0], rng.dirichlet(np.ones(3))])
     best, upper_bound = tree_value(problem, start, 4), rs.bound(problem, start, 4).value
