@@ -24,6 +24,7 @@ from restive._data.formats.header import Wanted
 from restive._data.formats.paths import opened_with
 from restive._data.formats.sources import read_table
 from restive._data.formats.table import Column, Table
+from restive._data.leakage import LeakCheck
 from restive._data.log import Log
 from restive._data.unit_table import for_each_unit, header_for
 from restive._runtime.arrays import Bools, Floats, Ints
@@ -100,6 +101,9 @@ def read_features(log: Log, names: Any, units: Any) -> Features:
         notes.append(
             f"Features that are blank or the same throughout were left out: {listed(idle)}."
         )
+    check = LeakCheck(log, starts)
+    for name, values, levels, varies in columns:
+        notes += check.notes(name, values, levels is not None, varies)
     ids = no_ids if listing is None else listing.ids.texts.filter(listing.is_other).alias("unit")
     values = np.array([others for _, others in useful]).reshape(len(useful), len(ids))
     return Features(columns, ids, np.ascontiguousarray(values.T), tuple(notes))

@@ -98,14 +98,25 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
         if style == "number":
             return Moments(gathered(whole.to_numpy(), column.codes), style)
         column = column.rewritten(whole.cast(pl.String).str.replace(r"^(\d{4})(\d\d?)$", "$1-$2"))
-        values, _ = _read_dates(table, column, [_Convention(True, style)])
+        values, _ = _read_dates(table, "period", column, [_Convention(True, style)])
         return Moments(values, style, is_compact=style != "day")
 
     if is_whole.any() and is_whole.to_numpy().take(column.codes).mean() > 0.5:
-        raise _unreadable(table, column, int(is_whole.not_().arg_true()[0]))
-    column = column.rewritten(texts.str.replace(_AFTER_DATE, ""))
+        raise _unreadable(table, "period", column, int(is_whole.not_().arg_true()[0]))
+    return _spelled_dates(table, "period", column, day_first, counts_weeks)
+
+
+def read_days(table: Table, role: str, day_first: bool | None) -> Ints:
+    """Days since 1970, from a column of dates with no blanks."""
+    return _spelled_dates(table, role, table.column(role), day_first, counts_weeks=False).values
+
+
+def _spelled_dates(
+    table: Table, role: str, column: Column, day_first: bool | None, counts_weeks: bool
+) -> Moments:
+    column = column.rewritten(column.texts.str.normalize("NFKC").str.replace(_AFTER_DATE, ""))
     if day_first is None:
-        _refuse_year_first(table, column)
+        _refuse_year_first(table, role, column)
     # Dates with points, as in 04.03.2024, put the day first wherever they are used.
     if day_first is None and column.texts.str.contains(r"^\d\d?\.").all():
         day_first = True
@@ -113,7 +124,7 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
     weekly = counts_weeks or past_december.sum() > 1
     orders = [True, False] if day_first is None else [day_first]
     conventions = [_Convention(order, "week" if weekly else "month") for order in orders]
-    return Moments(*_read_dates(table, column, conventions))
+    return Moments(*_read_dates(table, role, column, conventions))
 
 
 def read_clock(table: Table) -> tuple[Ints, Ints]:
@@ -145,7 +156,7 @@ def names_period(text: str) -> bool:
     return any(_date(text, _Convention(day_first, "week")) for day_first in (True, False))
 
 
-def _refuse_year_first(table: Table, column: Column) -> None:
+def _refuse_year_first(table: Table, role: str, column: Column) -> None:
     """24/03/04 may start with its year, if the last number varies more than the first."""
     parts = column.texts.str.extract_groups(_SHORT_DATE).struct.unnest().cast(pl.Int64)
     first, month, last = parts.get_columns()
@@ -154,7 +165,7 @@ def _refuse_year_first(table: Table, column: Column) -> None:
     if np.ptp(last.to_numpy()) > np.ptp(first.to_numpy()) or "-" in column.texts[0]:
         raise table.error(
             column.first_row(0),
-            f"period {quoted(column.texts[0])} could start or end with its year. Write dates as "
+            f"{role} {quoted(column.texts[0])} could start or end with its year. Write dates as "
             "2024-03-04, or if the year is last, say whether the day comes first with the "
             "day-first option.",
         )
@@ -176,9 +187,11 @@ def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
     return "number"
 
 
-def _read_dates(table: Table, column: Column, conventions: list[_Convention]) -> tuple[Ints, Style]:
+def _read_dates(
+    table: Table, role: str, column: Column, conventions: list[_Convention]
+) -> tuple[Ints, Style]:
     limits.check_size(
-        f"{table.place('period')}: as dates, there would be",
+        f"{table.place(role)}: as dates, there would be",
         len(column.texts),
         f"different days, such as {quoted(column.texts[0])}",
         limits.MOST_DATES,
@@ -190,14 +203,14 @@ def _read_dates(table: Table, column: Column, conventions: list[_Convention]) ->
         attempts += [[_date(text, convention) for text in texts] for convention in conventions[1:]]
     best, *others = sorted(attempts, key=lambda attempt: attempt.count(None))
     if None in best:
-        raise _unreadable(table, column, best.index(None))
+        raise _unreadable(table, role, column, best.index(None))
     dates = [found for found in best if found]
     for other in others:
         for at, (one, another) in enumerate(zip(dates, other, strict=True)):
             if another and another != one and None not in other:
                 raise table.error(
                     column.first_row(at),
-                    f"period {quoted(texts[at])} could be {one[0]} or {another[0]}, and no other "
+                    f"{role} {quoted(texts[at])} could be {one[0]} or {another[0]}, and no other "
                     "date settles it. Say whether the day comes first with the day-first option, "
                     "or write dates as 2024-03-04.",
                 )
@@ -205,9 +218,9 @@ def _read_dates(table: Table, column: Column, conventions: list[_Convention]) ->
         if style != dates[0][1]:
             raise table.error(
                 column.first_row(at),
-                f"period {quoted(texts[at])} is a {style}, but {quoted(texts[0])} on "
+                f"{role} {quoted(texts[at])} is a {style}, but {quoted(texts[0])} on "
                 f"{table.row_name(column.first_row(0))} is a {dates[0][1]}. "
-                "Write every period the same way.",
+                f"Write every {role} the same way.",
             )
     days = np.array([day.toordinal() - EPOCH for day, _ in dates])
     return gathered(days, column.codes), dates[0][1]
@@ -268,9 +281,10 @@ def _number(token: str) -> int:
     return next(months, 0)
 
 
-def _unreadable(table: Table, column: Column, position: int) -> InputError:
+def _unreadable(table: Table, role: str, column: Column, position: int) -> InputError:
+    number, example = ("a whole number or ", "17, ") if role == "period" else ("", "")
     return table.error(
         column.first_row(position),
-        f"period {quoted(column.texts[position])} is not a whole number or a date written like "
-        "the others. Write periods as 17, 2024-03-04, 2024-W10, 2024-03 or 2024-Q1.",
+        f"{role} {quoted(column.texts[position])} is not {number}a date written like "
+        f"the others. Write {role}s as {example}2024-03-04, 2024-W10, 2024-03 or 2024-Q1.",
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from restive._data.columns.dates import names_period, read_moments
+from restive._data.columns.dates import names_period, read_days
 from restive._data.columns.groups import group_key, group_labels
 from restive._data.columns.labels import as_flag, sorted_labels
 from restive._data.columns.numbers import LARGEST, read_numbers
@@ -165,7 +165,7 @@ def _from_texts(table: Table, column: Column, day_first: bool | None) -> Floats:
         return replace(table, cells=frame, headers=headers, row_numbers=rows, origin=origin)
 
     if _are_dates(texts):
-        days = read_moments(distinct("period", texts), day_first, None).values
+        days = read_days(distinct("date", texts), "date", day_first)
         return _for_rows(days.astype(np.float64), column.codes)
     for position in (~texts.str.contains(_AMOUNT)).arg_true().head(1):
         raise _not_a_number(table, column.first_row(position))
