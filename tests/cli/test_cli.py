@@ -46,6 +46,28 @@ def model_with_units(names):
     return "m.json"
 
 
+def test_features_come_from_the_units_table_or_else_the_roster():
+    ids = pl.read_csv(LOG, infer_schema=False)["unit"].unique().sort()
+    people = pl.DataFrame({"unit": ids[1:]}).with_columns(age=pl.int_range(pl.len()), same=1)
+    people.write_csv("people.csv")
+    given = [LOG, *REWARDS, "--features", "age", "--features", "same"]
+    assert "people.csv lacks 1 of" in run("fit", *given, "--units", "people.csv").stderr
+    planned = run("plan", *given, "--roster", "-", stdin=people.write_csv())
+    assert 'left out: "same"' in planned.stderr
+    assert len(rows(planned.stdout)) == len(people)
+
+
+def test_a_roster_for_a_saved_model_may_cross_its_group_columns():
+    Path("log.csv").write_text(
+        "unit,period,state,action,x,y\na,1,0,1,n,p\na,2,1,0,n,p\nb,1,1,0,s,p\nb,2,0,0,s,p\n"
+    )
+    Path("roster.csv").write_text("unit,y,x\nnew,p,s\n")
+    groups = ["--group", "x", "--group", "y"]
+    run("fit", "log.csv", "--reward=0=0", "--reward=1=1", *groups, "-o", "m.restive")
+    [row] = rows(run("plan", "m.restive", "--roster", "roster.csv", *groups).stdout)
+    assert (row["unit"], row["group"]) == ("new", "s / p")
+
+
 def test_the_bus_plan(shared_data):
     folder = shared_data / "bus_engines"
     options = ["--discount", 0.999, "--budget", 5, "--spend", "exactly"]

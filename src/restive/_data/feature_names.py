@@ -65,8 +65,8 @@ def unused_notes(features: Sequence[str], log: Log, units: Table | None) -> list
     used = {*map(name_key, [*features, *log._settings.columns.values(), "eligible"])}
     spare = [name for name in _spare_columns(log, units) if name_key(name) not in used]
     note = (
-        f"Columns that were not used: {listed(spare)}. Name any that is known before the action "
-        "with the features option, to learn who responds."
+        f"Columns that were not used: {listed(spare, most=5)}. Name any that is known before the "
+        "action with the features option, to learn who responds."
     )
     return [note] * bool(spare)
 

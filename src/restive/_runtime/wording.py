@@ -24,9 +24,9 @@ def quoted(text: object) -> str:
     return f'"{shown}..."' if len(whole) > _LONGEST_QUOTE else f'"{shown}"'
 
 
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {more:,} more" * (more > 0))
+def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
+    more = len(names) - most
+    return ", ".join(map(quoted, names[:most])) + (f" and {more:,} more" * (more > 0))
 
 
 def counted(count: int, noun: str) -> str:

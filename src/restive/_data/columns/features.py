@@ -138,11 +138,15 @@ def _are_dates(texts: pl.Series) -> bool:
     return 2 * sum(map(names_period, dated)) > len(some)
 
 
+def _is_amount(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKC").str.contains(_AMOUNT)
+
+
 def _are_amounts(column: Column) -> bool:
     """Whether most texts are numbers, or nearly all rows, and none is a code such as 01234."""
     if column.texts.str.contains(_CODE).any():
         return False
-    is_amount = column.texts.str.contains(_AMOUNT).to_numpy()
+    is_amount = _is_amount(column.texts).to_numpy()
     if not is_amount.any() or is_amount.mean() > 0.5:
         return bool(is_amount.any())
     return bool(is_amount[column.codes[column.codes >= 0]].mean() > 0.8)
@@ -167,7 +171,7 @@ def _from_texts(table: Table, column: Column, day_first: bool | None) -> Floats:
     if _are_dates(texts):
         days = read_days(distinct("date", texts), "date", day_first)
         return _for_rows(days.astype(np.float64), column.codes)
-    for position in (~texts.str.contains(_AMOUNT)).arg_true().head(1):
+    for position in (~_is_amount(texts)).arg_true().head(1):
         raise _not_a_number(table, column.first_row(position))
     # A spreadsheet holds 45% as 0.45. Beside it, a bare 45 could be either, and is refused.
     in_percent = texts.str.contains(r"%$|^0$").all()
