@@ -102,7 +102,7 @@ def fit_hidden(
 
     # Rounded, so that states of equal worth fall in the order of their symbols.
     means = rewards.mean(axis=0)
-    grain = max(np.ptp(means, axis=1).max() / 1e3, np.abs(means[0]).max() / 1e9) or 1
+    grain = max(np.ptp(means, axis=1).max() / 1e2, np.abs(means[0]).max() / 1e9) or 1
     worth = np.round((means[0] - means[0].min()) / grain)
     order = np.lexsort((signals @ np.arange(symbols), worth))
     signals, counts = signals[order], counts[:, :, order[:, np.newaxis], order]

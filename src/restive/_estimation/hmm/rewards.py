@@ -3,6 +3,8 @@
 import numpy as np
 
 from restive._data.log import Log
+from restive._estimation.markov.panel import Panel
+from restive._estimation.markov.panel_means import PanelMeans
 from restive._estimation.markov.rewards import estimate_rewards
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.wording import listed
@@ -26,9 +28,8 @@ def estimate_hidden_rewards(
     cells = (log.group[rows].astype(np.int64) * actions + log.action[rows]) * (symbols + 1)
     cells += log.state[rows] + 1
     spread = np.stack([_centred(column, cells) for column in beliefs[rows].T], axis=1)
-    left = _centred(reward[rows], cells)
-    # One imagined row holds the slopes at zero where the beliefs hardly vary.
-    usual = np.linalg.solve(spread.T @ spread + np.eye(len(signals)), spread.T @ left)
+    usual, net = _usual_slopes(log, rows, cells, beliefs[rows], spread, reward[rows])
+    left = _centred(net, cells)
     by_state = usual + _departures(log, rows[seen], spread[seen], (left - spread @ usual)[seen])
 
     rest = reward - (by_state[log.group, np.maximum(log.action, 0)] * beliefs).sum(axis=1)
@@ -38,7 +39,7 @@ def estimate_hidden_rewards(
     # Rows without a symbol may be all that shows an action's reward.
     blank = rows[~seen]
     taken = log.action[blank]
-    excess = reward[blank] - (rewards[log.group[blank], taken] * beliefs[blank]).sum(axis=1)
+    excess = net[~seen] - (rewards[log.group[blank], taken] * beliefs[blank]).sum(axis=1)
     blanks, recorded = (np.bincount(log.action[each], minlength=actions) for each in (blank, rows))
     level = np.bincount(taken, excess, actions) / np.maximum(blanks, 1)
     change = level[:, np.newaxis] + _departures(log, blank, beliefs[blank], excess - level[taken])
@@ -51,6 +52,33 @@ def estimate_hidden_rewards(
         f"The reward column has no value for action {listed(lacking)}, so each state's reward "
         "under the other actions was used."
     ]
+
+
+def _usual_slopes(
+    log: Log, rows: Ints, cells: Ints, beliefs: Floats, spread: Floats, reward: Floats
+) -> tuple[Floats, Floats]:
+    """[S], the slopes that all `rows` share, and their rewards net of unit and period effects."""
+    # One imagined row holds the slopes at zero where the beliefs hardly vary.
+    imagined = np.eye(beliefs.shape[1])
+    plain = np.linalg.solve(spread.T @ spread + imagined, spread.T @ _centred(reward, cells))
+    plain = plain.astype(np.float64)
+    if not len(rows):
+        return plain, reward
+    panel = Panel(log.unit[rows].astype(np.int64), log.period[rows])
+    groups, actions, symbols = log.shape
+
+    def fitted(values: Floats) -> PanelMeans:
+        return PanelMeans(panel, cells, (groups, actions, symbols + 1), values)
+
+    if not fitted(reward - beliefs @ plain).has_effects:
+        return plain, reward
+    # Beliefs go with the unit effect, so the slopes too come from deviations within units.
+    within = np.stack([fitted(column).residuals() for column in beliefs.T], axis=1)
+    instruments = panel.whole.instruments(within.T)
+    moments = instruments @ (fitted(reward).residuals() - within @ plain)
+    slopes = plain + np.linalg.lstsq(instruments @ within + imagined, moments, rcond=None)[0]
+    rest = fitted(reward - beliefs @ slopes)
+    return slopes, beliefs @ slopes + rest.means.take(cells) + _centred(rest.residuals(), cells)
 
 
 def _centred(values: Floats, cells: Ints) -> Floats:
