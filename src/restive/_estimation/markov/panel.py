@@ -9,7 +9,7 @@ import numpy as np
 
 from restive._runtime.arrays import Floats, Ints
 
-_PIECE_ROWS, _PIECE_UNITS = 1 << 14, 1 << 11
+_PIECE_ROWS, _PIECE_UNITS = 1 << 16, 1 << 12
 # Periods are merged into spans where they are thin, or where units x spans² would be slow.
 _SPAN_ROWS, _MOST_SPANS, _MOST_WORK = 10, 500, 2_000_000_000
 
@@ -67,7 +67,7 @@ class Panel:
         self.in_span = in_span[in_span > 0].astype(np.float64)
 
     def pieces(self) -> Iterator[Piece]:
-        """Pieces small enough for a column for each kind of row to stay in the cache."""
+        """Pieces small enough to hold a column for each class of row, or for each span."""
         bounds = np.append(self.starts, len(self.span))
         by_rows = np.searchsorted(self.starts, np.arange(0, bounds[-1], _PIECE_ROWS))
         by_units = np.arange(0, len(self.sizes), _PIECE_UNITS)

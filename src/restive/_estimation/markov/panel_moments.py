@@ -91,13 +91,13 @@ class Moments:
             h = piece.instruments(x)
             self._h_x += h @ x.T
             self._h_h += h @ h.T
-            self._h_y += h @ y
+            self._h_y += np.einsum("pr,r->p", h, y)
             self._h_spans += [np.bincount(span, each, spans) for each in h]
             totals = np.hstack([piece.sums(x).T, piece.tally(span, spans)])
             means = totals / piece.sizes[:, None]
             self._unit_squares += totals.T @ totals
             self._between += totals.T @ means
-            self._between_y += piece.sums(y) @ means
+            self._between_y += np.einsum("u,ud->d", piece.sums(y), means)
 
     def period_effects(self, sums: Floats) -> Floats:
         """[spans], from each span's sum of values that were centred within units."""
