@@ -22,6 +22,7 @@ from restive._storage import archive
 from restive._storage.files import decode
 
 CASES = dict.fromkeys(fuzzing.KINDS, 40) | {"workbook": 3, "parquet": 3, "saved_bytes": 200}
+CASES["saved_mixed"] = 200
 ROWS = [["unit", "period", "state", "action"]] + [
     [f"u{unit}", str(period), str((unit + period) % 3), str(period % 2)]
     for unit in range(3)

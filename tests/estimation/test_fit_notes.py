@@ -9,8 +9,8 @@ from support.fit_worlds import simulate
 from support.unit_worlds import CENTRE, REWARDS, programme, scattered
 
 import restive as rs
+from restive._estimation.association import association
 from restive._estimation.notes import never_seen
-from restive._fitted.association import association
 
 WORTH = np.array([*REWARDS.values()])
 

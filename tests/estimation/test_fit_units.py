@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
+from restive._fitted.mixture import Histories, weigh
 from scipy.special import gammaln
 from scipy.stats import dirichlet_multinomial
 from support.fit_worlds import distance, simulate, wear
@@ -28,7 +29,6 @@ from support.unit_worlds import (
 import restive as rs
 from restive._cli import main
 from restive._estimation.hierarchy import unit_types
-from restive._fitted.mixture import Histories, weigh
 
 SIDES = ("east", "west")
 

@@ -15,6 +15,7 @@ import xlsxwriter
 import restive as rs
 from restive._storage import archive
 from restive._storage.files import decode, encode
+from support.feature_worlds import eventful_model, people
 from support.paths import ROOT
 
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("*.restive"))
@@ -214,6 +215,7 @@ def use(found):
         repr(found)
         if not found.arms.is_hidden:
             found.effects()
+            next(found.draws(1))
         repr(rs.plan(found, 1, method="myopic", rules=rs.Rules(cooldown=1)))
     elif hasattr(found, "act"):
         found.act(np.zeros((1, found.problem.arms.n_arms), dtype=int))
@@ -357,6 +359,34 @@ def saved_parts(rng, folder):
     return lambda: use(rs.load(path))
 
 
+def saved_mixed(rng, folder):
+    """Like `saved_parts`, for what the kernels read without checks of their own."""
+    found = archive.unpack(encode(eventful_model()), "fitted")
+    if rng.random() < 0.75:
+        name = rng.choice(sorted(name for name in found.arrays if name.startswith("mixed.")))
+        found.arrays[name] = altered_array(rng, found.arrays[name])
+    else:
+        found.details["mixed"] = altered_tree(rng, found.details["mixed"])
+    path, by = written(folder, archive.pack(found)), rng.choice(["age", "language", "period"])
+
+    def load_and_use():
+        use(model := rs.load(path))
+        model.effects(by)
+        use(model.with_roster(people(4, 2, "later")))
+
+    return load_and_use
+
+
+def saved_counts(rng, folder):
+    """A file of format 1 is fitted as it opens."""
+    name = rng.choice(["version_1_units.restive", "version_1_population.restive"])
+    found = archive.unpack((ROOT / "tests" / "samples" / name).read_bytes(), "sample")
+    name = rng.choice(["counts", "counts", "weights", "rewards", "group_of_type"])
+    found.arrays[name] = altered_array(rng, found.arrays[name])
+    path = written(folder, archive.pack(found))
+    return lambda: use(rs.load(path))
+
+
 def saved_bytes(rng, folder):
     """What is not refused must be the very same model."""
     whole = rng.choice(SAMPLES).read_bytes()
@@ -393,7 +423,7 @@ KINDS = {
     kind.__name__: kind
     for kind in (
         *(long_csv, wide_csv, side_tables, workbook, parquet, polars_frame, pandas_frame),
-        *(saved_parts, saved_bytes, typed_model),
+        *(saved_parts, saved_mixed, saved_counts, saved_bytes, typed_model),
     )
 }
 

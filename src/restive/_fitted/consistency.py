@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from restive._core.arms import Arms
 from restive._core.beliefs import checked_beliefs
 from restive._core.checks import check_type
-from restive._fitted.population import Population
+from restive._fitted.mixed.checks import check_mixed
+from restive._fitted.mixed.model import MixedModel
 from restive._fitted.units import Units
 from restive._runtime.arrays import Floats
 from restive._runtime.errors import InputError
@@ -31,7 +32,7 @@ _RANGES: dict[str, tuple[tuple[type, ...], float, float]] = {
 }
 
 
-def check_fit(arms: Arms, arrays: Mapping[str, Floats], population: Population | None) -> None:
+def check_fit(arms: Arms, arrays: Mapping[str, Floats], mixed: MixedModel | None) -> None:
     check_type("model.arms", arms, Arms, "Build it with restive.Arms.")
     for name, array in arrays.items():
         if array.shape != arms.transitions.shape[: MODEL_ARRAYS[name]]:
@@ -39,15 +40,16 @@ def check_fit(arms: Arms, arrays: Mapping[str, Floats], population: Population |
                 f"model.{name} has shape {array.shape}, but the transitions have shape "
                 f"{arms.transitions.shape}. Give the {name} of these arms, or None."
             )
-    if population is None:
+    if mixed is None:
         return
-    if arms.hierarchy is None:
+    if arms.hierarchy is None and arms.n_types > mixed.n_groups:
         raise InputError(
             "model.arms do not say which of their types are units or clusters. "
             "Build them with hierarchy=model.hierarchy."
         )
-    if not population.suits(arms.transitions):
-        raise InputError("model.population is not that of these arms. Give their own, or None.")
+    shape = len(arms.group_labels), arms.n_states, arms.n_actions
+    if shape != mixed.base_weights.shape or arms.n_types > mixed.n_types:
+        raise InputError("model.mixed is not that of these arms. Give their own, or None.")
 
 
 def check_units(arms: Arms, units: Units, *, is_own: bool) -> None:
@@ -95,14 +97,14 @@ def check_units(arms: Arms, units: Units, *, is_own: bool) -> None:
 
 
 def check_values(
-    fitted: Mapping[str, Floats], units: Units | None, population: Population | None
+    fitted: Mapping[str, Floats], units: Units | None, mixed: MixedModel | None
 ) -> None:
     arrays = {**fitted, **(vars(units) if units else {})}
     for name, (kinds, least, most) in _RANGES.items():
         if (array := arrays.get(name)) is not None and not _is_within(array, kinds, least, most):
             raise InputError(f"The model's {name} has impossible values. Use those of a fit.")
-    if population and any(a.dtype != float for a in vars(population).values()):
-        raise InputError("model.population must hold floats. Use that of a fit.")
+    if mixed is not None:
+        check_mixed(mixed)
     if units is None:
         return
     texts = [*(units.group_labels or ()), *[units.period] * (units.period is not None)]

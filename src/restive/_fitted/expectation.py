@@ -15,6 +15,7 @@ def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
     """[N], the expectation of `values [K,S]` in the planned period.
 
     A unit that was never seen is taken to be like the others of its group, and gets their mean.
+    If it has a type of its own, it gets that type's mean over their states instead.
     It gets NaN if none of them was seen either.
     """
     seen = units.last_state >= 0
@@ -29,6 +30,12 @@ def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
         group = units.groups_in(arms)
         means = _means(group[peers], scores[peers], np.ones(len(peers)), arms.n_types)
         scores[~seen] = means[group[~seen]]
+        own = np.flatnonzero(~seen & (arms.type_of != group) & ~np.isnan(scores))
+        if len(own) and arms.hierarchy is not None and arms.hierarchy.kind == "units":
+            spread = expected_counts(arms, units)[arms.type_of[own]]
+            row, state = np.nonzero(spread)
+            each = values[arms.type_of[own[row]], state]
+            scores[own] = _means(row, each, spread[row, state], len(own))
     return scores
 
 

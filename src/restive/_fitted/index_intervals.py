@@ -6,7 +6,7 @@ import numpy as np
 
 from restive._core.checks import checked_count
 from restive._core.posterior import Posterior
-from restive._fitted.evidence import LEVEL
+from restive._fitted.posterior import LEVEL
 from restive._kernels.blas import one_blas_thread
 from restive._runtime.arrays import Floats, frozen
 from restive._runtime.executors import spread

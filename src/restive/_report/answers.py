@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from restive._display.rounding import amount
-from restive._fitted.evidence import LEVEL
+from restive._fitted.posterior import LEVEL
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.dynamics import UnprovenAction
 from restive._report.sentences import estimate, row_of, share

@@ -12,7 +12,7 @@ from restive._display.rounding import amount, percent
 from restive._display.scales import BAND_OPACITY, SHADES, Axis, shortened
 from restive._evaluation.comparison import budgets_chart, policies_chart
 from restive._evaluation.intervals import LEVEL
-from restive._fitted import charting, evidence
+from restive._fitted import charting, posterior
 from restive._report import answers, sentences
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.dynamics import FEW_STEPS
@@ -50,7 +50,7 @@ def _templates() -> Environment:
         BAND_OPACITY=BAND_OPACITY,
         FEW_STATES=FEW_STATES,
         FOLLOWED_PERIODS=FOLLOWED_PERIODS,
-        INDEX_LEVEL=evidence.LEVEL,
+        INDEX_LEVEL=posterior.LEVEL,
         LEVEL=LEVEL,
         FEW_STEPS=FEW_STEPS,
     )

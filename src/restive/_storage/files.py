@@ -11,7 +11,6 @@ from restive._core.arms import Arms
 from restive._core.checks import check_type
 from restive._fitted.consistency import MODEL_ARRAYS
 from restive._fitted.model import Model, check_storable
-from restive._fitted.population import Population
 from restive._fitted.units import Units
 from restive._policies.base import Policy
 from restive._policies.own import is_own
@@ -22,7 +21,8 @@ from restive._runtime.wording import quoted
 from restive._runtime.writing import write_whole
 from restive._storage.archive import Archive, damaged, is_archive, pack, unpack
 from restive._storage.arms_files import arms_archive, restore_arms
-from restive._storage.migrations import upgraded
+from restive._storage.migrations import completed, upgraded
+from restive._storage.mixed_files import add_mixed, restore_mixed
 from restive._storage.model_json import parse_model
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
 _OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
 _UNIT_TEXTS = ("ids", "last_seen")
-_POPULATION = "population_"
 _MISFITS = (
     *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
     pl.exceptions.PolarsError,
@@ -118,8 +117,8 @@ def _model_archive(model: Model) -> Archive:
         archive.details["log_likelihood"] = model.log_likelihood
     fitted = {name: getattr(model, name) for name in MODEL_ARRAYS}
     archive.arrays |= {name: array for name, array in fitted.items() if array is not None}
-    if model.population is not None:
-        archive.arrays |= {_POPULATION + name: a for name, a in vars(model.population).items()}
+    if model.mixed is not None:
+        add_mixed(archive, model.mixed)
     if (units := model.units) is not None:
         archive.arrays |= {name: getattr(units, name) for name in _UNIT_ARRAYS}
         optional = {name: getattr(units, name) for name in _OPTIONAL_UNIT_ARRAYS}
@@ -165,7 +164,8 @@ def _restore(archive: Archive, name: str) -> Saved:
             "Upgrade restive to open it."
         )
     try:
-        return restorers[archive.kind](upgraded(archive))
+        found = restorers[archive.kind](upgraded(archive))
+        return completed(found, archive.version) if isinstance(found, Model) else found
     except _MISFITS as error:
         whole = {"policy": "policy", "hidden-index": "hidden index"}.get(archive.kind, "model")
         raise damaged(name, f"its parts do not make a {whole}") from error
@@ -187,12 +187,8 @@ def _restore_model(archive: Archive) -> Model:
     notes = tuple(map(str, archive.details["notes"]))
     outcome: dict[str, Any] = {n: archive.details.get(n) for n in ("converged", "log_likelihood")}
     outcome |= {name: archive.arrays.get(name) for name in MODEL_ARRAYS}
-    parts = {
-        name.removeprefix(_POPULATION): array
-        for name, array in archive.arrays.items()
-        if name.startswith(_POPULATION)
-    }
-    outcome["population"] = Population(**parts) if parts else None
-    model = Model(restore_arms(archive), units, notes=notes, **outcome)
+    model = Model(
+        restore_arms(archive), units, notes=notes, mixed=restore_mixed(archive), **outcome
+    )
     check_storable(model)
     return model

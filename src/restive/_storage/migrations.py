@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from restive._runtime.limits import MOST_CLUSTERS
+from restive._fitted.mixed.checks import MOST_STEPS
+from restive._fitted.model import Model, check_storable
+from restive._runtime.limits import MOST_CLUSTERS, MOST_FITTED_ACTIONS, MOST_FITTED_STATES
 from restive._storage.archive import VERSION, Archive
 
 _UNIT_LABEL = re.compile(r"(.*?): unit .*", re.DOTALL)
@@ -21,13 +23,36 @@ def upgraded(archive: Archive) -> Archive:
     return archive
 
 
+def completed(model: Model, version: int) -> Model:
+    """Format 1 had no mixed model, so one is fitted to its counts. The arms stay as they were."""
+    arms, counts, weights = model.arms, model.counts, model.weights
+    if version > 1 or arms.is_hidden or counts is None or weights is None:
+        return model
+    if arms.n_actions > MOST_FITTED_ACTIONS or arms.n_states > MOST_FITTED_STATES:
+        return model  # no fit made it
+    from restive._estimation.hierarchy.counted import from_counts
+
+    counts = counts.astype(float) + (0 if model.gap_counts is None else model.gap_counts)
+    if max(counts.sum(), weights.max()) > MOST_STEPS:
+        raise ValueError("no log has so many steps")
+    model = replace(model, mixed=from_counts(arms, counts, weights))
+    check_storable(model)
+    return model
+
+
+def _from_version_1(archive: Archive) -> None:
+    archive.arrays = {n: a for n, a in archive.arrays.items() if not n.startswith("population_")}
+    _add_hierarchy(archive)
+
+
 def _add_hierarchy(archive: Archive) -> None:
     """In format 1 a model had the hierarchy's arrays, and other arms had only their labels."""
     if archive.kind != "model":
         _read_hierarchy_from_labels(archive)
     if (homes := archive.arrays.get("group_of_type")) is not None:
+        groups = homes.astype(np.int64, casting="safe").max().item() + 1
         labels = archive.details.setdefault("type_labels", [*map(str, range(len(homes)))])
-        archive.details["hierarchy"] = {"group_labels": labels[: homes.max() + 1]}
+        archive.details["hierarchy"] = {"group_labels": labels[:groups]}
 
 
 def _read_hierarchy_from_labels(archive: Archive) -> None:
@@ -51,4 +76,4 @@ def _read_hierarchy_from_labels(archive: Archive) -> None:
 
 
 # From each version to the next.
-_UPGRADES = {1: _add_hierarchy}
+_UPGRADES = {1: _from_version_1}

@@ -1,1 +1,1 @@
-"""How units differ from their groups."""
+"""Fitting the hierarchical model: how units differ, how they were chosen, and what time does."""

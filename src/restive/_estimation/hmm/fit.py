@@ -10,6 +10,7 @@ from restive._core.arms import Arms
 from restive._core.checks import checked_count
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
+from restive._estimation.hmm import selection
 from restive._estimation.hmm.em import EmSettings
 from restive._estimation.hmm.forward_backward import MOST_SPACE
 from restive._estimation.hmm.missingness import NOTHING_SEEN, read_missingness
@@ -22,7 +23,7 @@ from restive._estimation.hmm.restarts import (
     weak_prior,
 )
 from restive._estimation.hmm.rewards import estimate_hidden_rewards
-from restive._estimation.hmm.sequences import Sequences
+from restive._estimation.hmm.sequences import Sequences, expect
 from restive._estimation.hmm.shrinkage import shrunk_fit
 from restive._estimation.hmm.timeline import read_timeline
 from restive._estimation.notes import group_notes, never_seen
@@ -89,6 +90,12 @@ def fit_hidden(
         sequences, groups, found.best, weak_prior(sequences, options.states, symbols)
     )
     model, counts = fitted.models, fitted.counts.transitions[0]
+    worth = np.zeros((1, 1, symbols)) if by_symbol is None else by_symbol
+    adjusted = selection.allowing_for_selection(log, model, counts.sum(axis=-1), worth)
+    log_likelihood = float(fitted.log_likelihood[0])
+    if adjusted is not None:
+        heights, expected = expect(sequences, adjusted)
+        model, counts, log_likelihood = adjusted, expected.transitions[0], float(heights[0])
     untried = ~counts.any(axis=(0, 2, 3))
     model.transitions[:, :, untried] = model.transitions[:, :, :1]
 
@@ -127,13 +134,13 @@ def fit_hidden(
         *missingness.notes(log.actions.names),
         *_search_notes(found, converged, options),
         *_fewer_states_notes(pooled, symbols, found, options),
+        *[selection.NOTE] * (adjusted is not None),
         *_contrast_notes(signals, arms.state_labels),
         *_action_notes(counts, log.actions.names),
         *group_notes(log),
         *reward_notes,
         *unit_notes,
     )
-    log_likelihood = float(fitted.log_likelihood[0])
     return Model(arms, units, frozen(counts.copy()), notes, converged, log_likelihood)
 
 

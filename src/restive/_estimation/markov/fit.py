@@ -1,7 +1,7 @@
 """A model from a log whose states are observed."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,19 +12,27 @@ from restive._core.hierarchy import Hierarchy, PackedIds
 from restive._data.features import Features
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
-from restive._estimation.hierarchy.unit_types import Clusters, Differences, find_differences
+from restive._estimation.hierarchy.fit import Trained, train
+from restive._estimation.hierarchy.notes import fit_notes
+from restive._estimation.hierarchy.panel import panel_of
+from restive._estimation.hierarchy.patterns import alike_units, worth_of_states
+from restive._estimation.hierarchy.posterior import outcomes_for, posterior_of
+from restive._estimation.hierarchy.unit_types import Clusters, by_cluster, by_unit, units_differ
 from restive._estimation.markov.filling import fill_gaps
+from restive._estimation.markov.gaps import MOST_STEPS_PER_GAP
 from restive._estimation.markov.memory import memory_notes
 from restive._estimation.markov.rewards import estimate_rewards, reward_precisions
 from restive._estimation.markov.steps import Steps, read_steps
 from restive._estimation.markov.transitions import estimate_transitions
 from restive._estimation.notes import group_notes, never_seen
 from restive._estimation.units import last_of_each, read_units
-from restive._fitted.model import Model
+from restive._fitted.mixed.model import MixedModel
+from restive._fitted.model import Model, with_other_units
 from restive._fitted.units import Units
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES, check_size
+from restive._runtime.pieces import filled
 from restive._runtime.wording import counted, listed, quoted
 
 
@@ -67,68 +75,111 @@ def fit_observed(
     check_fit_size(log)
     rewards, reward_notes = _rewards(log, stated)
     steps = read_steps(log, use_gaps=options.gaps == "use")
-    filled, gap_notes = _filled(log, steps)
-    counts = steps.counts if filled is None else steps.counts + filled
+    inferred, gap_notes = _filled(log, steps)
+    counts = steps.counts if inferred is None else steps.counts + inferred
     step_notes = [*steps.notes, *gap_notes, *_evidence_notes(log, counts)]
-    estimate = estimate_transitions(counts, log.scale)
+    shrunk = estimate_transitions(counts, log.scale)
     if log.possible is not None:
-        estimate = estimate._replace(transitions=_confined(estimate.transitions, log.possible))
-    step_notes += _dead_end_notes(log, estimate.closed)
+        shrunk = shrunk._replace(transitions=_confined(shrunk.transitions, log.possible))
+    step_notes += _dead_end_notes(log, shrunk.closed)
+
+    worth = worth_of_states(shrunk.transitions, rewards, log.scale)
+    rates = np.eye(log.shape[1])[0] if steps.gaps is None else steps.gaps.rates
+    alike = alike_units(shrunk.transitions, counts.sum(axis=-1), worth, rates)
+    lengths = np.diff(log.period[steps.gap_rows])[:, 0]
+    panel = panel_of(log, steps.is_step, steps.gap_rows[lengths <= MOST_STEPS_PER_GAP])
+    is_asked = options.pooling == "units"
+    kinds = options.clusters if is_asked and options.clusters != "auto" else None
+    must_vary = is_asked or isinstance(options.clusters, int)
+    trained = train(log, panel, alike, worth, features.columns, kinds=kinds, must_vary=must_vary)
+    outcomes = outcomes_for(trained.whole.fit, shrunk.transitions, rewards)
+    mixed = posterior_of(log, trained, shrunk.weights.swapaxes(1, 2).copy(), outcomes)
+
     units, unit_notes = read_units(log)
-    arms = Arms(
-        estimate.transitions,
+    groups = Arms(
+        shrunk.transitions,
         rewards - cost_array(costs, log),
         type_of=log.group[last_of_each(log.unit)],
         state_labels=log.states.names,
         action_labels=log.actions.names,
         type_labels=log.groups.names if log.groups else ["all"],
     )
-    differences, pooling_notes = find_differences(
-        log, steps, estimate, arms.rewards, arms.type_of, (options.pooling, options.clusters)
+    notes = (*log.notes, *features.notes, *step_notes)
+    model = Model(
+        groups, units, frozen(steps.counts), notes, gap_counts=inferred, weights=shrunk.weights
     )
-    notes = (*log.notes, *features.notes, *step_notes, *pooling_notes, *reward_notes, *unit_notes)
-    weights = frozen(estimate.weights)
-    model = Model(arms, units, frozen(steps.counts), notes, gap_counts=filled, weights=weights)
-    if differences is not None:
-        model = _with_differences(model, units, differences)
-    own_steps = steps.at_home(arms.type_of, estimate.transitions)
-    remembered = memory_notes(own_steps, model.arms, has_history=log.possible is not None)
-    model = replace(model, notes=(*notes, *remembered))
+    model = _with_types(model, units, mixed, trained, options)
+    model = with_other_units(model, features)
+    if model.hierarchy:
+        own = _counts_by_type(log, steps, model.arms)
+        model = replace(model, counts=frozen(np.concatenate([steps.counts, own])))
+    assert model.mixed is not None
+    notes = (
+        *model.notes,
+        *fit_notes(trained, model.mixed, log),
+        *reward_notes,
+        *unit_notes,
+        *memory_notes(log, steps, model.arms),
+    )
+    model = replace(model, notes=notes)
     return model if stated else with_reward_noise(model, log)
 
 
-def _with_differences(model: Model, units: Units, found: Differences) -> Model:
-    """The groups stay the first types, for newcomers and for units with no step of their own."""
-    arms, groups = model.arms, model.arms.type_labels
-
-    def joined(first: Floats | Ints | None, rest: Floats | Ints) -> Any:
-        return None if first is None else frozen(np.concatenate([first, rest]))
-
-    type_of = arms.type_of.copy()
-    type_of[found.units] = len(groups) + found.type_of
-    group_of_type = joined(np.arange(len(groups)), found.groups)
-    if found.clusters is None:
-        ids = _packed(units.ids.gather(found.units))
-        hierarchy = Hierarchy(groups, group_of_type, unit_ids=ids)
-    else:
-        cluster_of_type = joined(np.zeros(len(groups), dtype=np.int64), found.clusters)
-        hierarchy = Hierarchy(groups, group_of_type, cluster_of_type)
+def _with_types(
+    model: Model, units: Units, mixed: MixedModel, trained: Trained, options: Options
+) -> Model:
+    """The model with the posterior means as its rows. The groups stay the first types."""
+    groups, clusters, notes = model.arms, None, list[str]()
+    if options.pooling == "units" or (options.pooling == "auto" and options.clusters is None):
+        mixed, notes = by_unit(mixed, trained, groups.n_arms, is_asked=options.pooling == "units")
+    rows, doubts = mixed.member_rows()
+    if options.pooling != "units" and options.clusters not in (None, 1):
+        mixed, clusters, notes = by_cluster(mixed, rows, options.clusters, groups.n_arms)
+    count, own = groups.n_types, mixed.types[groups.n_types :]
+    homes, type_of, hierarchy = np.arange(mixed.n_types), groups.type_of, None
+    assert model.weights is not None
+    weights = model.weights
+    if mixed.n_types > count:
+        homes[own], type_of = groups.type_of, own
+        ids = _packed(units.ids) if clusters is None else None
+        hierarchy = Hierarchy(groups.type_labels, homes, clusters, ids)
+        units = replace(units, group=groups.type_of, group_labels=groups.type_labels)
+        weights = np.concatenate([weights, mixed.type_weights(doubts)])
+    arms = Arms(
+        mixed.transitions(mixed.type_rows(rows), groups.transitions[homes]),
+        groups.rewards[homes],
+        type_of=type_of,
+        state_labels=groups.state_labels,
+        action_labels=groups.action_labels,
+        type_labels=None if hierarchy else groups.type_labels,
+        hierarchy=hierarchy,
+    )
+    gap_counts = model.gap_counts
+    if gap_counts is not None:
+        gap_counts = frozen(np.pad(gap_counts, [(0, len(homes) - count), *[(0, 0)] * 3]))
     return replace(
         model,
-        arms=Arms(
-            joined(arms.transitions, found.transitions),
-            arms.rewards[group_of_type],
-            type_of=type_of,
-            state_labels=arms.state_labels,
-            action_labels=arms.action_labels,
-            hierarchy=hierarchy,
-        ),
-        units=replace(units, group=arms.type_of, group_labels=groups),
-        counts=joined(model.counts, found.counts),
-        gap_counts=joined(model.gap_counts, np.broadcast_to(0.0, found.counts.shape)),
-        weights=joined(model.weights, found.weights),
-        population=found.population,
+        arms=arms,
+        units=units,
+        notes=(*model.notes, *notes),
+        gap_counts=gap_counts,
+        weights=frozen(weights),
+        mixed=mixed if units_differ(mixed) or hierarchy else mixed.without_units(),
     )
+
+
+def _counts_by_type(log: Log, steps: Steps, arms: Arms) -> Floats:
+    """[T,A,S,S], the single steps of the units of each type but the groups."""
+    groups, actions, states = log.shape
+    own = arms.type_of - groups
+
+    def cells(rows: slice) -> Ints:
+        moves = (own[log.unit[rows]] * actions + log.action[rows]) * states + log.state[rows]
+        return np.where(steps.is_step[rows], moves * states + log.state[1:][rows] + 1, 0)
+
+    size = (arms.n_types - groups) * actions * states**2
+    counts = np.bincount(filled(cells, len(log.unit) - 1, np.int64), minlength=size + 1)[1:]
+    return counts.astype(np.float64).reshape(-1, actions, states, states)
 
 
 def _packed(ids: pl.Series) -> PackedIds:
@@ -166,9 +217,9 @@ def _rewards(log: Log, stated: Amounts | None) -> tuple[Floats, list[str]]:
 def _filled(log: Log, steps: Steps) -> tuple[Floats | None, list[str]]:
     if steps.gaps is None:
         return None, []
-    filled, settled = fill_gaps(steps.counts, steps.gaps, log.scale)
+    inferred, settled = fill_gaps(steps.counts, steps.gaps, log.scale)
     unsettled = "EM across the gaps was still improving when it stopped, so the model is rough."
-    return frozen(filled), [unsettled] * (not settled)
+    return frozen(inferred), [unsettled] * (not settled)
 
 
 def _evidence_notes(log: Log, counts: Floats) -> list[str]:

@@ -114,12 +114,12 @@ def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
         groups=groups[legs].astype(np.int64),
         actions=action[legs],
         levels=np.repeat(np.arange(len(digits)), list(map(len, digits)))[order],
-        rates=_rates(log),
+        rates=action_rates(log),
     )
     return _tallied(each)
 
 
-def _rates(log: Log) -> Floats:
+def action_rates(log: Log) -> Floats:
     """[A], how often each action is recorded.
 
     One that no observation ever followed gets none, or blanks alone would give it an effect.

@@ -1,11 +1,10 @@
 """What a log shows of how units move: single steps, and gaps between observations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from restive._data.columns.periods import Step
-from restive._data.formats.table import Codes
 from restive._data.log import Log
 from restive._estimation.markov.gaps import Gaps, read_gaps
 from restive._runtime.arrays import Bools, Floats, Ints
@@ -14,8 +13,6 @@ from restive._runtime.pieces import filled
 from restive._runtime.wording import counted
 
 _ENOUGH_STEPS = 30
-# Rows are alike if no more than this share of their steps would go elsewhere.
-_ALIKE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,38 +21,16 @@ class Steps:
 
     Attributes:
         counts: [K,A,S,S].
-        units, cells: Each step's unit, and its flat position in `counts`.
-        previous: The state one period before each step began, or -1.
-        gaps: The longer stretches between two observations, if there are any to use.
-        has_movers: Whether any unit changed its group.
+        is_step: [rows], whether one of those begins there.
+        gaps: The longer stretches between two sightings, if there are any to use.
+        gap_rows: [n,2], the rows before and after each.
     """
 
     counts: Floats
-    units: Codes
-    cells: Ints
-    previous: Codes
+    is_step: Bools
     gaps: Gaps | None
+    gap_rows: Ints
     notes: list[str]
-    has_movers: bool
-
-    def at_home(self, group_of: Ints, groups: Floats) -> "Steps":
-        """Without the steps made in a former group whose row [K,A,S,S] is unlike the present one's.
-
-        They would pass for the unit's own peculiarity. The counts remain those of all steps.
-        """
-        if not self.has_movers:
-            return self
-        rows, per_group = groups.reshape(-1, groups.shape[-1]), groups[0, ..., 0].size
-        made = self.cells // rows.shape[-1]
-        away = np.flatnonzero(made // per_group != group_of[self.units])
-        homes = group_of[self.units[away]] * per_group + made[away] % per_group
-        pairs, pair_of = np.unique(made[away] * len(rows) + homes, return_inverse=True)
-        distances = np.abs(rows[pairs // len(rows)] - rows[pairs % len(rows)]).sum(axis=1) / 2
-        kept = np.ones(len(made), dtype=bool)
-        kept[away] = distances[pair_of] <= _ALIKE
-        return replace(
-            self, units=self.units[kept], cells=self.cells[kept], previous=self.previous[kept]
-        )
 
 
 def read_steps(log: Log, *, use_gaps: bool) -> Steps:
@@ -98,10 +73,8 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
         notes.append(f"Counted {counted(used, 'single step')}{across}{omitted}.{advice}")
     if gaps:
         notes += _gap_notes(log, before, after, gaps, used)
-    previous = np.append(np.int32(-1), np.where(with_states, log.state[:-1], -1))[:-1][usable]
     counts = counts.reshape(*log.shape, states)
-    has_movers = bool((same_unit & (log.group[1:] != log.group[:-1])).any())
-    return Steps(counts, log.unit[:-1][usable], cells, previous, gaps, notes, has_movers)
+    return Steps(counts, np.append(usable, False), gaps, np.column_stack([before, after]), notes)
 
 
 def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:

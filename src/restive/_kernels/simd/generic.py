@@ -141,6 +141,33 @@ def _scalar(context: Any, builder: Any, value: Any, kind: Any, target: Any) -> A
     return context.cast(builder, value, kind, target)
 
 
+def lane_sum(number: Number) -> float:
+    """The sum over the lanes."""
+    return float(number)
+
+
+def lane_max(number: Number) -> float:
+    """The largest of the lanes, none of which is NaN."""
+    return float(number)
+
+
+def _folding(combine: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (value,) = values
+        while (half := value.type.count // 2) > 0:
+            halves = (ir.VectorType(_INT32, half)([*range(at, at + half)]) for at in (0, half))
+            value = combine(builder, *(builder.shuffle_vector(value, value, h) for h in halves))
+        return builder.extract_element(value, _INT32(0))
+
+    return emit
+
+
+lowers(lane_sum, lambda number: types.float64)(_folding(ir.IRBuilder.fadd))
+lowers(lane_max, lambda number: types.float64)(
+    _folding(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+)
+
+
 def pick(vector: Numbers, position: Number) -> Number:
     """`vector[position]`, where each lane may have a position of its own."""
     return vector[int(position)]

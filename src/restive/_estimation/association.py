@@ -10,8 +10,6 @@ from restive._runtime.arrays import Floats, Ints
 _CLEAR = 3.1
 # Pearson's statistic is too erratic on rarer cells.
 _LEAST_EXPECTED = 1.0
-# The variance of real differences, as a multiple of the noise's.
-_SIZES = np.array([0.25, 1.0, 4.0, 16.0])
 
 
 class Association(NamedTuple):
@@ -23,21 +21,20 @@ class Association(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
-        if self.freedom < 0.5:
-            return False
-        spread = 2 / (9 * self.freedom)  # the cube root of a chi-square is close to normal
-        return bool((self.statistic / self.freedom) ** (1 / 3) > 1 - spread + _CLEAR * spread**0.5)
+        return is_clear(self.statistic, self.freedom)
 
     @property
     def strength(self) -> float:
         """The chi-square beyond chance, for each step."""
         return (self.statistic - self.freedom) / self.steps
 
-    @property
-    def log_odds(self) -> float:
-        """The log of the Bayes factor for real differences, of any of the `_SIZES`."""
-        each = self.statistic * _SIZES / (1 + _SIZES) - self.freedom * np.log1p(_SIZES)
-        return float(np.logaddexp.reduce(each / 2) - np.log(len(each)))
+
+def is_clear(statistic: float, freedom: float) -> bool:
+    """Whether a chi-square statistic is too large to be luck."""
+    if freedom < 0.5:
+        return False
+    spread = 2 / (9 * freedom)  # the cube root of a chi-square is close to normal
+    return bool((statistic / freedom) ** (1 / 3) > 1 - spread + _CLEAR * spread**0.5)
 
 
 def association(seen: Floats, expected: Floats, table_of: Ints) -> Association:

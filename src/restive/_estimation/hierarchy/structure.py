@@ -1,0 +1,92 @@
+"""Choosing the model's form: each further part must predict new units better, by Akaike's rule."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from restive._estimation.hierarchy.likelihood import Fit
+from restive._estimation.hierarchy.priors import Parts
+from restive._runtime.arrays import Floats, Ints
+
+_FIRST_TRIED, _MOST_KINDS = 3, 8
+_TRIAL_ITERATIONS, _ROUNDS = 14, 25
+_MOST_PARAMETERS, _UNITS_EACH = 200, 4
+# Akaike's price of a parameter is 1. A mixture is searched for too, and so gains more by luck.
+_KIND_PRICE = 1.5
+# The share of the traits' spread that is left within a kind at the start.
+_KEPT = 0.5
+
+
+def with_differences(alike: Fit) -> Fit:
+    """The best of: rows that scatter; traits too; and responses that differ as well."""
+    fits = [alike]
+    # Only single steps show scatter.
+    forms = [Parts.SCATTER] * bool(alike.cohort.evidence.counts.any())
+    for parts in (*forms, Parts.TRAITS, Parts.RESPONSES):
+        fits.append(fits[-1].grown(parts).maximised())
+    return max(fits[1:], key=Fit.merit)
+
+
+def with_detail(fit: Fit, kinds: int | None) -> Fit:
+    """With kinds of unit, `kinds` if given; or else traits that act on each row in its own way."""
+    if kinds not in (None, 1):
+        start = (
+            fit if fit.design.parts >= Parts.RESPONSES else fit.grown(Parts.RESPONSES).maximised()
+        )
+        return _split(start, kinds).maximised()
+    if fit.design.parts < Parts.TRAITS:
+        return fit
+    best, each = fit, len(fit.design.table)
+    most = min(_MOST_PARAMETERS, len(fit.cohort.covariates) / _UNITS_EACH) - len(fit.z)
+    for count in range(_FIRST_TRIED, _MOST_KINDS + 1) if kinds is None else ():
+        if (count - 1) * each > most:
+            break
+        trial = _split(fit, count).maximised(_TRIAL_ITERATIONS)
+        if trial.merit(_KIND_PRICE) < best.merit(_KIND_PRICE):
+            break
+        best = trial
+    if 2 * each <= most:
+        trial = fit.grown(Parts.LOADINGS).maximised(_TRIAL_ITERATIONS)
+        best = max(best, trial, key=lambda each: each.merit(1 if best is fit else _KIND_PRICE))
+    if best is fit:
+        return fit
+    best = best.maximised()
+    if best.form.n_kinds == 1:
+        return best
+    return max(best, best.grown(Parts.SCATTER).maximised(), key=Fit.merit)
+
+
+def _split(fit: Fit, kinds: int) -> Fit:
+    """Start the kinds at the centres of clusters of the units' traits."""
+    population, traits = fit.population, fit.scores.moments[:, 1:]
+    member = k_means(traits, kinds)
+    sizes = np.bincount(member, minlength=kinds) + 1
+    centres = np.stack([np.bincount(member, each, kinds) for each in traits.T], 1) / sizes[:, None]
+    # Posterior means vary less than the traits do.
+    centres *= np.sqrt(1 - _KEPT**2) / max(traits.std(axis=0).max(), 0.3)
+    table, loadings = population.coefficients[0], population.coefficients[1:]
+    slopes = np.pad(population.slopes[:, :-1], ((0, 0), (0, kinds)))
+    slopes[0, -kinds:] = np.log(sizes / sizes.mean())
+    tables = table + np.tensordot(centres, loadings, 1)
+    start = replace(
+        population, coefficients=np.concatenate([tables, _KEPT * loadings]), slopes=slopes
+    )
+    additions = np.pad(fit.cohort.additions, ((0, 0), (0, kinds - 1)))
+    cohort = fit.cohort._replace(additions=additions)
+    return replace(fit.grown(Parts.RESPONSES, start), cohort=cohort)
+
+
+def k_means(points: Floats, count: int) -> Ints:
+    """[N], each point's cluster, by Lloyd's method from slices along the first principal axis."""
+    centred = points - points.mean(axis=0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    member = np.quantile(along, np.arange(1, count) / count).searchsorted(along)
+    for _ in range(_ROUNDS):
+        sizes = np.bincount(member, minlength=count)
+        sums = np.stack([np.bincount(member, each, count) for each in centred.T])
+        centres = sums / np.maximum(sizes, 1)
+        distances = np.where(sizes, (centres**2).sum(axis=0), np.inf) - 2 * centred @ centres
+        member, before = distances.argmin(axis=1), member
+        if np.array_equal(member, before):
+            break
+    return np.asarray(member)

@@ -1,0 +1,1 @@
+"""The mixed Markov model: a population of units, their covariates, and the posterior of both."""
