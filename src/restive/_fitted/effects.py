@@ -41,7 +41,7 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
     means = totals / np.maximum(steps, 1e-9) + effects.slopes * scores / (information + 1)
     own = effects.slopes**2 * (1 / (information + 1) - 1 / (overall + 1))
     errors = np.sqrt(effects.errors**2 + own)
-    found = _intervals(effects, 1.0 * steps.T.ravel(), means.T.ravel(), errors.T.ravel())
+    found = _intervals(effects, steps.T.ravel().astype(float), means.T.ravel(), errors.T.ravel())
     header = by if by not in (*found.columns, "action") else f"by_{by}"
     keys = {"action": np.repeat(actions, len(names)), header: names * len(actions)}
     table = pl.DataFrame(keys, dict.fromkeys(keys, pl.String)).hstack(found)

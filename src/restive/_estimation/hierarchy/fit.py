@@ -27,8 +27,8 @@ _FEWEST_SAMPLED = 50
 # With fewer moves for each unit, kinds would fit how one move follows another, not what lasts.
 _FEWEST_MOVES = 6
 _ROUNDS, _SETTLED = 5, 1.0
-# Real units are seldom alike, and a model for each does little harm if they are. So with fewer units
-# than this, it is their being alike that needs the evidence, of up to so much log-likelihood.
+# Real units are seldom alike, and a model for each does little harm if they are. So with fewer
+# units than this, it is their being alike that needs the evidence: up to so much log-likelihood.
 _MANY_UNITS, _DOUBTFUL = 300, -1.0
 # Below this share of the choices' variance within units, traits could hide behind the choosing.
 INSEPARABLE = 0.1

@@ -55,7 +55,7 @@ def worth_of_states(rows: Floats, rewards: Floats, scale: Ints | None) -> Floats
     rises = np.diff(earned)
     if not rises.any() or (scale is not None and ((rises >= 0).all() or (rises <= 0).all())):
         places = np.arange(len(earned)) if scale is None else scale
-        return places * (-1.0 if rises.sum() < 0 else 1.0)
+        return np.asarray(-places if rises.sum() < 0 else places, float)
     lasting = np.eye(len(earned)) - _DISCOUNT * rows[:, 0].mean(axis=0)
     return np.asarray(np.linalg.solve(lasting, (earned - earned.min()) / np.ptp(earned)), float)
 
