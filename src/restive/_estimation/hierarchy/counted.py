@@ -50,7 +50,7 @@ def from_counts(arms: Arms, counts: Floats, weights: Floats) -> MixedModel:
     base_weights = weights[:groups].swapaxes(1, 2).astype(float, order="C")
     root = error_root(fit, base_weights, np.zeros((0, 0)))
     outcomes, no_doubt = outcomes_for(fit, rows, rewards), np.zeros((len(alike.channels),) * 2)
-    mixed = mixed_model(fit, base_weights, outcomes, root, no_doubt)[0]
+    mixed = mixed_model(fit, base_weights, outcomes, root, no_doubt)[0].model
     mixed = replace(mixed, effects=replace(mixed.effects, steps=steps.sum(axis=(0, 2))[1:]))
     if has_units:
         return replace(mixed, types=np.append(mixed.types[:groups], groups + np.arange(len(homes))))

@@ -7,7 +7,7 @@ import numpy as np
 from restive._core.quasi_random import golden_sample
 from restive._estimation.association import is_clear
 from restive._fitted.mixed.effects import Effects, Strata
-from restive._fitted.mixed.inference import Cohort, infer
+from restive._fitted.mixed.inference import Cohort, by_unit, infer, runs_of
 from restive._fitted.mixed.model import scattered
 from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.points import LEVEL, RESPONSE
@@ -39,13 +39,8 @@ class Treated(NamedTuple):
     targets: Floats
 
     def take(self, units: Ints) -> "Treated":
-        spells = np.isin(self.owners, units)
+        spells = runs_of(self.cohort.evidence.spell_edges, units)[1]
         return Treated(self.cohort.take(units), self.steps[spells], self.targets[spells])
-
-    @property
-    def owners(self) -> Ints:
-        edges = self.cohort.evidence.spell_edges
-        return np.arange(len(edges) - 1).repeat(np.diff(edges))
 
     def changes(self, rows: Floats, outcomes: Outcomes) -> Floats:
         """[spells,S,A-1], the effect of one action, given the spells' `rows`."""
@@ -79,10 +74,13 @@ def treated(population: Population, cohort: Cohort) -> Treated:
 
 
 def average_effects(
-    population: Population, roots: tuple[Floats, Floats], units: Treated, outcomes: Outcomes
+    population: Population,
+    roots: tuple[Floats, Floats],
+    units: Treated,
+    outcomes: Outcomes,
+    rows: Floats,
 ) -> tuple[Effects, Floats]:
-    """`roots` are as in a `MixedModel`. Also gives the `changes` at the posterior means."""
-    rows = infer(population, units.cohort, targets=units.targets).rows[..., :-1]
+    """From the spells' mean `rows`, whose `changes` come back too. `roots` are a `MixedModel`'s."""
     steps, changes = (
         units.steps[..., 1:].sum(axis=(0, 1), dtype=float),
         units.changes(rows, outcomes),
@@ -95,11 +93,11 @@ def average_effects(
     response = np.einsum("kl,la->ka", roots[1], population.channels[:, 1:, RESPONSE])
     further = slopes**2 * (response**2).sum(axis=0)
     if steps.any():
-        by_unit = np.add.reduceat(units.steps.sum(axis=1), units.cohort.evidence.spell_edges[:-1])
+        taken = by_unit(np.einsum("nsa->na", units.steps), units.cohort.evidence.spell_edges)
         most = min(_PROBED_UNITS, _PROBED_CELLS // population.base[0].size + 20)
-        errors = _from_population(population, roots[0], units.take(_some(by_unit, most)), outcomes)
+        errors = _from_population(population, roots[0], units.take(_some(taken, most)), outcomes)
         if population.varies:
-            some = units.take(_some(by_unit, _UNIT_DRAWS))
+            some = units.take(_some(taken, _UNIT_DRAWS))
             further += _from_units(population, some, outcomes) / np.maximum(steps, 1e-9)
     variances = (errors[..., 0] ** 2).sum(axis=0) + further
     tests = [*map(_tests, found, errors.swapaxes(0, 1), variances)]
@@ -186,7 +184,7 @@ def _from_units(population: Population, units: Treated, outcomes: Outcomes) -> F
         rows = infer(population, cohort, targets=units.targets, picks=picks).rows[..., :-1]
         errors = units.changes(scattered(rows, singles, population, rng), outcomes) - means
         by_spell = (errors * units.steps[..., 1:]).sum(axis=1)
-        squares.append((np.add.reduceat(by_spell, cohort.evidence.spell_edges[:-1]) ** 2).sum(0))
+        squares.append((by_unit(by_spell, cohort.evidence.spell_edges) ** 2).sum(0))
     return np.asarray(np.mean(squares, axis=0) / np.maximum(units.steps[..., 1:].sum((0, 1)), 1e-9))
 
 

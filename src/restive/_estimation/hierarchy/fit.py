@@ -22,11 +22,12 @@ from restive._runtime.progress import doing
 
 # Work is counted in cells visited by one pass. The model's form is chosen on a sample of this
 # much, and its numbers are then refined on all units, in as many passes as the rest allows.
-_SAMPLE_WORK, _REFINING_WORK, _MOST_CELLS = 250_000, 15_000_000, 40_000_000
+_SAMPLE_WORK, _REFINING_WORK, _MOST_CELLS = 200_000, 15_000_000, 40_000_000
 _FEWEST_SAMPLED = 50
 # With fewer moves for each unit, kinds would fit how one move follows another, not what lasts.
 _FEWEST_MOVES = 6
-_ROUNDS, _SETTLED = 5, 1.0
+# Gains in log-likelihood: a turn that ends the fit, and one after which time is looked at again.
+_ROUNDS, _SETTLED, _SLACK = 5, 1.0, 5.0
 # Real units are seldom alike, and a model for each does little harm if they are. So with fewer
 # units than this, it is their being alike that needs the evidence: up to so much log-likelihood.
 _MANY_UNITS, _DOUBTFUL = 300, -1.0
@@ -76,7 +77,7 @@ def train(
 
     whole = training.moved_to(panel.take(panel.sample(room)))
     passes = int(_REFINING_WORK / (work * min(room, 1)) / max(training.fit.form.n_kinds / 2, 1))
-    for _ in range(_ROUNDS - 2):
+    for _ in range(_ROUNDS - 2 if columns or passes > 15 else 0):
         if passes > 15:
             whole.learn_selection()
         is_settled = whole.learn_lasting() < _SETTLED * max(len(columns), 1)
@@ -126,12 +127,14 @@ def _start(
 
 def _settle(training: Training, rounds: int, *, kinds: int | None, has_kinds: bool) -> None:
     """Take each part in turn until none moves. Kinds wait until time and selection are in."""
+    last_gain = 0.0
     for turn in range(rounds):
         gain = training.learn_selection()
         if turn == 0 and gain > _SETTLED:
             training.fit = training.fit.maximised()
             training.learn_selection()
-        if not training.alike.emissions.size and (turn < 2 or training.drifting.terms()):
+        is_moving = turn == 0 or (turn == 1 and last_gain > _SLACK)
+        if not training.alike.emissions.size and (is_moving or training.drifting.terms()):
             gain += training.learn_drifting()
         if turn == 0 and has_kinds:
             before = training.fit.maximised()
@@ -139,5 +142,5 @@ def _settle(training: Training, rounds: int, *, kinds: int | None, has_kinds: bo
             gain += _SETTLED * (training.fit is not before)
         gain += training.learn_lasting()
         training.fit = training.fit.maximised()
-        if gain < _SETTLED:
+        if (last_gain := gain) < _SETTLED:
             break

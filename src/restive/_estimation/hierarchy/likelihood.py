@@ -1,7 +1,6 @@
 """The marginal likelihood of a population, its posterior mode, and the curvature there."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +12,14 @@ from restive._fitted.mixed.inference import Cohort, infer
 from restive._fitted.mixed.population import Population, dirichlet_of
 from restive._kernels.mixed.points import OFFSETS, RESPONSE
 from restive._runtime.arrays import Floats
+from restive._runtime.pieces import in_pieces
 
 # The prior of a standard deviation s has a factor sqrt(s), which puts the mode of its square
 # about where a half-normal prior would put the mean.
 _OFF_ZERO = 0.5
 # In log-likelihood, where 0.5 is one standard error.
 _LEAST_GAIN = 0.01
-_PIECE_NUMBERS = 1_000_000
+_PIECE_NUMBERS, _NANOSECONDS_A_UNIT = 400_000, 2000
 # With fewer units than this for each parameter, their scores are a poor guide to the curvature.
 _UNITS_EACH = 8
 _NUDGE, _FIRST_SCALE = 1e-4, 0.4
@@ -58,21 +58,20 @@ class Fit:
 
     @cached_property
     def scores(self) -> Scores:
-        parts = zip(*map(self._scores, self._pieces()), strict=True)
-        return Scores(*map(np.concatenate, parts))
+        units, length = len(self.cohort.covariates), _PIECE_NUMBERS // self.form.vector.size + 1
+        if units <= length:
+            return self._scores(self.cohort)
+
+        def scores(piece: slice) -> Scores:
+            return self._scores(self.cohort.take(np.arange(piece.start, piece.stop)))
+
+        _ = self.population.points  # made once, before the threads share it
+        parts = in_pieces(scores, units, length=length, work_each=_NANOSECONDS_A_UNIT)
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def log_likelihood(self) -> float:
         return float(self.scores.log_likelihood.sum())
-
-    def _pieces(self) -> Iterator[Cohort]:
-        units, length = (
-            len(self.cohort.covariates),
-            _PIECE_NUMBERS // self.design.factor.shape[1] + 1,
-        )
-        for start in range(0, units, length):
-            some = np.arange(start, min(start + length, units))
-            yield self.cohort.take(some) if units > length else self.cohort
 
     def _scores(self, cohort: Cohort) -> Scores:
         population, kinds = self.population, self.population.n_kinds
@@ -201,7 +200,17 @@ def _log_slopes(scatter: Floats) -> Floats:
 
 def shrinkage_pull(alike: Population, cohort: Cohort, steps: Floats) -> Floats:
     """The score that `Fit.pull` takes off. An action's average effect is left unshrunk."""
-    pull = infer(alike, cohort, ["scores"]).scores[:, 0].sum(axis=0)
+    evidence, pull = cohort.evidence, np.zeros(alike.coefficients.shape[1:])
+    if len(evidence.spans):
+        pull += infer(alike, cohort, ["scores"]).scores[:, 0].sum(axis=0)
+    else:  # the same, without a pass over the units
+        totals, flat = np.einsum("...m->...", evidence.counts), evidence.groups
+        by_group = [
+            np.bincount(flat, each, len(alike.base)) for each in totals.reshape(len(flat), -1).T
+        ]
+        expected = np.einsum("sag,gsam->sam", np.reshape(by_group, (*steps.shape, -1)), alike.base)
+        excess = evidence.counts.sum(axis=0, dtype=float) - expected
+        np.add.at(pull, alike.bands, np.einsum("sam,samp->sap", excess, alike.patterns))
     along = table_gram(alike, steps)[..., RESPONSE]
     sizes = along[..., RESPONSE].sum(axis=0)
     return np.asarray(pull - along * (pull[..., RESPONSE].sum(axis=0) / (sizes + 1e-9))[:, None])

@@ -1,6 +1,7 @@
 """From a trained model to its posterior: the errors, the members, and the effects."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from restive._estimation.hierarchy.selection import following
 from restive._estimation.hierarchy.training import Training
 from restive._fitted.mixed.additive import GROUP, SHOCK, TIMES
 from restive._fitted.mixed.effects import Effects, Strata
-from restive._fitted.mixed.inference import joined, without_evidence
+from restive._fitted.mixed.inference import by_unit, infer, joined, without_evidence
 from restive._fitted.mixed.model import MixedModel
 from restive._kernels.blas import one_blas_thread
 from restive._kernels.mixed.points import RESPONSE
@@ -60,22 +61,31 @@ def _inverse_root(precision: Floats) -> Floats:
     return np.asarray((axes / np.sqrt(values.clip(1))).T)
 
 
-def mixed_model(
-    fit: Fit, weights: Floats, outcomes: Outcomes, root: Floats, doubt: Floats
-) -> tuple[MixedModel, Treated, Floats]:
-    """With no features and no types yet; and who was acted on, with their effects [spells,S,A-1].
+class Inferred(NamedTuple):
+    """A model with no types yet, and its `member_rows`."""
 
-    `doubt` [K,K] is the covariance that time adds to the channels.
+    model: MixedModel
+    rows: Floats
+    doubts: Floats
+
+
+def mixed_model(
+    fit: Fit, weights: Floats, outcomes: Outcomes, root: Floats, doubt: Floats, **known: Any
+) -> tuple[Inferred, Treated, Floats]:
+    """Also gives who was acted on, and their effects [spells,S,A-1].
+
+    `doubt` [K,K] is the covariance that time adds to the channels. What is `known` of features
+    and time comes as the model's fields.
     """
     values, axes = np.linalg.eigh(doubt)
     drift_root = (axes * np.sqrt(values.clip(0))).T
-    population, groups = fit.population, len(weights)
+    population, evidence, groups = fit.population, fit.cohort.evidence, len(weights)
     units = treated(population, fit.cohort)
-    effects, changes = average_effects(population, (root, drift_root), units, outcomes)
-    evidence = fit.cohort.evidence
-    presence = units.steps.sum(axis=-1)[evidence.spell_edges[1:] - 1] + _ABSENT
-    members = groups + len(presence)
+    presence = np.einsum("nsa->ns", units.steps)[evidence.spell_edges[1:] - 1] + _ABSENT
+    members, states = groups + len(presence), presence.shape[1]
     newcomers = np.tile(fit.cohort.covariates.mean(axis=0), (groups, 1))
+    plain: dict[str, Any] = dict.fromkeys(("features", "terms", "drifting_terms", "effects"), ())
+    plain |= {"bins": np.zeros((0, members), np.int32), "state_bins": np.zeros(states, np.int32)}
     model = MixedModel(
         population,
         root,
@@ -83,39 +93,44 @@ def mixed_model(
         weights,
         joined(without_evidence(population, np.arange(groups)), evidence),
         np.vstack([newcomers, fit.cohort.covariates]),
-        features=(),
-        terms=(),
-        drifting_terms=(),
-        bins=np.zeros((0, members), np.int32),
-        state_bins=np.zeros(presence.shape[1], np.int32),
         types=np.full(members, -1),
-        presence=np.vstack([np.full((groups, presence.shape[1]), _NEWCOMER), presence]),
-        effects=effects,
+        presence=np.vstack([np.full((groups, states), _NEWCOMER), presence]),
+        **plain | known,
     )
-    return model, units, changes
+    rows, doubts = model.member_rows()
+    # Where nothing changed, the units' rows were the same when they were acted on as they are now.
+    then = rows[groups:]
+    if model.drifting_terms or len(evidence.groups) > len(presence):
+        then = infer(population, fit.cohort, targets=units.targets).rows[..., :-1]
+    effects, changes = average_effects(population, (root, drift_root), units, outcomes, then)
+    return Inferred(replace(model, effects=effects), rows, doubts), units, changes
 
 
 @one_blas_thread()
-def posterior_of(log: Log, trained: Trained, weights: Floats, outcomes: Outcomes) -> MixedModel:
+def posterior_of(log: Log, trained: Trained, weights: Floats, outcomes: Outcomes) -> Inferred:
     whole, covariates = trained.whole, trained.whole.covariates
     root = error_root(whole.fit, weights, whole.precision)
     # From a sample's mode, one Newton step on all units is as good as their own mode.
     fit = whole.fit.maximised(1, is_checked=False)
-    model, units, changes = mixed_model(fit, weights, outcomes, root, whole.drifting.doubt())
     drifting = whole.drifting.terms()
     used = {at for term in drifting for at in term.features if at < len(TIMES)}
     bins = covariates.bins_now(whole.panel, used)
     newcomers = covariates.newcomer()[:, None].repeat(len(weights), axis=1)
     newcomers[GROUP] = np.arange(len(weights))
-    return replace(
-        model,
+    found, units, changes = mixed_model(
+        fit,
+        weights,
+        outcomes,
+        root,
+        whole.drifting.doubt(),
         features=covariates.features,
         terms=tuple(whole.lasting.terms()),
         drifting_terms=tuple(drifting),
         bins=np.hstack([newcomers, bins], dtype=np.int32),
         state_bins=covariates.state_bins,
-        effects=_with_strata(log, trained, model.effects, (units, changes), bins),
     )
+    effects = _with_strata(log, trained, found.model.effects, (units, changes), bins)
+    return found._replace(model=replace(found.model, effects=effects))
 
 
 def _with_strata(
@@ -123,8 +138,8 @@ def _with_strata(
 ) -> Effects:
     (units, changes), whole = found, trained.whole
     covariates, population = whole.covariates, whole.fit.population
-    edges, acted = units.cohort.evidence.spell_edges[:-1], units.steps[..., 1:]
-    sums = tuple(np.add.reduceat(each.sum(axis=1), edges) for each in (acted, acted * changes))
+    edges, acted = units.cohort.evidence.spell_edges, units.steps[..., 1:]
+    sums = tuple(by_unit(np.einsum("nsa->na", each), edges) for each in (acted, acted * changes))
     strata = {}
     if lasting := covariates.lasting:
         _, scores, information, _ = whole.unit_cases()
@@ -147,9 +162,9 @@ def _step_strata(
     rows = rows if panel.rows is None else panel.rows.searchsorted(rows)
     unit = panel.edges.searchsorted(rows, "right") - 1
     each = changes[panel.spell_of(rows), panel.state[rows]]
-    by_unit = (sums[1] / np.maximum(sums[0], 1e-9))[unit]
+    mean = (sums[1] / np.maximum(sums[0], 1e-9))[unit]
     taken = moves.taken[:, 1:]
-    effects = taken * np.where(panel.is_step[rows, None], each, by_unit)
+    effects = taken * np.where(panel.is_step[rows, None], each, mean)
     scores = moves.scores
     if sample.drifts is not None:
         # A step's own response is part of its effect, and `changes` has only the unit's mean.

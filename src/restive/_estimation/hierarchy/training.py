@@ -14,7 +14,7 @@ from restive._estimation.hierarchy.priors import Parts, design_for
 from restive._estimation.hierarchy.regression import Cases, Regression
 from restive._estimation.hierarchy.selection import Choosing, solve_selection
 from restive._fitted.mixed.additive import SHOCK, summed
-from restive._fitted.mixed.inference import Cohort, infer
+from restive._fitted.mixed.inference import Cohort, by_unit, infer
 from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.units import Array
 from restive._runtime.arrays import Floats, Ints
@@ -52,9 +52,8 @@ class Training:
         steps = np.einsum("...m->...", evidence.counts)
         if len(evidence.spans):
             steps = steps + _UNSEEN_STEP * infer(form, cohort, ["visits"]).visits
-        self._steps = (
-            steps if len(steps) == units else np.add.reduceat(steps, evidence.spell_edges[:-1])
-        )
+        self._steps = by_unit(steps, evidence.spell_edges)
+        self._moves: Moves | None = None
         self.fit = alike_fit(form, cohort, steps.sum(axis=0, dtype=float))
 
     def with_covariates(self) -> Fit:
@@ -89,7 +88,10 @@ class Training:
         )
 
     def moves(self) -> Moves:
-        return moves_of(self.fit, self.panel, self.drifts)
+        """The last ones serve while no term of time is in, since their scores hardly change."""
+        if self.drifts is not None or self._moves is None:
+            return moves_of(self.fit, self.panel, self.drifts)
+        return self._moves
 
     def unit_cases(self) -> Cases:
         return unit_cases(self.fit, self.unit_bins, self._steps)
@@ -101,7 +103,9 @@ class Training:
         return self._stepped(self.lasting, self.unit_cases(), self._apply_lasting)
 
     def learn_drifting(self) -> float:
-        cases = step_cases(self.moves(), self.panel, self.row_bins)
+        moves = moves_of(self.fit, self.panel, self.drifts)
+        self._moves = moves if self.drifts is None else None
+        cases = step_cases(moves, self.panel, self.row_bins)
         return self._stepped(self.drifting, cases, self._apply_drifting)
 
     def _stepped(self, regression: Regression, cases: Cases, apply: Callable[[], None]) -> float:

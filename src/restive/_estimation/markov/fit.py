@@ -16,7 +16,7 @@ from restive._estimation.hierarchy.fit import Trained, train
 from restive._estimation.hierarchy.notes import fit_notes
 from restive._estimation.hierarchy.panel import panel_of
 from restive._estimation.hierarchy.patterns import alike_units, worth_of_states
-from restive._estimation.hierarchy.posterior import outcomes_for, posterior_of
+from restive._estimation.hierarchy.posterior import Inferred, outcomes_for, posterior_of
 from restive._estimation.hierarchy.unit_types import Clusters, by_cluster, by_unit, units_differ
 from restive._estimation.markov.filling import fill_gaps
 from restive._estimation.markov.gaps import MOST_STEPS_PER_GAP
@@ -26,7 +26,6 @@ from restive._estimation.markov.steps import Steps, read_steps
 from restive._estimation.markov.transitions import estimate_transitions
 from restive._estimation.notes import group_notes, never_seen
 from restive._estimation.units import last_of_each, read_units
-from restive._fitted.mixed.model import MixedModel
 from restive._fitted.model import Model, with_other_units
 from restive._fitted.units import Units
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
@@ -93,7 +92,7 @@ def fit_observed(
     must_vary = is_asked or isinstance(options.clusters, int)
     trained = train(log, panel, alike, worth, features.columns, kinds=kinds, must_vary=must_vary)
     outcomes = outcomes_for(trained.whole.fit, shrunk.transitions, rewards)
-    mixed = posterior_of(log, trained, shrunk.weights.swapaxes(1, 2).copy(), outcomes)
+    found = posterior_of(log, trained, shrunk.weights.swapaxes(1, 2).copy(), outcomes)
 
     units, unit_notes = read_units(log)
     groups = Arms(
@@ -108,7 +107,7 @@ def fit_observed(
     model = Model(
         groups, units, frozen(steps.counts), notes, gap_counts=inferred, weights=shrunk.weights
     )
-    model = _with_types(model, units, mixed, trained, options)
+    model = _with_types(model, units, found, trained, options)
     model = with_other_units(model, features)
     if model.hierarchy:
         own = _counts_by_type(log, steps, model.arms)
@@ -126,13 +125,15 @@ def fit_observed(
 
 
 def _with_types(
-    model: Model, units: Units, mixed: MixedModel, trained: Trained, options: Options
+    model: Model, units: Units, found: Inferred, trained: Trained, options: Options
 ) -> Model:
     """The model with the posterior means as its rows. The groups stay the first types."""
     groups, clusters, notes = model.arms, None, list[str]()
+    mixed, rows, doubts = found
     if options.pooling == "units" or (options.pooling == "auto" and options.clusters is None):
         mixed, notes = by_unit(mixed, trained, groups.n_arms, is_asked=options.pooling == "units")
-    rows, doubts = mixed.member_rows()
+    if len(mixed.drifting_terms) < len(found.model.drifting_terms):
+        rows, doubts = mixed.member_rows()
     if options.pooling != "units" and options.clusters not in (None, 1):
         mixed, clusters, notes = by_cluster(mixed, rows, options.clusters, groups.n_arms)
     count, own = groups.n_types, mixed.types[groups.n_types :]

@@ -162,3 +162,8 @@ def joined(first: Evidence, second: Evidence) -> Evidence:
         if len(first.spans) + len(second.spans)
         else first.path_drifts,
     )
+
+
+def by_unit(by_spell: Floats, spell_edges: Ints) -> Floats:
+    is_one_each = len(by_spell) == len(spell_edges) - 1
+    return by_spell if is_one_each else np.add.reduceat(by_spell, spell_edges[:-1])
