@@ -69,7 +69,9 @@ class Training:
         if self.fit.population.varies:
             moved.fit = moved.with_covariates()
         given = moved.fit
-        moved.fit = replace(self.fit, cohort=given.cohort, steps=given.steps, pull=given.pull)
+        additions = np.zeros((panel.n_units, self.fit.form.slopes.shape[1]))
+        cohort = given.cohort._replace(additions=additions)
+        moved.fit = replace(self.fit, cohort=cohort, steps=given.steps, pull=given.pull)
         moved._apply_lasting()
         moved._apply_drifting()
         return moved
