@@ -58,7 +58,8 @@ class Choosing(NamedTuple):
     def tendency(self, sums: Floats, counts: Floats) -> Floats:
         """The log odds of the unit's expected rate, in about their standard deviations."""
         doubt = self.noise / (counts * self.spread + self.noise)
-        least = doubt * min(self.rate, 1 - self.rate)
+        # Even where units never vary, so many choices can only show a rate so near to 0 or 1.
+        least = np.maximum(doubt, 1 / (counts + 1)) * min(self.rate, 1 - self.rate)
         rates = (self.rate + sums * doubt * self.spread / self.noise).clip(least, 1 - least)
         log_odds = np.log(rates / self.rate * (1 - self.rate) / (1 - rates))
         return np.asarray(log_odds * self.rate * (1 - self.rate) / self.spread**0.5)
@@ -134,29 +135,26 @@ def solve_selection(
 
     whole = fit.scores.offsets
     scores = [0 * whole, *map(scores_before, cuts[1:]), whole]
-    moments, jacobian = np.zeros((panel.n_units, len(places))), np.zeros((len(places),) * 2)
-    plain = np.zeros(jacobian.shape)
-    tendencies = fit.cohort.covariates[:, SELECTION:]
-    for cut, earlier, later in zip(cuts, scores, scores[1:], strict=False):
-        so_far = np.vstack(
-            [
-                each.tendency(*(sums[cut + 1] - sums[starts] for sums in pair))
-                for each, pair in zip(choosings, running, strict=True)
-            ]
-        )
-        news = np.einsum("pvk,nk->npv", slopes, later - earlier)
-        part = np.einsum("npv,vn->np", news, so_far)
-        moments += part
-        plain += part.T @ part
-        jacobian += part.T @ np.einsum("npv,nv->np", news, tendencies)
+    news = np.diff(scores, axis=0)  # [cuts,N,K+C]
+    so_far = [
+        [
+            each.tendency(*(sums[cut + 1] - sums[starts] for sums in pair))
+            for each, pair in zip(choosings, running, strict=True)
+        ]
+        for cut in cuts
+    ]
+    by_slope = np.einsum("pvk,cnk->cnpv", slopes, news)
+    parts = np.einsum("cnpv,cvn->cnp", by_slope, np.array(so_far))
+    moved_by = np.einsum("cnpv,nv->cnp", by_slope, fit.cohort.covariates[:, SELECTION:])
+    plain = np.tensordot(parts, parts, ((0, 1), (0, 1)))
 
-    # What the channels' own constants would take up says nothing of the slopes.
-    taken_up = np.linalg.lstsq(whole, moments, rcond=1e-8)[0]
-    jacobian -= taken_up.T @ whole.T @ fit.scores.parameters[:, places]
-    residuals = moments - (whole - whole.mean(axis=0)) @ taken_up
+    # What the channels' own constants would take up says nothing of the slopes. Taken off each
+    # part, it leaves nothing at all of a rate that never varies, and the prior then stands.
+    parts -= news @ np.linalg.lstsq(np.vstack(news), np.vstack(parts), rcond=1e-8)[0]
+    jacobian, moments = np.tensordot(parts, moved_by, ((0, 1), (0, 1))), parts.sum(axis=0)
     # A few units show too little of their own variance, so that of the plain parts weighs in.
     share = _FEW_UNITS / (_FEW_UNITS + max(panel.n_units - whole.shape[1] - len(places), 0))
-    variance = (1 - share) * np.atleast_2d(np.cov(residuals.T)) * len(residuals) + share * plain
+    variance = (1 - share) * np.atleast_2d(np.cov(moments.T)) * len(moments) + share * plain
     weighted = jacobian.T @ np.linalg.pinv(variance, 1e-10, hermitian=True)
     precision = weighted @ jacobian + np.eye(len(places))
     step = np.linalg.solve(precision, weighted @ moments.sum(axis=0) - fit.z[places])
