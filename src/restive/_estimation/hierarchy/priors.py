@@ -52,7 +52,9 @@ class Design:
 
 def design_for(population: Population, steps: Floats, parts: Parts) -> Design:
     """For a population of that form, whose units took these `steps` [S,A] in all."""
-    kinds, size, gram = population.n_kinds, population.vector.size, table_gram(population, steps)
+    # A row that was never seen has an error too, if its state and its action were seen apart.
+    gram = table_gram(population, steps + np.outer(steps.any(axis=1), steps.any(axis=0)))
+    kinds, size = population.n_kinds, population.vector.size
     columns: list[Floats] = []
 
     def add(name: str, place: Any, values: Floats) -> Ints:
