@@ -39,8 +39,8 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
     overall = strata.information.sum(axis=0)
     scores = scores - information * strata.scores.sum(axis=0) / np.maximum(overall, 1e-9)
     means = totals / np.maximum(steps, 1e-9) + effects.slopes * scores / (information + 1)
-    own = effects.slopes**2 * (1 / (information + 1) - 1 / (overall + 1))
-    errors = np.sqrt(effects.errors**2 + own)
+    own = (1 / (information + 1) - 1 / (overall + 1)).clip(0)
+    errors = np.hypot(effects.errors, effects.slopes * np.sqrt(own))
     found = _intervals(effects, steps.T.ravel().astype(float), means.T.ravel(), errors.T.ravel())
     header = by if by not in (*found.columns, "action") else f"by_{by}"
     keys = {"action": np.repeat(actions, len(names)), header: names * len(actions)}

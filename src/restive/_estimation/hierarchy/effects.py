@@ -85,6 +85,9 @@ def average_effects(
         units.steps[..., 1:].sum(axis=(0, 1), dtype=float),
         units.changes(rows, outcomes),
     )
+    # The rest is in spans of the rewards, whose fourth powers could otherwise overflow.
+    span = float(np.ptp(outcomes.rewards, axis=(1, 2)).max())
+    outcomes = outcomes._replace(rewards=outcomes.rewards / (span or np.inf))
     found, slopes = (
         _summary(population, units, outcomes, rows),
         _slopes(population, units, outcomes),
@@ -103,8 +106,8 @@ def average_effects(
     tests = [*map(_tests, found, errors.swapaxes(0, 1), variances)]
     moves = np.array([is_clear(*each[1]) for each in tests])
     chances = np.array([_chance_of_none(each) for each in tests]) * (steps > 0)
-    span = float(np.ptp(outcomes.rewards, axis=(1, 2)).max())
-    return Effects(steps, found[:, 0], np.sqrt(variances), moves, chances, span, slopes), changes
+    means, deviations = span * found[:, 0], span * np.sqrt(variances)
+    return Effects(steps, means, deviations, moves, chances, span, span * slopes), changes
 
 
 def _summary(population: Population, units: Treated, outcomes: Outcomes, rows: Floats) -> Floats:
