@@ -125,3 +125,12 @@ def test_types_of_format_1_give_the_effect_of_a_randomised_log(options):
     idle, acted = onward.group_by("action").agg(pl.col("next").mean()).sort("action")["next"]
     assert old.effects()["effect"][0] == pytest.approx(acted - idle, abs=0.01)
     assert (next(old.draws(1)).transitions != old.arms.transitions).all()
+
+
+def test_clusters_of_format_1_err_as_their_own_steps_do():
+    model = rs.fit(log_of(people(600, 0), 12).drop("group"), rewards=WORTH, clusters=4)
+    steps = model.counts.sum(axis=-1)
+    old = in_format_1(replace(model, weights=steps + 5))
+    rows = old.arms.transitions[..., 1]
+    draws = np.array([arms.transitions[..., 1] for arms in old.draws(300)])
+    assert_allclose(draws.std(axis=0), np.sqrt(rows * (1 - rows) / (steps + 5)), rtol=0.2)

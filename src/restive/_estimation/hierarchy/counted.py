@@ -8,11 +8,17 @@ from restive._core.arms import Arms
 from restive._core.quasi_random import golden_sample
 from restive._estimation.hierarchy.likelihood import Fit
 from restive._estimation.hierarchy.patterns import alike_units, worth_of_states
-from restive._estimation.hierarchy.posterior import error_root, mixed_model, outcomes_for
+from restive._estimation.hierarchy.posterior import (
+    ABSENT,
+    NEWCOMER,
+    error_root,
+    mixed_model,
+    outcomes_for,
+)
 from restive._estimation.hierarchy.priors import quadratic, table_gram
 from restive._estimation.hierarchy.structure import with_detail, with_differences
 from restive._estimation.hierarchy.training import alike_fit
-from restive._fitted.mixed.inference import Cohort, without_evidence
+from restive._fitted.mixed.inference import Cohort, joined, without_evidence
 from restive._fitted.mixed.model import MixedModel
 from restive._fitted.mixed.population import Population
 from restive._kernels.blas import one_blas_thread
@@ -21,6 +27,8 @@ from restive._runtime.arrays import Floats, Ints
 # A pass takes a turn for each step and cell. These bound the work of one, and the steps of a unit.
 _SAMPLE_WORK, _MOST_POOLED_STEPS, _MOST_UNIT_STEPS = 25_000, 200_000, 2000
 _FEWEST_SAMPLED = 50
+# The log odds of a link by which acting rows do not follow idle ones at all.
+_UNLINKED = -40.0
 
 
 class _IndependentSteps(Fit):
@@ -54,8 +62,26 @@ def from_counts(arms: Arms, counts: Floats, weights: Floats) -> MixedModel:
     mixed = replace(mixed, effects=replace(mixed.effects, steps=steps.sum(axis=(0, 2))[1:]))
     if has_units:
         return replace(mixed, types=np.append(mixed.types[:groups], groups + np.arange(len(homes))))
-    # Without traits no member's steps bear on its rows, so a cluster errs as its group does.
-    return mixed.without_units().with_members(homes, np.zeros((0, len(homes)), np.int64))
+    mixed = mixed.without_units()
+    return _with_clusters(mixed, counts[groups:], weights[groups:], homes) if len(homes) else mixed
+
+
+def _with_clusters(mixed: MixedModel, counts: Floats, weights: Floats, groups: Ints) -> MixedModel:
+    """Each is a member whose rows are Dirichlet, with its own steps and about what it borrowed."""
+    steps, population = counts.sum(axis=-1), mixed.population
+    borrowed = max(float(np.median(weights - steps)), 1.0)
+    evidence = _cohort(population, _at_most(_MOST_POOLED_STEPS, counts), groups).evidence
+    return replace(
+        mixed.with_members(groups, np.zeros((0, len(groups)), np.int64)),
+        population=replace(population, scatter=np.array([borrowed**-0.5, 0, _UNLINKED, 0])),
+        evidence=joined(mixed.evidence, evidence),
+        presence=np.vstack([np.full(mixed.presence.shape, NEWCOMER), steps.sum(axis=1) + ABSENT]),
+    )
+
+
+def _at_most(steps: int, counts: Floats) -> Floats:
+    """Each of `counts` [N,A,S,S], scaled down to so many steps."""
+    return np.asarray(counts * steps / counts.sum(axis=(1, 2, 3), keepdims=True).clip(steps))
 
 
 def _fit_groups(alike: Population, counts: Floats) -> Fit:
@@ -68,8 +94,7 @@ def _fit_groups(alike: Population, counts: Floats) -> Fit:
 
 def _fit_units(alike: Population, counts: Floats, groups: Ints) -> Fit:
     """The form is chosen on a sample, whose estimates then take one Newton step on all units."""
-    shares = _MOST_UNIT_STEPS / counts.sum(axis=(1, 2, 3), keepdims=True).clip(_MOST_UNIT_STEPS)
-    whole = _cohort(alike, shares * counts, groups)
+    whole = _cohort(alike, _at_most(_MOST_UNIT_STEPS, counts), groups)
     work = whole.evidence.counts.sum(dtype=float) / len(groups) + alike.base[0].size
     sample = whole.take(golden_sample(len(groups), max(int(_SAMPLE_WORK / work), _FEWEST_SAMPLED)))
     fit = with_detail(with_differences(_alike_fit(alike, sample)), None)

@@ -27,7 +27,7 @@ from restive._kernels.mixed.points import RESPONSE
 from restive._runtime.arrays import Floats, Ints
 
 # The weight in its group's rows of a unit that was never in a state, and of a newcomer.
-_ABSENT, _NEWCOMER = 0.05, 1e-3
+ABSENT, NEWCOMER = 0.05, 1e-3
 
 
 def outcomes_for(fit: Fit, transitions: Floats, rewards: Floats) -> Outcomes:
@@ -81,7 +81,7 @@ def mixed_model(
     drift_root = (axes * np.sqrt(values.clip(0))).T
     population, evidence, groups = fit.population, fit.cohort.evidence, len(weights)
     units = treated(population, fit.cohort)
-    presence = np.einsum("nsa->ns", units.steps)[evidence.spell_edges[1:] - 1] + _ABSENT
+    presence = np.einsum("nsa->ns", units.steps)[evidence.spell_edges[1:] - 1] + ABSENT
     members, states = groups + len(presence), presence.shape[1]
     newcomers = np.tile(fit.cohort.covariates.mean(axis=0), (groups, 1))
     plain: dict[str, Any] = dict.fromkeys(("features", "terms", "drifting_terms", "effects"), ())
@@ -94,7 +94,7 @@ def mixed_model(
         joined(without_evidence(population, np.arange(groups)), evidence),
         np.vstack([newcomers, fit.cohort.covariates]),
         types=np.full(members, -1),
-        presence=np.vstack([np.full((groups, states), _NEWCOMER), presence]),
+        presence=np.vstack([np.full((groups, states), NEWCOMER), presence]),
         **plain | known,
     )
     rows, doubts = model.member_rows()
