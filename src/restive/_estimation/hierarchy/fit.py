@@ -96,9 +96,8 @@ def _work(panel: Panel, alike: Population) -> float:
     _, states, actions, cells = alike.base.shape
     steps, (first, last) = np.count_nonzero(panel.is_step), panel.stretches.T
     legs = (panel.period[last] - panel.period[first]).sum()
-    return float(
-        min(steps, panel.n_units * states) * actions * cells + steps + legs * states * cells
-    )
+    rows = max(min(steps, panel.n_units * states), 1)
+    return float(rows * actions * cells + steps + legs * states * cells)
 
 
 def _start(

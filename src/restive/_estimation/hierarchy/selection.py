@@ -150,7 +150,7 @@ def solve_selection(
 
     # What the channels' own constants would take up says nothing of the slopes. Taken off each
     # part, it leaves nothing at all of a rate that never varies, and the prior then stands.
-    parts -= news @ np.linalg.lstsq(np.vstack(news), np.vstack(parts), rcond=1e-8)[0]
+    parts -= news @ np.linalg.lstsq(np.concatenate(news), np.concatenate(parts), rcond=1e-8)[0]
     jacobian, moments = np.tensordot(parts, moved_by, ((0, 1), (0, 1))), parts.sum(axis=0)
     # A few units show too little of their own variance, so that of the plain parts weighs in.
     share = _FEW_UNITS / (_FEW_UNITS + max(panel.n_units - whole.shape[1] - len(places), 0))
