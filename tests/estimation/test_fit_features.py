@@ -47,13 +47,17 @@ def test_who_responds_is_learned_from_features(response, features):
     found, truth = responses(by_unit(model)), responses(programme.rows)
     assert np.mean((found - truth) ** 2) < 0.3 * truth.var()
     assert set(model.mixed.leading_features(responses=True)) == set(features)
-    assert says(model, f'how they respond goes with "{model.mixed.leading_features(responses=True)[0]}"')
+    assert says(
+        model, f'how they respond goes with "{model.mixed.leading_features(responses=True)[0]}"'
+    )
 
 
 def test_hundreds_of_levels_are_each_learned_and_shrunk():
     level = np.random.default_rng(1).normal(0, 0.6, 200)[CLINIC]
     programme = run(UNITS, 6, level=level).with_columns(**COLUMNS)
-    assert error(programme.fit(features="clinic"), programme) < 0.6 * error(programme.fit(), programme)
+    assert error(programme.fit(features="clinic"), programme) < 0.6 * error(
+        programme.fit(), programme
+    )
 
 
 def test_the_plan_goes_by_the_latest_value_of_a_feature_that_changes():
@@ -77,7 +81,9 @@ def broken_down():
     language, site = (np.array(names)[CLINIC % len(names)] for names in ([*"abc"], [*"ns"]))
     response = 0.6 * X + 0.8 * (language == "b") + 0.5 * (site == "s")
     programme = run(UNITS, 10, response=response)
-    programme = programme.with_columns(x=of_units(X), language=of_units(language), group=of_units(site))
+    programme = programme.with_columns(
+        x=of_units(X), language=of_units(language), group=of_units(site)
+    )
     return programme, programme.fit(features=["x", "language"], group="group")
 
 
@@ -103,7 +109,9 @@ def test_effects_by_a_number(broken_down):
     table = model.effects(by="x", bins=3)
     starts = np.array([float(name.split(" to ")[0]) for name in table["x"]])
     assert_allclose(starts, [-1, -1 / 3, 1 / 3], atol=0.06)
-    assert_strata(table, programme.treated, pl.Series("bin", starts[1:].searchsorted(programme.treated["x"])))
+    assert_strata(
+        table, programme.treated, pl.Series("bin", starts[1:].searchsorted(programme.treated["x"]))
+    )
 
 
 def test_effects_by_periods_and_months():

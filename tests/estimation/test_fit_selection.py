@@ -107,7 +107,9 @@ def test_sales_calls_help_a_little_and_shuffled_ones_do_not(shared_data):
     rewards = dict(enumerate(np.linspace(0, 1, 5)))
     assert 0.015 < interval(rs.fit(log, rewards=rewards))[0] < 0.05
     order = pl.Series(np.random.default_rng(0).random(len(log)))
-    placebo = log.with_columns(order=order).with_columns(pl.col("action").sort_by("order").over("unit"))
+    placebo = log.with_columns(order=order).with_columns(
+        pl.col("action").sort_by("order").over("unit")
+    )
     _, low, high = interval(rs.fit(placebo, rewards=rewards))
     assert low < 0 < high
 

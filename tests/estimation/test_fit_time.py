@@ -40,7 +40,9 @@ def test_shocks_do_not_pass_for_an_effect_and_are_not_carried_forward():
 def test_each_unit_is_modelled_at_its_own_time_since_enrolment():
     enrolled = np.arange(1000) % 18
     programme = run(1000, 20, level=lambda now: 1 - 0.12 * (now.period - enrolled))
-    model = programme._replace(log=programme.log.filter(pl.col("period") >= of_units(enrolled))).fit()
+    model = programme._replace(
+        log=programme.log.filter(pl.col("period") >= of_units(enrolled))
+    ).fit()
     assert says(model, "time since enrolment")
     assert abs(by_unit(model) - programme.rows).mean() < 0.03
     assert abs(programme.rows.mean(axis=0) - programme.rows).mean() > 0.09

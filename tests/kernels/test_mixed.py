@@ -63,7 +63,9 @@ def centres_of(population, cohort):
     traits = population.points.traits["floats"].reshape(3, -1).T
     each = len(traits) // KINDS
     kind = np.arange(KINDS).repeat(each)
-    tables = population.coefficients[kind] + np.tensordot(traits, population.coefficients[KINDS:], 1)
+    tables = population.coefficients[kind] + np.tensordot(
+        traits, population.coefficients[KINDS:], 1
+    )
     offsets = np.tensordot(cohort.additions[:, :3], population.channels, 1)
     log_odds = (
         np.log(population.base[cohort.evidence.groups, None])

@@ -1,4 +1,4 @@
-"""Programmes in which features, lasting traits, time and the staff's choices all play known parts."""
+"""Programmes in which features, lasting traits, time and the staff's choices play known parts."""
 
 from typing import NamedTuple
 
