@@ -107,6 +107,8 @@ class Training:
     def learn_drifting(self) -> float:
         moves = moves_of(self.fit, self.panel, self.drifts)
         self._moves = moves if self.drifts is None else None
+        if not len(moves.rows):
+            return 0.0
         cases = step_cases(moves, self.panel, self.row_bins)
         return self._stepped(self.drifting, cases, self._apply_drifting)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from restive._fitted.mixed.additive import GROUP, SHOCK, Feature, Term
+from restive._fitted.mixed.additive import GROUP, SHOCK, STATE, Feature, Term
 from restive._fitted.mixed.effects import Effects
 from restive._fitted.mixed.model import MixedModel
 from restive._fitted.mixed.population import Population
@@ -147,6 +147,8 @@ def _check_features(mixed: MixedModel) -> None:
         _array("coarse", coarse, (known + 1,), (0, known + 1), _WHOLE)
         _require("coarse", coarse.max() == coarse[-1])
     _check_bins("bins", mixed.bins, features, len(mixed.types))
+    within = (0, features[STATE].blank if features else 0)
+    _array("state_bins", mixed.state_bins, mixed.population.bands.shape, within, _WHOLE)
     others = len(mixed.other_ids)
     _check_bins("other_bins", mixed.other_bins, mixed.own_features if others else (), others)
     _require("other_ids", len(set(mixed.other_ids)) == others)
