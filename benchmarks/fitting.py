@@ -32,8 +32,7 @@ def report_gaps(path: Path) -> None:
     print("|---|--:|--:|--:|")
     for name, options in (("None", {}), ("By year built", {"group": "group"})):
         used, dropped = (
-            np.hstack([worlds.held_out_inspections(path, f, gaps=g, **options) for f in range(5)])
-            for g in ("use", "drop")
+            worlds.later_inspections(path, 2009, gaps=g, **options) for g in ("use", "drop")
         )
         error = (used - dropped).std() / np.sqrt(len(used))
         print(f"| {name} | {used.mean():.3f} | {dropped.mean():.3f} | {error:.3f} |")

@@ -46,7 +46,7 @@ def test_counts_match_a_plain_loop_in_any_row_order():
         if (unit, period + 1) in states
     )
     model = fit(log, range(3))
-    assert {cell: count for cell, count in np.ndenumerate(model.counts) if count} == expected
+    assert {cell: count for cell, count in np.ndenumerate(model.counts[:3]) if count} == expected
     assert np.array_equal(fit(log.reverse(), range(3)).arms.transitions, model.arms.transitions)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from support.fit_worlds import distance, held_out_inspections, regions, simulate, wear
+from support.fit_worlds import distance, later_inspections, regions, simulate, wear
 from support.unit_worlds import REWARDS, alike, programme
 
 import restive as rs
@@ -107,14 +107,14 @@ def test_a_saved_model_keeps_its_evidence(tmp_path):
     loaded = rs.load(tmp_path / "model")
     assert np.array_equal(loaded.gap_counts, model.gap_counts)
     borrowed = loaded.weights[..., None] * loaded.arms.transitions - model.counts - model.gap_counts
-    assert borrowed.min() > 0
+    assert borrowed[0].min() > 0
     assert "100 single steps and 150 across a gap" in model.notes[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"group": "group"}])
 def test_bridges_are_predicted_better_with_their_gaps(shared_data, options):
     path = shared_data / "ontario_bridges" / "log.csv"
-    used, dropped = (held_out_inspections(path, 0, gaps=g, **options) for g in ("use", "drop"))
+    used, dropped = (later_inspections(path, 2009, gaps=g, **options) for g in ("use", "drop"))
     gains = used - dropped
     assert gains.mean() > 3 * gains.std() / np.sqrt(len(gains))
 

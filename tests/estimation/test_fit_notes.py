@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from support.doubt_worlds import with_untried_action
 from support.fit_worlds import simulate
+from support.programmes import says
 from support.unit_worlds import CENTRE, REWARDS, programme, scattered
 
 import restive as rs
@@ -18,10 +19,6 @@ WORTH = np.array([*REWARDS.values()])
 def fit(moves, units=300, seed=0, **options):
     log = simulate(np.random.default_rng(seed), moves, units, 20)
     return rs.fit(log, **{"rewards": REWARDS, "pooling": "groups"} | options)
-
-
-def says(model, words):
-    return any(words in note for note in model.notes)
 
 
 def test_the_effect_and_its_interval_are_those_of_a_stratified_difference():
@@ -62,7 +59,8 @@ def test_a_group_that_fares_well_and_is_favoured_is_not_an_effect():
         for side, chance in enumerate((0.05, 0.5))
     ]
     apart, mixed = (rs.fit(pl.concat(parts), rewards=REWARDS, group=g) for g in ("group", None))
-    assert [model.effects()["detected"][0] for model in (apart, mixed)] == [False, True]
+    assert not any(model.effects()["detected"][0] for model in (apart, mixed))
+    assert [says(model, "differ in lasting ways") for model in (apart, mixed)] == [False, True]
 
 
 def test_an_action_that_was_never_seen_has_no_effect_to_report():

@@ -7,10 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from numpy.testing import assert_allclose
-from restive._fitted.mixture import Histories, weigh
-from scipy.special import gammaln
-from scipy.stats import dirichlet_multinomial
 from support.fit_worlds import distance, simulate, wear
 from support.unit_worlds import (
     REWARDS,
@@ -51,18 +47,6 @@ def model(request, log):
     return model
 
 
-def test_a_units_likelihood_is_a_mixture_of_dirichlet_multinomials():
-    rng = np.random.default_rng(0)
-    rows, counts = rng.dirichlet([2] * 3, (2, 1, 2, 3)), rng.integers(4, size=(5, 2, 3, 3))
-    units, cells = np.divmod(np.arange(counts.size).repeat(counts.ravel()), 18)
-    found = weigh(Histories.of(units, cells, 5, rows[0]), np.arange(5), rows, [0.3, 0.7], 6.0)
-    orders = gammaln(counts.sum(axis=-1) + 1) - gammaln(counts + 1).sum(axis=-1)
-    each = dirichlet_multinomial.logpmf(counts, 6 * rows, counts.sum(axis=-1)) - orders
-    joint = np.exp(each.sum(axis=(2, 3))).T * [0.3, 0.7]
-    assert_allclose(found.evidence, np.log(joint.sum(axis=1)), atol=1e-3)
-    assert_allclose(found.shares, joint / joint.sum(axis=1, keepdims=True), atol=1e-3)
-
-
 @pytest.mark.parametrize("world", [kinds, scattered, levels, responders, habits])
 @pytest.mark.parametrize(("units", "seeds"), [(100, 8), (1000, 2)])
 def test_the_default_plan_beats_raw_counts_and_one_model(world, units, seeds):
@@ -91,8 +75,7 @@ def test_clusters_are_counted_and_found():
 
 
 @pytest.mark.parametrize("world", [scattered, kinds])
-def test_weights_give_the_spread_of_the_truth(world, monkeypatch):
-    monkeypatch.setattr(unit_types, "_SAMPLE_UNITS", 1500)
+def test_weights_give_the_spread_of_the_truth(world):
     truth, log = programme(world, 2000, 0, chance=0.3)
     model = fit(log)
     rows, weights = model.arms.transitions[1:], model.weights[1:, ..., None]

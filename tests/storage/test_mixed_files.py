@@ -130,7 +130,8 @@ def test_types_of_format_1_give_the_effect_of_a_randomised_log(options):
 def test_clusters_of_format_1_err_as_their_own_steps_do():
     model = rs.fit(log_of(people(600, 0), 12).drop("group"), rewards=WORTH, clusters=4)
     steps = model.counts.sum(axis=-1)
-    old = in_format_1(replace(model, weights=steps + 5))
+    arms = model.arms.with_dynamics(model.counts / steps[..., None], model.arms.rewards)
+    old = in_format_1(replace(model, arms=arms, weights=steps + 5))
     rows = old.arms.transitions[..., 1]
     draws = np.array([arms.transitions[..., 1] for arms in old.draws(300)])
     assert_allclose(draws.std(axis=0), np.sqrt(rows * (1 - rows) / (steps + 5)), rtol=0.2)

@@ -81,24 +81,23 @@ def errors(world, units, seeds=4):
     return np.mean(found, axis=0)
 
 
-def held_out_inspections(path, fold, folds=5, **options):
-    """The log chance of each later sighting of a fold's units, from a fit to the others."""
+def later_inspections(path, last, **options):
+    """The log chance of each sighting after the period `last`, from a fit to those up to it."""
     log = pl.read_csv(path, schema_overrides={"unit": pl.String}).sort("unit", "period")
-    log = log.filter(pl.col("unit").n_unique().over("group") > 1)  # or no others would be left
-    is_held = pl.col("unit").rank("dense") % folds == fold
     rewards = dict.fromkeys(range(log["state"].max() + 1), 0)
-    arms = rs.fit(log.filter(~is_held), rewards=rewards, **options).arms
+    model = rs.fit(log.filter(pl.col("period") <= last), rewards=rewards, **options)
+    arms, type_of = model.arms, dict(zip(model.units.ids, model.arms.type_of, strict=True))
     scores, belief, previous = [], None, (None, None, None)
-    columns = ("unit", "period", "state", "action", "group")
-    for unit, period, state, action, group in log.filter(is_held).select(columns).rows():
-        moves = arms.transitions[arms.type_labels.index(group) if "group" in options else 0]
+    known = log.filter(pl.col("period").min().over("unit") <= last)
+    for unit, period, state, action in known.select("unit", "period", "state", "action").rows():
+        moves = arms.transitions[type_of[unit]]
         if unit != previous[0]:
             belief = None
         if belief is not None:
             idling = np.linalg.matrix_power(moves[0], period - previous[1] - 1)
             belief = belief @ moves[previous[2] or 0] @ idling
         if state is not None:
-            scores += [] if belief is None else [np.log(belief[state])]
+            scores += [] if belief is None or period <= last else [np.log(belief[state])]
             belief = np.eye(arms.n_states)[state]
         previous = unit, period, action
     return np.array(scores)
