@@ -1,8 +1,9 @@
-"""Write simulated_calls.csv: the log of an invented call programme. No real people are in it.
+"""Write simulated_calls.csv, the log of an invented call programme, and enrolment.csv beside it.
 
 Each week a participant is engaged, wavering or lapsed, and is called or not at random. A call
 helps the wavering most, and helps more in the north. The last week's calls are left blank,
-because they are the decision to be made.
+because they are the decision to be made. The enrolment table gives each participant an age and a
+language, which play no part. No real people are in either file.
 
     python examples/simulate_calls.py [FILE]
 """
@@ -47,9 +48,18 @@ def simulate(seed: int = 0) -> Iterator[tuple[str, str, str, str, str]]:
             [state] = chance.choices(range(len(STATES)), moves[state])
 
 
+def enrolment(seed: int = 1) -> Iterator[tuple[str, str, str]]:
+    chance = random.Random(seed)
+    for number in range(1, PARTICIPANTS + 1):
+        yield f"P{number:03}", str(chance.randint(20, 69)), chance.choice(("English", "Hindi"))
+
+
+def write(path: Path, *rows: tuple[str, ...]) -> None:
+    with path.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
 if __name__ == "__main__":
-    default = Path(__file__).with_name("simulated_calls.csv")
-    with (Path(sys.argv[1]) if sys.argv[1:] else default).open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(("unit", "period", "state", "action", "region"))
-        writer.writerows(simulate())
+    log = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("simulated_calls.csv")
+    write(log, ("unit", "period", "state", "action", "region"), *simulate())
+    write(log.with_name("enrolment.csv"), ("unit", "age", "language"), *enrolment())

@@ -99,6 +99,9 @@ def test_the_tutorial_gives_what_it_says():
     assert [line for line in shown if line not in files + " ".join(said.split())] == []
 
     model = rs.load("calls.restive")
+    north, south = model.effects("group").to_dicts()
+    assert [round(each["effect"], 2) for each in (north, south)] == [0.15, 0.05]
+    assert north["effect_low"] > south["effect_high"]
     wavering, engaged = map(model.arms.state_labels.index, ("wavering", "engaged"))
     indices = rs.whittle(model.arms).values.round()
     assert indices[:, [wavering, engaged]].tolist() == [[2, 0], [1, 0]]
@@ -151,7 +154,10 @@ def test_the_readme_links_every_page():
     assert set(PAGES[1:]) <= {path for path, _ in links(ROOT / "README.md")}
 
 
-def test_the_example_log_is_what_its_script_writes():
-    simulate = runpy.run_path(str(ROOT / "examples" / "simulate_calls.py"))["simulate"]
-    stored = (ROOT / "examples" / "simulated_calls.csv").read_text().splitlines()
-    assert stored[1:] == [",".join(row) for row in simulate()]
+@pytest.mark.parametrize(
+    ("name", "maker"), [("simulated_calls.csv", "simulate"), ("enrolment.csv", "enrolment")]
+)
+def test_the_example_tables_are_what_their_script_writes(name, maker):
+    rows = runpy.run_path(str(ROOT / "examples" / "simulate_calls.py"))[maker]()
+    stored = (ROOT / "examples" / name).read_text().splitlines()
+    assert stored[1:] == [",".join(row) for row in rows]

@@ -86,4 +86,5 @@ def test_inspect_bridges(follow):
     assert "Plan for period 2014" in page.text[""]
     assert "drawn by lot" in page.text[""]
     assert "from 100 to 150 is forecast to add" in page.text[""]
+    assert "Acting did best for “pre1960”" in page.text["responses"]
     assert "Inferred from gaps" in page.rows["data"][0]

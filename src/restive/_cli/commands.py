@@ -18,6 +18,7 @@ from restive._cli.options import (
 )
 from restive._cli.output import Output, on_terminal
 from restive._cli.sources import named_policy, open_model, open_programme, taken
+from restive._core.checks import checked_count
 from restive._runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -106,34 +107,62 @@ def index(
 @click.command()
 @click.argument("log")
 @click.option("-o", "--output", "path", metavar="FILE", help="Save the model, as model.restive.")
+@click.option(
+    "--effects-by",
+    metavar="NAME",
+    help="Show each action's effect by a feature, or by group, period, month, quarter or year.",
+)
+@click.option(
+    "--effects-bins",
+    type=int,
+    metavar="N",
+    help="Join the periods, or a number's values, into N runs.  [default: 4 for a number]",
+)
 @json_option
 @scheduler_option
 @fit_options
-def fit(log: str, path: str | None, json: bool, **fitting: Any) -> None:
+def fit(
+    log: str,
+    path: str | None,
+    json: bool,
+    effects_by: str | None,
+    effects_bins: int | None,
+    **fitting: Any,
+) -> None:
     """Learn from a log how units move between states.
 
     With -o, save the model for `plan` and `index`. Without it, show the fitted moves, and with
-    --hidden-states the symbols that each state shows.
+    --hidden-states the symbols that each state shows. --effects-by shows who responds in place of
+    the moves, and LOG may then be a saved model.
     """
-    output = Output(path, json)
-    if path is not None and output.is_standard and (json or on_terminal()):
+    output, has_effects = Output(path, json), effects_by is not None
+    if effects_bins is not None:
+        checked_count("--effects-bins", effects_bins, least=1)
+        if not has_effects:
+            raise InputError("--effects-bins goes with --effects-by, as in --effects-by age.")
+    if path is not None and output.is_standard and (json or has_effects or on_terminal()):
         raise InputError(
             f"-o {path} would mix a binary model with text on standard output. "
             "Name a file, as in -o model.restive."
         )
     output.check([log, fitting["rewards"]])
+    table = "effects" if has_effects else "fitted moves"
     output.check_binary(
-        "model", "model.restive, or leave out -o and redirect the table of fitted moves"
+        "model", f"model.restive, or leave out -o and redirect the table of {table}"
     )
-    model = open_model(log, fitting, output, log_only=True)
+    model = open_model(log, fitting, output, log_only=not has_effects)
 
     from restive._storage.files import encode
 
-    if path is None or json:
+    if has_effects:
+        effects = model.effects(effects_by, bins=effects_bins)
+        Output(None, json).show("effects", effects, {"by": effects_by, "notes": model.notes})
+    elif path is None or json:
         _show_fit(model, Output(None, json))
     say_notes(model.notes)
     if path is None:
-        say("The model was not saved. To keep it, add -o model.restive")
+        if not has_effects:
+            say("The model was not saved. To keep it, add -o model.restive")
         return
     output.write(encode(model))
     if not output.is_standard:

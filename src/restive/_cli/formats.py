@@ -20,10 +20,11 @@ _SIGNED_NUMBER = r"^[+-]([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 def as_csv(table: pl.DataFrame) -> bytes:
     texts = [_inert(column) for column in table if column.dtype == pl.String]
+    header = _inert(pl.Series(table.columns))
     # A spreadsheet may also split at these, and then run what follows one.
-    splits = any(column.str.contains("[;\t]").any() for column in texts)
-    csv = table.with_columns(texts).write_csv(quote_style="non_numeric" if splits else "necessary")
-    return csv.encode()
+    splits = any(column.str.contains("[;\t]").any() for column in (header, *texts))
+    table = table.with_columns(texts).rename(dict(zip(table.columns, header, strict=True)))
+    return table.write_csv(quote_style="non_numeric" if splits else "necessary").encode()
 
 
 def rewritten_id(table: pl.DataFrame) -> str | None:
@@ -86,7 +87,8 @@ def print_table(table: pl.DataFrame, *, chosen: int | None = None) -> None:
     drawn = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
     for column in table:
         justify = "right" if column.dtype.is_numeric() else "left"
-        drawn.add_column(column.name, justify=justify, overflow="fold")  # type: ignore[arg-type]
+        header = Text(printable(column.name))  # it may be a feature's name
+        drawn.add_column(header, justify=justify, overflow="fold")  # type: ignore[arg-type]
     decimals = [_decimals(column) for column in table]
     for number, row in enumerate(table.iter_rows(), start=1):
         drawn.add_row(

@@ -58,7 +58,10 @@ def open_model(
                 given.setdefault("units", roster)
             return fit(path, **given)
         if log_only:
-            raise InputError(f"{path} is a model, not a log. Give it to `restive plan` instead.")
+            raise InputError(
+                f"{path} is a model, not a log. Give it to `restive plan` instead, "
+                "or add --effects-by."
+            )
         given.pop("encoding", None)  # it may be meant for a roster
         for name in ("unit", "group", "eligible") if roster else ():  # they name its columns
             given.pop(name, None)

@@ -16,7 +16,7 @@ from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.wording import listed, quoted, suggestion
 
-_MARGIN = NormalDist().inv_cdf((1 + LEVEL) / 2)
+MARGIN = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _USUAL_BINS = 4
 _CALENDAR = {"month": "%Y-%m", "quarter": "%Y-Q%q", "year": "%Y"}
 
@@ -30,7 +30,13 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
         detected = pl.col("detected") | pl.Series(effects.moves)
         return found.insert_column(0, pl.Series("action", actions)).with_columns(detected)
     bins = None if bins is None else checked_count("bins", bins, least=1)
-    strata, names, merged = _strata(arms, mixed, str(by), bins)
+    return effects_at(arms, mixed, _place(mixed, str(by)), str(by), bins)
+
+
+def effects_at(arms: Arms, mixed: MixedModel, at: int, by: str, bins: int | None) -> pl.DataFrame:
+    """The effects by the model's feature number `at`, whose values go in the column `by`."""
+    effects, actions = mixed.effects, arms.action_labels[1:]
+    strata, names, merged = _strata(arms, mixed, at, by, bins)
     steps, totals, scores, information = (
         np.column_stack([np.bincount(merged, column, len(names)) for column in part.T])
         for part in strata
@@ -50,18 +56,14 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
 
 def _intervals(effects: Effects, steps: Floats, means: Floats, errors: Floats) -> pl.DataFrame:
     means = np.where(steps > 0, means, np.nan)
-    ends = (means + side * _MARGIN * errors for side in (0, -1, 1))
+    ends = (means + side * MARGIN * errors for side in (0, -1, 1))
     effect, low, high = (end.clip(-effects.span, effects.span) for end in ends)
     columns = {"effect": effect, "effect_low": low, "effect_high": high}
     table = pl.DataFrame({"steps": steps.round().astype(np.int64), **columns}, nan_to_null=True)
     return table.with_columns(detected=pl.Series((low > 0) | (high < 0)))
 
 
-def _strata(
-    arms: Arms, mixed: MixedModel, by: str, bins: int | None
-) -> tuple[Strata, list[str], Ints]:
-    """The sums over each bin, the names of the strata to show, and which each bin is in."""
-    effects = mixed.effects
+def _place(mixed: MixedModel, by: str) -> int:
     places = {each.name: at for at, each in enumerate(mixed.features) if at > GROUP}
     places = {"group": GROUP, **dict.fromkeys(("period", *_CALENDAR), SHOCK), **places}
     if by not in places:
@@ -69,7 +71,15 @@ def _strata(
             f"Effects cannot be given by {quoted(by)}.{suggestion(by, list(places))} "
             f"Choose from {listed(list(places))}, or fit the model with it as a feature."
         )
-    if (at := places[by]) == GROUP and len(arms.group_labels) == 1:
+    return places[by]
+
+
+def _strata(
+    arms: Arms, mixed: MixedModel, at: int, by: str, bins: int | None
+) -> tuple[Strata, list[str], Ints]:
+    """The sums over each bin, the names of the strata to show, and which each bin is in."""
+    effects = mixed.effects
+    if at == GROUP and len(arms.group_labels) == 1:
         whole = effects.steps, effects.steps * effects.means, 0 * effects.steps, 0 * effects.steps
         return Strata(*(each[None] for each in whole)), list(arms.group_labels), np.zeros(1, int)
     if at not in effects.strata:

@@ -6,7 +6,7 @@ from restive._core.arms import Arms
 from restive._fitted.carrying import carried_beliefs
 from restive._fitted.units import Units
 from restive._kernels.simd.masks import Shorts
-from restive._runtime.arrays import Floats, Ints
+from restive._runtime.arrays import Bools, Floats, Ints
 from restive._solvers.bounds.augmentation import StateDistribution
 from restive._solvers.bounds.relaxation import own_states
 
@@ -30,13 +30,20 @@ def expected_scores(arms: Arms, units: Units, values: Floats) -> Floats:
         group = units.groups_in(arms)
         means = _means(group[peers], scores[peers], np.ones(len(peers)), arms.n_types)
         scores[~seen] = means[group[~seen]]
-        own = np.flatnonzero(~seen & (arms.type_of != group) & ~np.isnan(scores))
-        if len(own) and arms.hierarchy is not None and arms.hierarchy.kind == "units":
+        own = np.flatnonzero(~seen & has_own_type(arms, units) & ~np.isnan(scores))
+        if len(own):
             spread = expected_counts(arms, units)[arms.type_of[own]]
             row, state = np.nonzero(spread)
             each = values[arms.type_of[own[row]], state]
             scores[own] = _means(row, each, spread[row, state], len(own))
     return scores
+
+
+def has_own_type(arms: Arms, units: Units) -> Bools:
+    """[N], whether each unit has a type to itself, and not its group's or a cluster's."""
+    if arms.hierarchy is None or arms.hierarchy.kind != "units":
+        return np.zeros(arms.n_arms, bool)
+    return np.asarray(arms.type_of != units.groups_in(arms))
 
 
 def scores_by_wait(

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from restive._core.arms import Arms
 from restive._core.problem import Problem
+from restive._fitted.expectation import has_own_type
 from restive._fitted.units import Units
 from restive._planning.decision import Decision
 from restive._runtime.arrays import Floats, Ints
@@ -56,19 +58,20 @@ def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
     ] * bool(absent)
 
 
-def unit_notes(units: Units, decision: Decision) -> list[str]:
+def unit_notes(arms: Arms, units: Units, decision: Decision) -> list[str]:
     if decision.is_guess:
         unsure = int(np.count_nonzero((units.periods_since_seen > 0) | (units.last_state < 0)))
         text = "not seen in the planned period: shown to the policy in the likeliest state"
         return [f"{_units(unsure)} {text}."] * bool(unsure)
     unscored = np.isnan(decision.scores)
+    unseen, own = (units.last_state < 0) & ~unscored, has_own_type(arms, units)
     kinds = {
         "last seen in an earlier period: carried forward under the model, and scored by "
         "expectation": units.periods_since_seen > 0,
-        "never seen in any state: given the mean score of the others in the same group": (
-            units.last_state < 0
-        )
-        & ~unscored,
+        "never seen in any state: given the mean score of the others in the same group": unseen
+        & ~own,
+        "never seen in any state: each scored by its own model, over the "
+        "states of the others in the same group": unseen & own,
         "never seen in any state, with no others in the same group to go by: given no score, "
         "and ranked last": unscored,
     }

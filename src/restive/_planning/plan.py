@@ -107,7 +107,8 @@ def plan(
     """Rank a model's units, and choose those to act on.
 
     A unit last seen before the planned period is carried forward under the model, and scored by
-    expectation. One that was never seen gets the mean score of the others in its group.
+    expectation. One that was never seen gets the mean score of the others in its group, or if it
+    has a model of its own, its own mean score over their states.
 
     Args:
         model: From `fit` or `load`; or `Arms`, together with `states`.
@@ -154,7 +155,7 @@ def plan(
     said = [
         *decision.policy.notes,
         *doubts,
-        *(notes.unit_notes(units, decision) if units.beliefs is None else ()),
+        *(notes.unit_notes(model.arms, units, decision) if units.beliefs is None else ()),
         *notes.rule_notes(ruled),
         *notes.absence_notes(problem, units, ruled),
         *notes.budget_notes(problem, decision, merits[order], ruled[order]),

@@ -16,6 +16,7 @@ from restive._fitted import charting, posterior
 from restive._report import answers, sentences
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.dynamics import FEW_STEPS
+from restive._report.briefing.responses import PER_ACTIONS
 from restive._report.briefing.trial import FOLLOWED_PERIODS
 from restive._runtime.arrays import Floats
 from restive._runtime.wording import counted, printable
@@ -53,6 +54,7 @@ def _templates() -> Environment:
         INDEX_LEVEL=posterior.LEVEL,
         LEVEL=LEVEL,
         FEW_STEPS=FEW_STEPS,
+        PER_ACTIONS=PER_ACTIONS,
     )
     return templates
 

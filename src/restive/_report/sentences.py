@@ -7,11 +7,12 @@ from restive._display.rounding import amount, percent, with_range
 from restive._evaluation.comparison import Comparison
 from restive._report.briefing.briefing import Briefing
 from restive._report.briefing.listing import VISIBLE_CHANGE
+from restive._report.briefing.responses import Panel
 from restive._report.briefing.trial import weighted_periods
 from restive._runtime.wording import counted
 
 Row = Mapping[str, Any]
-
+_MOST_NAMED = 8
 
 CAUSES = {
     "budget": "Would gain from an action, but the budget goes to others",
@@ -48,7 +49,7 @@ def reason(row: Row, is_hidden: bool) -> str:
     elif row["cause"] == "filler":
         why = "Takes a spare place, with no gain of its own expected."
     elif changes := _changes(row):
-        why = f"Acting {', and '.join(changes)}."
+        why = f"Acting {', and '.join(changes)}.{_set_apart(row)}"
     elif row["cause"] == "method":
         why = "Chosen by the method."
     elif is_hidden:
@@ -64,19 +65,76 @@ def _changes(row: Row) -> list[str]:
     if row["if_acted"] - row["if_idle"] >= VISIBLE_CHANGE:
         before, after = percent(row["if_idle"]), percent(row["if_acted"])
         chance = f"the chance of state “{row['toward']}” next period"
-        changes.append(f"lifts {chance} from {before} to {after}")
+        changes.append(f"lifts {chance} from {before} to {after}{_typical(row, before, after)}")
     return changes
+
+
+def _typical(row: Row, *own: str) -> str:
+    typical = percent(row["typical_idle"]), percent(row["typical_acted"])
+    if row["typical_idle"] is None or typical == own:
+        return ""
+    return f" (a typical unit: {' to '.join(typical)})"
+
+
+def _set_apart(row: Row) -> str:
+    named = [_cause(**cause) for cause in row["apart"]]
+    return f" What sets it apart: {' and '.join(named)}." if named else ""
+
+
+def _cause(kind: str, name: str, value: str | None) -> str:
+    if kind in ("record", "cluster"):
+        return "its own record" if kind == "record" else "the cluster that it is in"
+    if kind == "time":
+        return name.replace("a unit's", "its")
+    return f"“{name}: {'blank' if value is None else value}”"
 
 
 def _state_distribution(row: Row, is_hidden: bool) -> str:
     if is_hidden:
         return f"Likeliest state “{row['state']}” ({percent(row['state_chance'])})."
     if row["state"] is None:
+        if row["has_own_type"]:
+            return "Never seen, so judged by its own model, in the states that its group is in."
         return "Never seen, so taken to be like its group."
     if row["stale"]:
         when = f" in period {row['last_seen']}" if row["last_seen"] else ""
         return f"Last seen in state “{row['state']}”{when}."
     return f"In state “{row['state']}”."
+
+
+def finding(panel: Panel) -> str:
+    """What a chart of who responds shows."""
+    split, rows = panel.split, panel.rows.sort("effect")
+    said = "The model allows for these differences, but the log leaves their size in doubt."
+    if split.is_clear:
+        where = "in" if split.kind == "period" else "for"
+        worst, best = rows["value"].gather([0, -1])
+        said = f"Acting did best {where} “{best}”, and worst {where} “{worst}”."
+    if len(rows) < len(split.table):
+        return f"These are the {len(rows)} of {len(split.table):,} with the most actions. {said}"
+    return said
+
+
+def uncharted(briefing: Briefing) -> str:
+    """What matters to the response but has no chart, and what was not found to matter."""
+    assert briefing.responses is not None
+    panels, others, alike = briefing.responses
+    said = [f"The response also differs by {_named(others, 'and')}."] if others else []
+    if alike:
+        said.append(f"The log shows no clear difference in response by {_named(alike, 'or')}.")
+    elif all(panel.split.kind == "period" for panel in panels):
+        said.append(
+            "The fit was given no features or groups, so it cannot say what kind of unit responds."
+        )
+    if briefing.model.hierarchy is not None:
+        said.append("The list also goes by each unit's own record.")
+    return " ".join(said)
+
+
+def _named(names: list[str], joiner: str) -> str:
+    shown = [f"“{name}”" for name in names[:_MOST_NAMED]]
+    *firsts, last = shown + [counted(len(names) - len(shown), "other")] * (len(names) > len(shown))
+    return f"{', '.join(firsts)} {joiner} {last}" if firsts else last
 
 
 def policy(comparison: Comparison, label: str) -> str:

@@ -16,6 +16,7 @@ from restive._policies.own import copied
 from restive._policies.registry import resolve
 from restive._report.briefing import dynamics, listing, trial
 from restive._report.briefing.coverage import Coverage, coverage
+from restive._report.briefing.responses import Responses, responses
 from restive._runtime.errors import InputError
 
 _MOST_LISTED, _RUNNERS_UP = 1000, 5
@@ -33,6 +34,7 @@ class Briefing:
         swept: The runs at other budgets, which may be `comparison` itself.
         own_label: The row of `comparison` that stands for the list, if any can.
         is_stand_in: Whether the list's own policy was not simulated.
+        responses: Who responds. None if the model has no record of that.
         types, types_indexed, types_mapped: How many groups or clusters there are, and how many
             of them `action_values` and `moves` show.
     """
@@ -49,6 +51,7 @@ class Briefing:
     own_label: str | None
     is_stand_in: bool
     coverage: Coverage
+    responses: Responses | None
     action_values: dynamics.ActionValues
     moves: list[Moves]
     evidence: list[dynamics.ActionSteps]
@@ -95,7 +98,9 @@ def gather_briefing(
 
     ranked, count = listing.with_causes(model, units, plan), len(plan.chosen)
     shown = pl.concat([ranked.head(min(count, _MOST_LISTED)), ranked.slice(count, _RUNNERS_UP)])
-    shown = listing.with_action_effects(model, units, shown)
+    who = responses(model)
+    groups_differ = who is not None and who.groups_differ
+    shown = listing.with_action_effects(model, units, shown, groups_differ=groups_differ)
     indexed, types = main_types(model.arms, _MOST_TYPES)
     is_small = model.arms.n_states <= FEW_STATES
     mapped = indexed if is_small else main_types(model.arms, _MOST_MAPPED_TYPES)[0]
@@ -112,6 +117,7 @@ def gather_briefing(
         own_label=own_label,
         is_stand_in=is_stand_in,
         coverage=coverage(ranked, reached),
+        responses=who,
         action_values=dynamics.action_values(model, units, problem, indexed),
         moves=moves_charts(model.arms, mapped),
         evidence=dynamics.evidence(model),

@@ -3,14 +3,16 @@
 import numpy as np
 import polars as pl
 
-from restive._fitted.expectation import expected_counts, state_distribution
-from restive._fitted.model import Model
+from restive._fitted.expectation import expected_counts, has_own_type, state_distribution
+from restive._fitted.model import Model, why_certain
+from restive._fitted.reasons import Cause, Choices, causes, typical_next_states
 from restive._fitted.tables import labelled
 from restive._fitted.units import Units
 from restive._planning.plan import Plan
 from restive._runtime.arrays import Floats, Ints
 
 VISIBLE_CHANGE = 0.005
+_CAUSES = pl.List(pl.Struct(dict.fromkeys(Cause._fields, pl.String)))
 
 
 def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
@@ -74,28 +76,37 @@ def _equivalence_classes(model: Model, units: Units) -> Ints:
     return np.unique(np.column_stack(facts), axis=0, return_inverse=True)[1].ravel()
 
 
-def with_action_effects(model: Model, units: Units, rows: pl.DataFrame) -> pl.DataFrame:
+def with_action_effects(
+    model: Model, units: Units, rows: pl.DataFrame, *, groups_differ: bool
+) -> pl.DataFrame:
     """`rows` of `with_causes`, with what acting changes for each.
 
     `toward` is the state whose chance next period rises most, from `if_idle` to `if_acted`. A
     state that is worth less than idling leads to is no reason to act, so it is the last resort.
     `earns` is the change in this period's reward.
     `state_chance` is the chance of the likeliest state.
+    Where a fit's units differ, `typical_idle` and `typical_acted` are a typical unit's chances,
+    and `apart` has the causes of a larger effect.
     """
     arms, arm = model.arms, rows["arm"].to_numpy()
     beliefs, types = _beliefs(model, units, arm), arms.type_of[arm]
     positions = range(arms.n_actions)
     actions = rows["action"].replace_strict(arms.action_labels, positions).to_numpy().clip(1)
-    idle, acted = np.empty((2, *beliefs.shape))
-    for row, (belief, kind, action) in enumerate(zip(beliefs, types, actions, strict=True)):
-        held = np.flatnonzero(belief)
-        idle[row], acted[row] = (
-            belief[held] @ arms.transitions[kind, a, held] for a in (0, action)
-        )
+    choices = Choices(types, actions, beliefs)
+    idle, acted = choices.next_states(arms.transitions)
     rise, worth = acted - idle, arms.rewards[types, 0]
     is_welcome = (worth >= (idle * worth).sum(axis=1, keepdims=True)) & (rise >= VISIBLE_CHANGE)
     toward, each = (rise + is_welcome).argmax(axis=1), np.arange(len(rows))
+    typical = np.full((2, len(rows)), np.nan)
+    apart: list[list[Cause]] = [[] for _ in each]
+    if model.mixed is not None and not why_certain(model) and arms.n_types > 1:
+        typical = typical_next_states(arms, choices)[:, each, toward]
+        apart = causes(arms, model.mixed, choices, groups_differ=groups_differ)
     return rows.with_columns(
+        typical_idle=pl.Series(typical[0], nan_to_null=True),
+        typical_acted=pl.Series(typical[1], nan_to_null=True),
+        apart=pl.Series([[cause._asdict() for cause in some] for some in apart], dtype=_CAUSES),
+        has_own_type=has_own_type(arms, units)[arm],
         toward=labelled(arms.state_labels, toward),
         if_idle=idle[each, toward],
         if_acted=acted[each, toward],
