@@ -42,7 +42,7 @@ def log_of(people, response, periods=20):
         action = rng.integers(0, 2, len(people))
         rows.append(people.select("unit", period=period, state=state, action=action))
         state = 1 * (rng.random(len(people)) < expit(state - 1.8 + action * response(period)))
-    return pl.concat(rows)
+    return pl.concat(rows).with_columns(pl.when(pl.col("period") < periods - 1).then("action"))
 
 
 def fitted(people, response, periods=20, features=("age", "phone", ODD), **options):
@@ -99,7 +99,8 @@ def test_reasons_give_the_units_chances_and_a_typical_units(people, response, mo
     said = np.array([re.findall(r"(\d+)%", reason) for reason in listed["reason"]], int) / 100
     assert len(said) > 20
     assert said[:, 1] == pytest.approx(listed["truth"].to_numpy(), abs=0.07)
-    assert said[:, 3] == pytest.approx(people["truth"].mean(), abs=0.03)
+    in_state = log_of(people, lambda _: response).filter(state=1).join(people, "unit")
+    assert said[:, 3] == pytest.approx(in_state["truth"].mean(), abs=0.03)
     assert said[:, [0, 2]] == pytest.approx(expit(-0.8), abs=0.03)
 
 
