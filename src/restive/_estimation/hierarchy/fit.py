@@ -26,8 +26,7 @@ _SAMPLE_WORK, _REFINING_WORK, _MOST_CELLS = 200_000, 15_000_000, 40_000_000
 _FEWEST_SAMPLED = 50
 # With fewer moves for each unit, kinds would fit how one move follows another, not what lasts.
 _FEWEST_MOVES = 6
-# Gains in log-likelihood: a turn that ends the fit, and one after which time is looked at again.
-_ROUNDS, _SETTLED, _SLACK = 5, 1.0, 5.0
+_ROUNDS, _SETTLED = 4, 1.0
 # Real units are seldom alike, and a model for each does little harm if they are. So with fewer
 # units than this, it is their being alike that needs the evidence: up to so much log-likelihood.
 _MANY_UNITS, _DOUBTFUL = 300, -1.0
@@ -71,13 +70,13 @@ def train(
             each.separates < INSEPARABLE for each in training.choosings
         )
         training.fit = varied if must_vary else plain
-    _settle(training, _ROUNDS, kinds=kinds, has_kinds=training.fit.population.varies)
+    _settle(training, kinds)
     if share >= min(room, 1):
         return Trained(training, training, gain)
 
     whole = training.moved_to(panel.take(panel.sample(room)))
     passes = int(_REFINING_WORK / (work * min(room, 1)) / max(training.fit.form.n_kinds / 2, 1))
-    for _ in range(_ROUNDS - 2 if columns or passes > 15 else 0):
+    for _ in range(_ROUNDS - 1 if columns or passes > 15 else 0):
         if passes > 15:
             whole.learn_selection()
         is_settled = whole.learn_lasting() < _SETTLED * max(len(columns), 1)
@@ -113,7 +112,7 @@ def _start(
     labels = log.groups.names if log.groups else ("all",)
     covariates = Covariates(panel, sample, columns, labels, worth, planned_period(log)[0])
     channels, times, varying = len(alike.channels), covariates.times, covariates.varying
-    partners = [STATE, *covariates.lasting]
+    partners = covariates.lasting
     return Training(
         sample,
         covariates,
@@ -124,22 +123,33 @@ def _start(
     )
 
 
-def _settle(training: Training, rounds: int, *, kinds: int | None, has_kinds: bool) -> None:
-    """Take each part in turn until none moves. Kinds wait until time and selection are in."""
-    last_gain = 0.0
-    for turn in range(rounds):
-        gain = training.learn_selection()
-        if turn == 0 and gain > _SETTLED:
-            training.fit = training.fit.maximised()
-            training.learn_selection()
-        is_moving = turn == 0 or (turn == 1 and last_gain > _SLACK)
-        if not training.alike.emissions.size and (is_moving or training.drifting.terms()):
-            gain += training.learn_drifting()
-        if turn == 0 and has_kinds:
-            before = training.fit.maximised()
-            training.fit = with_detail(before, kinds or (None if _is_long(training.panel) else 1))
-            gain += _SETTLED * (training.fit is not before)
-        gain += training.learn_lasting()
+def _settle(training: Training, kinds: int | None) -> None:
+    """Take each part in turn, from the plainest to the most flexible, and then until none moves.
+
+    A flexible part that came first would keep some of what a plain one explains.
+    """
+    has_time = not training.alike.emissions.size
+    if training.learn_selection() > _SETTLED:
         training.fit = training.fit.maximised()
-        if (last_gain := gain) < _SETTLED:
+        training.learn_selection()
+    if has_time:
+        training.learn_drifting()
+    training.fit = training.fit.maximised()
+    if training.fit.population.varies:
+        training.fit = with_detail(training.fit, kinds or (None if _is_long(training.panel) else 1))
+    _iterate(training)
+    if has_time:
+        training.drifting.partners = [STATE, *training.drifting.partners]
+        if training.learn_drifting() > _SETTLED:
+            training.fit = training.fit.maximised()
+            _iterate(training)
+
+
+def _iterate(training: Training) -> None:
+    for _ in range(_ROUNDS):
+        gain = training.learn_selection() + training.learn_lasting()
+        if training.drifting.terms():
+            gain += training.learn_drifting()
+        training.fit = training.fit.maximised()
+        if gain < _SETTLED:
             break

@@ -13,6 +13,8 @@ _TRIAL_ITERATIONS, _ROUNDS = 14, 25
 _MOST_PARAMETERS, _UNITS_EACH = 200, 4
 # Akaike's price of a parameter is 1. A mixture is searched for too, and so gains more by luck.
 _KIND_PRICE = 1.5
+# Halfway through its trial, a mixture is given up unless it would win at this price.
+_HOPEFUL = 0.5
 # The share of the traits' spread that is left within a kind at the start.
 _KEPT = 0.5
 
@@ -41,7 +43,9 @@ def with_detail(fit: Fit, kinds: int | None) -> Fit:
     for count in range(_FIRST_TRIED, _MOST_KINDS + 1) if kinds is None else ():
         if (count - 1) * each > most:
             break
-        trial = _split(fit, count).maximised(_TRIAL_ITERATIONS)
+        trial = _split(fit, count).maximised(_TRIAL_ITERATIONS // 2)
+        if trial.merit(_HOPEFUL) > best.merit(_HOPEFUL):
+            trial = trial.maximised(_TRIAL_ITERATIONS // 2 + 2)
         if trial.merit(_KIND_PRICE) < best.merit(_KIND_PRICE):
             break
         best = trial

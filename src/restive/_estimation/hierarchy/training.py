@@ -13,7 +13,7 @@ from restive._estimation.hierarchy.panel import Panel
 from restive._estimation.hierarchy.priors import Parts, design_for
 from restive._estimation.hierarchy.regression import Cases, Regression
 from restive._estimation.hierarchy.selection import Choosing, solve_selection
-from restive._fitted.mixed.additive import SHOCK, summed
+from restive._fitted.mixed.additive import SHOCK, STATE, summed
 from restive._fitted.mixed.inference import Cohort, by_unit, infer
 from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.units import Array
@@ -86,7 +86,7 @@ class Training:
     @cached_property
     def row_bins(self) -> Ints:
         return self.covariates.row_bins(
-            self.panel, {SHOCK, *self.drifting.own, *self.drifting.partners}
+            self.panel, {SHOCK, STATE, *self.drifting.own, *self.drifting.partners}
         )
 
     def moves(self) -> Moves:
