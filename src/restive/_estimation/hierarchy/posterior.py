@@ -17,6 +17,7 @@ from restive._estimation.hierarchy.fit import Trained
 from restive._estimation.hierarchy.likelihood import Fit
 from restive._estimation.hierarchy.priors import channel_tables, quadratic, table_gram
 from restive._estimation.hierarchy.selection import following
+from restive._estimation.hierarchy.structure import chance_of_one_response
 from restive._estimation.hierarchy.training import Training
 from restive._fitted.mixed.additive import GROUP, SHOCK, TIMES
 from restive._fitted.mixed.effects import Effects, Strata
@@ -123,6 +124,7 @@ def posterior_of(log: Log, trained: Trained, weights: Floats, outcomes: Outcomes
         outcomes,
         root,
         whole.drifting.doubt(),
+        chance_of_one_response=chance_of_one_response(trained.sample.fit),
         features=covariates.features,
         terms=tuple(whole.lasting.terms()),
         drifting_terms=tuple(drifting),

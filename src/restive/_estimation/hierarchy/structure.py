@@ -15,18 +15,30 @@ _MOST_PARAMETERS, _UNITS_EACH = 200, 4
 _KIND_PRICE = 1.5
 # Halfway through its trial, a mixture is given up unless it would win at this price.
 _HOPEFUL = 0.5
+# The odds, before the log is seen, that units which differ also respond differently.
+_RESPONSE_ODDS = 2.0
 # The share of the traits' spread that is left within a kind at the start.
 _KEPT = 0.5
 
 
 def with_differences(alike: Fit) -> Fit:
-    """The best of: rows that scatter; traits too; and responses that differ as well."""
-    fits = [alike]
-    # Only single steps show scatter.
-    forms = [Parts.SCATTER] * bool(alike.cohort.evidence.counts.any())
-    for parts in (*forms, Parts.TRAITS, Parts.RESPONSES):
-        fits.append(fits[-1].grown(parts).maximised())
-    return max(fits[1:], key=Fit.merit)
+    """With traits and rows that scatter, unless scatter alone does better."""
+    if not alike.cohort.evidence.counts.any():  # only single steps show scatter
+        return alike.grown(Parts.RESPONSES).maximised()
+    scattered = alike.grown(Parts.SCATTER).maximised()
+    return max(scattered.grown(Parts.RESPONSES).maximised(), scattered, key=Fit.merit)
+
+
+def chance_of_one_response(fit: Fit) -> float:
+    """That units' traits leave their responses alike, by Akaike weights.
+
+    A log seldom settles this, and a plan gains by ranking on what little it shows. So the trait of
+    response stays in the model, and only the draws allow for its absence.
+    """
+    if fit.design.parts != Parts.RESPONSES or fit.form.n_kinds > 1:
+        return 0.0
+    lead = fit.merit() - fit.grown(Parts.TRAITS).maximised().merit()
+    return float(0.5 - 0.5 * np.tanh((lead + np.log(_RESPONSE_ODDS)) / 2))
 
 
 def with_detail(fit: Fit, kinds: int | None) -> Fit:

@@ -37,6 +37,7 @@ class MixedModel:
         state_bins: [S], each state's bin.
         types: [n], the type other than its group's that each member belongs to, or -1.
         presence: [n,S], its weight in a type's rows: the periods that it spent in each state.
+        chance_of_one_response: That the traits have no part in the responses.
         other_ids, other_bins: Units that the fit was told of but the log lacks, and their bins
             of the user's features.
     """
@@ -55,6 +56,7 @@ class MixedModel:
     types: Ints
     presence: Floats
     effects: Effects
+    chance_of_one_response: float = 0.0
     other_ids: tuple[str, ...] = ()
     other_bins: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
 
@@ -176,6 +178,9 @@ class MixedModel:
     def _drawn_rows(self, rng: np.random.Generator) -> Floats:
         """From the top down: the population, the features' terms, the traits, and the rows."""
         vector = self.population.vector + rng.standard_normal(len(self.root)) @ self.root
+        if rng.random() < self.chance_of_one_response:
+            coefficients = self.population.split(vector)["coefficients"]
+            coefficients[self.population.n_kinds :, ..., RESPONSE] = 0
         population = _with_drawn_base(self.population.with_vector(vector), self.base_weights, rng)
         drawn = replace(
             self,
