@@ -23,6 +23,8 @@ from restive._runtime.pieces import filled
 _CUTS = (0.0, 0.12, 0.28, 0.55)
 # In standard errors: units' rates that differ by less are taken to be alike.
 _LEAST_SPREAD = 2.0
+# No log rules out a slope that is too small for it to show.
+_LEAST_CHANCE = 0.2
 _SWEEPS, _FEW_UNITS, _LONGEST_STEP = 4, 10, 3.0
 
 
@@ -156,14 +158,29 @@ def solve_selection(
     share = _FEW_UNITS / (_FEW_UNITS + max(panel.n_units - whole.shape[1] - len(places), 0))
     variance = (1 - share) * np.atleast_2d(np.cov(moments.T)) * len(moments) + share * plain
     weighted = jacobian.T @ np.linalg.pinv(variance, 1e-10, hermitian=True)
-    precision = weighted @ jacobian + np.eye(len(places))
-    step = np.linalg.solve(precision, weighted @ moments.sum(axis=0) - fit.z[places])
+    known = weighted @ jacobian
+    mean, precision = _spike_and_slab(weighted @ moments.sum(axis=0) + known @ fit.z[places], known)
+    step = mean - fit.z[places]
     information = fit.rough_information() + fit.prior_curvature()
     moved = step @ following(information, places)
     moved /= max(np.abs(moved).max() / _LONGEST_STEP, 1)
     scales = fit.design.scales
     moved[scales] = np.maximum(moved[scales], -fit.z[scales] / 2)
     return Selection(replace(fit, z=fit.z + moved), precision)
+
+
+def _spike_and_slab(score: Floats, information: Floats) -> tuple[Floats, Floats]:
+    """The mean and precision of slopes that are as likely all zero as standard normal.
+
+    Where choices follow a plan, rates say little that the past does not, and a free slope would
+    only add noise.
+    """
+    covariance = np.linalg.inv(information + np.eye(len(score)))
+    mean = covariance @ score
+    log_odds = (mean @ score + np.linalg.slogdet(covariance)[1]) / 2
+    chance = max(0.5 + 0.5 * np.tanh(log_odds / 2), _LEAST_CHANCE)
+    spread = chance * covariance + chance * (1 - chance) * np.outer(mean, mean)
+    return chance * mean, np.asarray(np.linalg.inv(spread), float)
 
 
 def following(information: Floats, places: Ints) -> Floats:
