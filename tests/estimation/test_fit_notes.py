@@ -22,7 +22,7 @@ def fit(moves, units=300, seed=0, **options):
 
 
 def test_the_effect_and_its_interval_are_those_of_a_stratified_difference():
-    log = simulate(np.random.default_rng(0), CENTRE[None], 300, 20)
+    log = simulate(np.random.default_rng(0), CENTRE[None], 3000, 20)
     steps = log.with_columns(after=pl.col("state").shift(-1).over("unit") / 2).drop_nulls()
     cells = steps.group_by("action", "state").agg(
         n=pl.len(), mean=pl.mean("after"), variance=pl.var("after")
@@ -35,7 +35,7 @@ def test_the_effect_and_its_interval_are_those_of_a_stratified_difference():
     assert (found["action"], found["steps"], found["detected"]) == ("1", n[1].sum(), True)
     assert found["effect"] == pytest.approx(shares @ (mean[1] - mean[0]), abs=1e-3)
     assert found["effect_high"] - found["effect"] == pytest.approx(margin, rel=0.02)
-    assert says(model, f"next period by {found['effect']:+.3f} on average (90% interval")
+    assert says(model, f"next period by {found['effect']:+.4f} on average (90% interval")
 
 
 def test_no_effect_is_reported_as_often_as_the_interval_says():

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from support.fit_worlds import distance, simulate, wear
+from support.fit_worlds import distance, simulate
+from support.programmes import run, says
 from support.unit_worlds import (
     REWARDS,
     alike,
@@ -59,9 +60,8 @@ def test_units_that_are_alike_keep_one_model():
     models = [fit(programme(alike, units, seed)[1]) for seed, units in enumerate(sizes)]
     apart = [model for model in models if model.arms.n_types > 1]
     assert len(apart) <= 3
-    for model in apart:
-        assert distance(model.arms.transitions[1:], model.arms.transitions[:1]) < 0.02
-        assert "not clearly better" in model.notes[0]
+    assert sum(distance(m.arms.transitions[1:], m.arms.transitions[:1]) for m in apart) < 0.05
+    assert all("not clearly better" in model.notes[0] for model in apart)
     assert "No clusters" in fit(programme(alike, 500, 0)[1], clusters="auto").notes[0]
 
 
@@ -135,13 +135,9 @@ def test_tables_list_groups_and_clusters(log, tmp_path, options, types, command,
 
 
 def test_past_the_limits_units_share_their_groups_model(log, monkeypatch):
-    worn = simulate(np.random.default_rng(0), wear(None), 50, 10)
-    rewards = dict.fromkeys(range(20), 0)
-    assert any("more than 12 states" in note for note in fit(worn, rewards=rewards).notes)
-    assert fit(worn, rewards=rewards, pooling="units").arms.n_types == 51
-    sparse = fit(log.filter((pl.col("period") % 2 == 0) | (pl.col("period") < 5)))
-    assert sparse.arms.n_types == 1
-    assert any("more gaps than single steps" in note for note in sparse.notes)
+    many = run(50, 10, spread=1, states=13)
+    assert says(many.fit(), "more than 12 states")
+    assert many.fit(pooling="units").arms.n_types == 51
     monkeypatch.setattr(unit_types, "_MOST_PROBABILITIES", 5000)
     model = fit(log, pooling="units")
     assert (model.arms.n_types, "more than 5,000" in model.notes[0]) == (1, True)
@@ -161,18 +157,24 @@ def test_faults(log, options, message):
         fit(log, **options)
 
 
+def test_gaps_inform_units():
+    truth, log = programme(levels, 500, 0)
+    sparse = log.with_columns(pl.when(pl.col("period") % 2 == 0).then("state"))
+    own, pooled = (by_unit(fit(sparse, pooling=each)) for each in ("auto", "groups"))
+    assert distance(own, truth) < 0.8 * distance(pooled, truth)
+
+
 @pytest.mark.parametrize("difference", [0, 2.4])
-def test_steps_in_a_former_group_count_for_a_unit_only_if_the_groups_are_alike(difference):
+def test_steps_in_a_former_group_inform_a_unit_without_pulling_it_toward_that_group(difference):
     rng = np.random.default_rng(0)
-    own = scattered(rng, 1000)
+    own = levels(rng, 1000)
     before, after = (lifted(own, np.full((1000, 2), side * difference / 2)) for side in (-1, 1))
     earlier = simulate(rng, before, 1000, 15).filter(pl.col("unit") < 500)
-    later = simulate(rng, after, 1000, 15).with_columns(pl.col("period") + 15)
-    log = pl.concat([earlier, later]).with_columns(group=pl.col("period") // 15)
-    model = fit(log, group="group")
-    assert abs((by_unit(model) - after)[:500, 0].mean(axis=0)).max() < 0.08
-    steps = model.counts[2:].sum() / model.counts[:2].sum()
-    assert steps < 0.7 if difference else steps > 0.85
+    later = simulate(rng, after, 1000, 15).with_columns(pl.col("period") + 100)
+    log = pl.concat([earlier, later]).with_columns(group=pl.col("period") // 100)
+    movers, others = np.split(by_unit(fit(log, group="group")) - after, 2)
+    assert abs(movers[:, 0].mean(axis=0)).max() < 0.08
+    assert (movers**2).mean() < 0.9 * (others**2).mean()
 
 
 def test_certain_moves_keep_one_model():

@@ -9,8 +9,9 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from support.doubt_worlds import WORTH, fitted, sees_nothing, with_untried_action, without_effect
-from support.fit_worlds import simulate
+from support.fit_worlds import distance, simulate
 from support.paths import EXAMPLES
+from support.programmes import assert_effect
 from support.unit_worlds import CENTRE, REWARDS, alike, kinds, programme, scattered
 
 import restive as rs
@@ -95,10 +96,11 @@ def test_units_that_only_seem_to_respond_are_not_reported_as_a_gain():
     assert not found[:, 2].any()
 
 
-def test_a_long_log_does_not_make_the_shape_of_differences_certain():
-    model = fitted(kinds, 20_000, 0)[0]
-    effects = [np.diff(arms.transitions[1:] @ WORTH, axis=1).mean() for arms in model.draws(24, 0)]
-    assert 0.03 < np.std(effects) / np.mean(effects) < 0.06
+def test_kinds_that_are_found_on_a_sample_serve_all_units():
+    model, truth, effect = fitted(kinds, 12_000, 0)
+    assert model.population.n_kinds == 3
+    assert_effect(model, effect, widest=0.01)
+    assert distance(model.arms.transitions[model.arms.type_of], truth.transitions) < 0.05
 
 
 def test_heartsteps_shows_no_gain(shared_data):

@@ -28,15 +28,16 @@ def model():
     return fitted(scattered, 100, 0, pooling="units")[0]
 
 
-@pytest.mark.parametrize("world", [scattered, kinds])
-def test_units_true_indices_are_covered(world):
+# An interval holds a kind of unit whole or not at all, so there it must hold more than its level.
+@pytest.mark.parametrize(("world", "most"), [(scattered, 0.95), (kinds, 0.98)])
+def test_units_true_indices_are_covered(world, most):
     held = []
     for seed in range(3):
         model, truth, _ = fitted(world, 600, seed)
         low, high = (end[model.arms.type_of] for end in model.index_intervals(draws=39))
         indices = rs.whittle(truth).values
         held.append(((low <= indices) & (indices <= high)).mean())
-    assert 0.85 <= np.mean(held) <= 0.95
+    assert 0.85 <= np.mean(held) <= most
 
 
 def test_the_ends_are_quantiles_over_the_models_draws(model):
