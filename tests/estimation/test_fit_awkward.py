@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from support.fit_worlds import simulate, wear
 from support.programmes import assert_effect, blanked, interval, of_units, on_a_hunch, run
 from support.unit_worlds import by_unit
 
@@ -59,10 +60,13 @@ def test_a_model_comes_out_sound(log, options, has_effect):
 
 
 def test_300_states():
-    programme = run(60, 12, states=300, response=1)
-    model = programme.fit()
-    assert_sound(model)
-    assert 0 < interval(model)[0] < 0.02
+    moves, worth = wear(None, 300), np.linspace(1, 0, 300)
+    log = simulate(np.random.default_rng(0), moves, 60, 12)
+    model = rs.fit(log, rewards=dict(enumerate(worth)))
+    repaired = log.filter(PERIOD < 11, action=1)["state"]
+    effect = ((moves[0, 1] - moves[0, 0]) @ worth)[repaired].mean()
+    assert interval(model)[0] == pytest.approx(effect, abs=0.01)
+    assert_allclose(next(model.draws(1)).transitions.sum(axis=-1), 1)
 
 
 def test_2000_groups():
@@ -82,10 +86,12 @@ def test_2000_groups():
     ],
     ids=["outlier", "twins", "empty", "200"],
 )
-def test_awkward_features_give_what_the_plain_one_does(columns):
+def test_awkward_features_do_as_well_as_the_plain_one(columns):
     model = PROGRAMME.with_columns(**columns).fit(features=[*columns])
     assert_sound(model)
-    assert abs(by_unit(model) - by_unit(PROGRAMME.fit(features="x"))).mean() < 0.02
+    fits = model, PROGRAMME.fit(features="x")
+    found, plain = (abs(by_unit(each) - PROGRAMME.rows).mean() for each in fits)
+    assert found < 1.1 * plain
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e90])

@@ -58,6 +58,13 @@ def test_with_13_states(choose, response):
     assert_unconfounded(programme, widest=0.015)
 
 
+def test_borrowing_between_states_does_not_pass_for_an_effect():
+    """Units in low states drift upward anyway, and few of them are left idle to show it."""
+    programmes = [run(400, 20, response=0, choose=on_the_past, states=13, seed=s) for s in range(3)]
+    errors = [interval(each.fit())[0] - plain_difference(each) for each in programmes]
+    assert abs(np.mean(errors)) < 0.002
+
+
 @pytest.mark.parametrize("response", [0, 0.8])
 def test_with_hidden_states(response):
     programme = run(400, 25, spread=1, response=response, choose=on_a_hunch)
@@ -72,7 +79,7 @@ def test_with_hidden_states(response):
 
 @pytest.mark.parametrize("response", [0, 0.5])
 def test_following_our_own_list(response):
-    programme = run(300, 18, spread=1, response=response, choose=following_our_list(6))
+    programme = run(300, 14, spread=1, response=response, choose=following_our_list(6))
     assert_effect(programme.fit(), programme.effect, widest=0.1)
 
 

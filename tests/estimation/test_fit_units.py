@@ -140,7 +140,7 @@ def test_past_the_limits_units_share_their_groups_model(log, monkeypatch):
     assert many.fit(pooling="units").arms.n_types == 51
     monkeypatch.setattr(unit_types, "_MOST_PROBABILITIES", 5000)
     model = fit(log, pooling="units")
-    assert (model.arms.n_types, "more than 5,000" in model.notes[0]) == (1, True)
+    assert (model.arms.n_types, says(model, "more than 5,000")) == (1, True)
 
 
 @pytest.mark.parametrize(

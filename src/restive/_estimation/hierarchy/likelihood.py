@@ -10,7 +10,7 @@ import numpy as np
 from restive._estimation.hierarchy.priors import Design, Parts, design_for, quadratic, table_gram
 from restive._fitted.mixed.inference import Cohort, infer
 from restive._fitted.mixed.population import Population, dirichlet_of
-from restive._kernels.mixed.points import OFFSETS, RESPONSE
+from restive._kernels.mixed.points import LEVEL, OFFSETS, RESPONSE
 from restive._runtime.arrays import Floats
 from restive._runtime.pieces import in_pieces
 
@@ -211,6 +211,10 @@ def shrinkage_pull(alike: Population, cohort: Cohort, steps: Floats) -> Floats:
         expected = np.einsum("sag,gsam->sam", np.reshape(by_group, (*steps.shape, -1)), alike.base)
         excess = evidence.counts.sum(axis=0, dtype=float) - expected
         np.add.at(pull, alike.bands, np.einsum("sam,samp->sap", excess, alike.patterns))
-    along = table_gram(alike, steps)[..., RESPONSE]
-    sizes = along[..., RESPONSE].sum(axis=0)
-    return np.asarray(pull - along * (pull[..., RESPONSE].sum(axis=0) / (sizes + 1e-9))[:, None])
+    gram = table_gram(alike, steps)
+    along = gram[..., RESPONSE]
+    # Idle rows stay short in the states where actions were taken, so those must be as short.
+    short = pull[:, 0, LEVEL] / (gram[:, 0, LEVEL, LEVEL] + 1)
+    scores = pull[..., RESPONSE].sum(axis=0) - short @ along[..., LEVEL]
+    # A little shrinkage is kept, or an action that never failed would be certain not to.
+    return np.asarray(pull - along * (scores / (along[..., RESPONSE].sum(axis=0) + 1))[:, None])
