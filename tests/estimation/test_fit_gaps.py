@@ -106,9 +106,13 @@ def test_a_saved_model_keeps_its_evidence(tmp_path):
     rs.save(model := fit(log), tmp_path / "model")
     loaded = rs.load(tmp_path / "model")
     assert np.array_equal(loaded.gap_counts, model.gap_counts)
-    borrowed = loaded.weights[..., None] * loaded.arms.transitions - model.counts - model.gap_counts
-    assert borrowed[0].min() > 0
+    assert (loaded.weights > (model.counts + model.gap_counts).sum(axis=-1)).all()
     assert "100 single steps and 150 across a gap" in model.notes[0]
+
+
+def test_a_few_steps_and_gaps_do_not_make_a_move_certain():
+    log = blanked(simulate(np.random.default_rng(0), SLOW, 50, 9), pl.col("period") % 3 == 1)
+    assert fit(log).arms.transitions[0][SLOW[0] > 0].min() > 0.01
 
 
 @pytest.mark.parametrize("options", [{}, {"group": "group"}])

@@ -10,7 +10,7 @@ import numpy as np
 from restive._estimation.hierarchy.priors import Design, Parts, design_for, quadratic, table_gram
 from restive._fitted.mixed.inference import Cohort, infer
 from restive._fitted.mixed.population import Population, dirichlet_of
-from restive._kernels.mixed.points import LEVEL, OFFSETS, RESPONSE
+from restive._kernels.mixed.points import LEVEL, OFFSETS, PATTERNS, RESPONSE
 from restive._runtime.arrays import Floats
 from restive._runtime.pieces import in_pieces
 
@@ -153,12 +153,17 @@ class Fit:
     def maximised(self, iterations: int = 60, *, is_checked: bool = True) -> "Fit":
         """Toward the mode, by BFGS from the scores' outer product. Selection slopes stay put."""
         free = np.delete(np.arange(len(self.z)), self.design.selection)
-        pull, scales = np.tensordot(self.mean_tables(), self.pull, 3), self.design.scales
+        tables, scales = self.mean_tables(), self.design.scales
+        pull = np.tensordot(tables, self.pull, 3)
+        # Where the likelihood is flat, a pull that did not fade would drive a chance to zero.
+        fading = quadratic(tables, np.abs(self.pull)[..., None] * np.eye(PATTERNS))
 
         def objective(fit: Fit) -> tuple[float, Floats]:
             z, scores = fit.z, fit.scores
-            height = fit.log_likelihood - z @ (z / 2 + pull) + _OFF_ZERO * np.log(z[scales]).sum()
-            slope = scores.parameters.sum(axis=0) - z - pull
+            held = z + fading @ z
+            height = fit.log_likelihood - z @ (held / 2 + pull)
+            height += _OFF_ZERO * np.log(z[scales]).sum()
+            slope = scores.parameters.sum(axis=0) - held - pull
             slope[scales] += _OFF_ZERO / z[scales]
             return float(height), slope[free]
 
@@ -166,7 +171,7 @@ class Fit:
         inverse: Any = None
         for iteration in range(iterations):
             if iteration in (0, 3, 8):  # the first steps change the curvature most
-                curvature = fit.rough_information() + fit.prior_curvature()
+                curvature = fit.rough_information() + fit.prior_curvature() + fading
                 inverse = np.linalg.inv(curvature[np.ix_(free, free)])
             step = np.zeros(len(fit.z))
             step[free] = inverse @ slope
