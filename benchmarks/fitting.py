@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import best_time
+from timing import best_time, in_processes
 
 import restive as rs
 
@@ -43,7 +43,7 @@ def report_pooling() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for world in unit_worlds.WORLDS:
         for units in (100, 1000):
-            each = [unit_worlds.earnings(world, units, seed) for seed in range(1000, 1040)]
+            each = in_processes(unit_worlds.earnings, world, units, seeds=range(1000, 1040))
             means = " | ".join(f"{mean:.1f}" for mean in np.mean(each, axis=0))
             print(f"| `{world.__name__}` | {units:,} | {means} |")
 

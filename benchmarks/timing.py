@@ -1,6 +1,11 @@
 """Timing shared by the benchmarks."""
 
+import multiprocessing
+import os
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from unittest.mock import patch
 
 
 def best_time(task, repeats=3):
@@ -39,3 +44,14 @@ def table(*headings):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def in_processes(task, *arguments, seeds):
+    """`task(*arguments, seed)` for each seed, on one thread in each of a process for each core."""
+    with patch.dict(os.environ, RESTIVE_THREADS="1", OPENBLAS_NUM_THREADS="1"):
+        return list(_pool().map(partial(task, *arguments), seeds))
+
+
+@cache
+def _pool():
+    return ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
