@@ -182,7 +182,10 @@ def _from_units(population: Population, units: Treated, outcomes: Outcomes) -> F
     rng, cohort = np.random.default_rng(0), units.cohort
     means = units.changes(infer(population, cohort, targets=units.targets).rows, outcomes)
     singles, squares = np.einsum("...m->...", cohort.evidence.counts), []
-    for _ in range(min(-(-_UNIT_DRAWS // len(cohort.covariates)), 20)):
+    most = min(
+        _UNIT_DRAWS // len(cohort.covariates), 2 * _PROBED_CELLS // cohort.evidence.counts.size, 20
+    )
+    for _ in range(max(most, 1)):
         picks = rng.random(len(cohort.covariates))
         rows = infer(population, cohort, targets=units.targets, picks=picks).rows[..., :-1]
         errors = units.changes(scattered(rows, singles, population, rng), outcomes) - means

@@ -25,7 +25,7 @@ from restive._fitted.mixed.inference import by_unit, infer, joined, without_evid
 from restive._fitted.mixed.model import MixedModel
 from restive._kernels.blas import one_blas_thread
 from restive._kernels.mixed.points import RESPONSE
-from restive._runtime.arrays import Floats, Ints
+from restive._runtime.arrays import Floats, Ints, normalised
 
 # The weight in its group's rows of a unit that was never in a state, and of a newcomer.
 ABSENT, NEWCOMER = 0.05, 1e-3
@@ -41,6 +41,13 @@ def outcomes_for(fit: Fit, transitions: Floats, rewards: Floats) -> Outcomes:
 def error_root(fit: Fit, weights: Floats, precision: Floats) -> Floats:
     """[P,X], by Laplace's approximation. The groups' rows rest on `weights` [G,S,A] steps."""
     information, places = fit.information() + fit.prior_curvature(), fit.design.selection
+    # Where moves were all but certain the curvature is nil, though the steps rule out any large
+    # error. Half a step to anywhere, as in Jeffreys's prior, stands for that.
+    anywhere = replace(fit.form, base=normalised(np.ones((1, *fit.form.base.shape[1:]))))
+    shares = fit.steps / np.maximum(fit.steps.sum(axis=0), 1) * fit.form.coefficients.shape[1]
+    information += quadratic(
+        fit.mean_tables(), table_gram(anywhere, np.minimum(shares, fit.steps) / 2)
+    )
     if len(weights) == 1:
         # What a row borrowed is evidence on how it departs from the rest, but not on them all.
         borrowed = table_gram(fit.form, (weights[0] - fit.steps).clip(0))

@@ -121,6 +121,7 @@ def _new_space(points: Points, legs: int) -> Space:
         tally=np.empty(2),
         tilts=np.empty((actions + 1, cells)),
         totals=np.empty(actions),
+        fresh=np.empty(actions),
         target=np.empty((actions, OFFSETS)),
         **parts,
     )

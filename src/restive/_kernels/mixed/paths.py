@@ -143,7 +143,9 @@ def smooth_path(points: Points, space: Space, legs: Ints, seen: Floats) -> None:
 
 
 @step
-def score_path(points: Points, space: Space, legs: Ints, visits: Floats, scores: Floats) -> None:
+def score_path(
+    points: Points, space: Space, legs: Ints, visits: Floats, scores: Floats, has_scores: bool
+) -> None:
     """Add the expected steps to `visits` [S,A], and their scores to the unit's and to [A,3]."""
     totals = space.links[0]
     for action in range(len(space.moves)):
@@ -156,7 +158,8 @@ def score_path(points: Points, space: Space, legs: Ints, visits: Floats, scores:
                 for cell in range(len(row)):
                     made[cell, block] -= total * row[cell, block]
                 totals[block] = total
-            add_scores(points, state, action, made, space.scores[points.bands[state], action])
+            if has_scores:
+                add_scores(points, state, action, made, space.scores[points.bands[state], action])
             if len(visits):
                 visits[state, action] += mean_of(space.weights, totals)
                 for cell in range(len(row)):

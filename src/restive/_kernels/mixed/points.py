@@ -50,6 +50,7 @@ class Space(NamedTuple):
     tally: Floats  # the log of the weights' scale, and the factors since it was taken
     tilts: Floats  # [A+1,M]
     totals: Floats  # [A]
+    fresh: Floats  # [A], the steps that are expected to be fresh draws from a row's centre
     target: Floats  # [A,3]
     centres: Numbers  # [A,M,Q]
     links: Numbers  # [M,Q]

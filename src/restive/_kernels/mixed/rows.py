@@ -116,8 +116,19 @@ def _weigh_row(
 
 
 @step
-def weigh_state(points: Points, space: Space, state: int, counts: Array) -> None:
-    """Multiply the weights by the chance of `counts` [A,M], and add up the scores."""
+def weigh_state(points: Points, space: Space, counts: Array) -> None:
+    """Multiply the weights by the chance of `counts` [A,M]. `space.fresh` is for `score_state`."""
+    share = _linked(points, space.totals[0])[2]
+    for action in range(len(counts)):
+        if action == 0 or space.totals[action] > 0:
+            spread = share / (1 - share) if action else points.scatter[0]
+            centre, slopes = space.centres[action], space.slopes[action]
+            space.fresh[action] = _weigh_row(space, counts[action], spread, centre, slopes)
+
+
+@step
+def score_state(points: Points, space: Space, state: int, counts: Array) -> None:
+    """Add up the scores of the steps that `weigh_state` has just weighed."""
     centres, slopes, links, by_scatter = (
         space.centres,
         space.slopes,
@@ -127,9 +138,8 @@ def weigh_state(points: Points, space: Space, state: int, counts: Array) -> None
     idle, idle_steps, cells = points.scatter[0], space.totals[0], counts.shape[1]
     gain, inherited, share = _linked(points, idle_steps)
     scores = space.scores[points.bands[state]]
-    fresh = _weigh_row(space, counts[0], idle, centres[0], slopes[0])
     for block in range(links.shape[1]):
-        total = by_scatter[0, block] + fresh
+        total = by_scatter[0, block] + space.fresh[0]
         for cell in range(cells):
             total -= slopes[0, cell, block]
         by_scatter[0, block] = total
@@ -138,7 +148,6 @@ def weigh_state(points: Points, space: Space, state: int, counts: Array) -> None
         if space.totals[action] == 0:
             continue
         row, slope = centres[action], slopes[action]
-        fresh = _weigh_row(space, counts[action], share / (1 - share), row, slope)
         per_share = (share < _MOST_SHARE) / (share * (1 - share) + 1e-300)
         for block in range(links.shape[1]):
             total, by_gain = like(links, 0), like(links, 0)
@@ -150,7 +159,7 @@ def weigh_state(points: Points, space: Space, state: int, counts: Array) -> None
                 unlinked = own / links[cell, block]
                 by_gain -= unlinked
                 slopes[0, cell, block] += unlinked * (1 - gain * idle_steps) - own
-            by_share = (fresh - total) * per_share
+            by_share = (space.fresh[action] - total) * per_share
             by_scatter[0, block] += by_gain * (1 / (1 + idle * idle_steps))
             by_scatter[0, block] += by_share * (inherited / (1 + idle * (idle_steps + 1)))
             by_scatter[1, block] += by_share * points.scatter[1]

@@ -14,7 +14,13 @@ from restive._kernels.mixed.paths import (
     weigh_path,
 )
 from restive._kernels.mixed.points import PATTERNS, TRAITS, Points, Space, clear, mean_of
-from restive._kernels.mixed.rows import average_rows, count_steps, fill_centres, weigh_state
+from restive._kernels.mixed.rows import (
+    average_rows,
+    count_steps,
+    fill_centres,
+    score_state,
+    weigh_state,
+)
 from restive._kernels.simd.generic import lane, lane_count, lane_numbers, lane_sum, like, where
 from restive._runtime.arrays import Floats, Ints
 
@@ -99,8 +105,9 @@ def infer_units(
         for block in range(len(weights)):
             weights[block] = like(weights, priors.shares[unit, block // each])
         space.tally[0], space.tally[1] = -math.log(each * lane_count(weights)), 0.0
-        clear(space.scores)
-        clear(space.scatter_scores)
+        if has_scores:
+            clear(space.scores)
+            clear(space.scatter_scores)
         # The first pass finds the weights, and the second what depends on them.
         for is_known in range(2):
             for spell in range(evidence.spell_edges[unit], evidence.spell_edges[unit + 1]):
@@ -136,7 +143,9 @@ def _visit_states(
         place, offsets = (evidence.groups[spell], state), (priors.offsets[unit], drifts[state])
         fill_centres(points, space, place, counts, offsets)
         if not is_known:
-            weigh_state(points, space, state, counts)
+            weigh_state(points, space, counts)
+            if len(found.scores):
+                score_state(points, space, state, counts)
             continue
         wanted = priors.targets[spell, min(state, priors.targets.shape[1] - 1)]
         for action in range(len(target)):
@@ -167,9 +176,8 @@ def _visit_paths(
         # An array that is not wanted is empty along every axis, so its first entry is too.
         smooth_path(points, space, legs, found.seen[min(unit, len(found.seen))])
         visits = found.visits[min(spell, len(found.visits))]
-        score_path(
-            points, space, legs, visits, found.path_scores[min(path, len(found.path_scores))]
-        )
+        by_path = found.path_scores[min(path, len(found.path_scores))]
+        score_path(points, space, legs, visits, by_path, len(found.scores) > 0)
 
 
 @step
