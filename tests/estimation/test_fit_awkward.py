@@ -79,7 +79,7 @@ def test_2000_groups():
 @pytest.mark.parametrize(
     "columns",
     [
-        {"x": of_units(np.where(X == X.max(), 1e90, X))},
+        {"x": of_units(np.where(X.max() == X, 1e90, X))},
         {"x": of_units(X), "twin": of_units(X)},
         {"x": of_units(X), "constant": pl.lit(1), "blank": pl.lit(None, pl.Float64)},
         {"x": of_units(X), **{f"f{at}": of_units(RNG.normal(size=200)) for at in range(199)}},

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from support.fit_worlds import distance, later_inspections, regions, simulate, wear
+from support.programmes import says
 from support.unit_worlds import REWARDS, alike, programme
 
 import restive as rs
@@ -107,7 +108,7 @@ def test_a_saved_model_keeps_its_evidence(tmp_path):
     loaded = rs.load(tmp_path / "model")
     assert np.array_equal(loaded.gap_counts, model.gap_counts)
     assert (loaded.weights > (model.counts + model.gap_counts).sum(axis=-1)).all()
-    assert "100 single steps and 150 across a gap" in model.notes[0]
+    assert says(model, "100 single steps and 150 across a gap")
 
 
 def test_a_few_steps_and_gaps_do_not_make_a_move_certain():
