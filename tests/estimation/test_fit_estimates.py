@@ -162,3 +162,19 @@ def test_bus_engines(shared_data, group):
 def test_other_real_logs(shared_data, name, states, units, steps):
     model = fit(shared_data / name / "log.csv", range(states), eligible="", pooling="groups")
     assert (model.arms.n_arms, model.counts.sum()) == (units, steps)
+
+
+@pytest.mark.parametrize("states", [30, 80])
+def test_thin_dense_rows_show_no_effect_of_their_own_noise(states):
+    errors = []
+    for seed in range(6):
+        log = simulate(
+            np.random.default_rng(seed),
+            np.full((1, 2, states, states), 1 / states),
+            states,
+            11,
+            0.3,
+        )
+        _, _, effect, low, high, _ = fit(log, range(states)).effects().row(0)
+        errors.append(effect / (high - low) * 2 * 1.645)
+    assert np.sqrt(np.mean(np.square(errors))) < 1.6

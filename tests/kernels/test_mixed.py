@@ -30,6 +30,7 @@ def population_with(scatter, *, symbols=0):
     channels[0, :, 0] = channels[1, :, 1] = channels[2, 1, 2] = 1
     return Population(
         base=rng.dirichlet([3] * STATES, (GROUPS, STATES, ACTIONS)),
+        cells=np.tile(np.arange(STATES), (STATES, 1)),
         destinations=np.tile(np.arange(STATES), (STATES, 1)),
         patterns=rng.normal(0, 0.6, (STATES, ACTIONS, STATES, 4)),
         bands=np.array([0, 1, 1]),

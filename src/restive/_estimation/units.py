@@ -12,8 +12,10 @@ from restive._runtime.wording import counted
 
 def read_units(log: Log) -> tuple[Units, list[str]]:
     planned, period_name, notes = planned_period(log)
-    observations = np.flatnonzero(log.state >= 0)
-    rows = observations[last_of_each(log.unit[observations])]
+    rows = lasts = last_of_each(log.unit)
+    if (log.state[lasts] < 0).any():
+        observations = np.flatnonzero(log.state >= 0)
+        rows = observations[last_of_each(log.unit[observations])]
     seen = log.unit[rows]
 
     last_row = np.full(len(log.ids), len(log.unit))
@@ -30,11 +32,11 @@ def read_units(log: Log) -> tuple[Units, list[str]]:
     name_of[seen] = positions
 
     acted = np.flatnonzero(log.action > 0)
+    waited, acted_before = _waits(log, planned, lasts, acted)
     acted = acted[acted >= last_row[log.unit[acted]]]
     taken = (log.unit[acted], planned - log.period[acted], log.action[acted])
     actions = np.stack(taken, axis=1, dtype=np.int64)
     eligible, eligibility_notes = _eligibility(log)
-    waited, acted_before = _waits(log, planned)
     units = Units(
         log.ids,
         frozen(last_state),
@@ -49,11 +51,14 @@ def read_units(log: Log) -> tuple[Units, list[str]]:
     return units, notes + eligibility_notes
 
 
-def _waits(log: Log, planned: int) -> tuple[Ints, Bools]:
-    """Each unit's periods in a row without an action, and whether it ever had one."""
-    first_rows = np.append(0, last_of_each(log.unit)[:-1] + 1)
+def _waits(log: Log, planned: int, lasts: Ints, rows: Ints) -> tuple[Ints, Bools]:
+    """Each unit's periods in a row without an action, and whether it ever had one.
+
+    `lasts` are the units' last rows, and `rows` those with an action.
+    """
+    first_rows = np.append(0, lasts[:-1] + 1)
     began, acted = log.period[first_rows], np.zeros(len(log.ids), bool)
-    if len(rows := np.flatnonzero(log.action > 0)):
+    if len(rows):
         rows = rows[last_of_each(log.unit[rows])]
         began[log.unit[rows]], acted[log.unit[rows]] = log.period[rows] + 1, True
     return frozen(planned - began), frozen(acted)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restive._estimation.hierarchy.likelihood import Fit
-from restive._estimation.hierarchy.panel import Panel, cell_table
+from restive._estimation.hierarchy.panel import Panel
 from restive._estimation.hierarchy.patterns import covariances
 from restive._estimation.hierarchy.regression import Cases
 from restive._fitted.mixed.inference import infer
@@ -63,7 +63,7 @@ def moves_of(fit: Fit, panel: Panel, drifts: Floats | None) -> Moves:
     targets = np.broadcast_to(evidence.drifts, (spells, *evidence.drifts.shape[1:]))
     found = infer(population, fit.cohort, ["visits"], targets=targets)
     rows = np.flatnonzero(panel.is_step)
-    cell = cell_table(population)[panel.state[rows], panel.state[rows + 1]]
+    cell = population.cells[panel.state[rows], panel.state[rows + 1]]
     rows, cell = rows[cell >= 0], cell[cell >= 0]
     spell, state, action = panel.spell_of(rows), panel.state[rows], panel.action[rows]
     patterns = np.einsum("samp,kap->samk", population.patterns[..., :OFFSETS], population.channels)

@@ -112,7 +112,7 @@ def _alike_fit(alike: Population, cohort: Cohort) -> Fit:
 
 def _cohort(alike: Population, counts: Floats, groups: Ints) -> Cohort:
     """One spell for each of `counts` [N,A,S,S]."""
-    kept = np.take_along_axis(counts.swapaxes(1, 2), alike.destinations[None, :, None], -1)
+    kept = alike.by_cell(counts)
     # Rounding the running totals makes each count whole, and keeps the totals of each move.
     whole = np.diff(kept.cumsum(axis=0).round(), axis=0, prepend=0).astype(np.float32, order="C")
     evidence = without_evidence(alike, groups)._replace(counts=whole)

@@ -10,7 +10,7 @@ import numpy as np
 from restive._estimation.hierarchy.priors import Design, Parts, design_for, quadratic, table_gram
 from restive._fitted.mixed.inference import Cohort, infer
 from restive._fitted.mixed.population import Population, dirichlet_of
-from restive._kernels.mixed.points import LEVEL, OFFSETS, PATTERNS, RESPONSE
+from restive._kernels.mixed.points import LEVEL, OFFSETS, PATTERNS
 from restive._runtime.arrays import Floats
 from restive._runtime.pieces import in_pieces
 
@@ -108,7 +108,12 @@ class Fit:
         """[P,bands,A,4], how each parameter moves the average kind's table."""
         kinds = self.form.n_kinds
         tables = self.form.split(self.design.factor)["coefficients"][:, :kinds]
-        return np.tensordot(self.scores.moments[:, :kinds].mean(axis=0), tables, (0, 1))
+        return np.asarray(np.einsum("c,pc...->p...", self._shares, tables))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        kinds = self.form.n_kinds
+        return np.ones(1) if kinds == 1 else self.scores.moments[:, :kinds].mean(axis=0)
 
     def prior_curvature(self) -> Floats:
         curvature, scales = np.ones(len(self.z)), self.design.scales
@@ -217,9 +222,10 @@ def shrinkage_pull(alike: Population, cohort: Cohort, steps: Floats) -> Floats:
         excess = evidence.counts.sum(axis=0, dtype=float) - expected
         np.add.at(pull, alike.bands, np.einsum("sam,samp->sap", excess, alike.patterns))
     gram = table_gram(alike, steps)
-    along = gram[..., RESPONSE]
+    along = gram[..., LEVEL]
     # Idle rows stay short in the states where actions were taken, so those must be as short.
-    short = pull[:, 0, LEVEL] / (gram[:, 0, LEVEL, LEVEL] + 1)
-    scores = pull[..., RESPONSE].sum(axis=0) - short @ along[..., LEVEL]
+    short = pull[:, 0, LEVEL] / (along[:, 0, LEVEL] + 1)
+    scores = pull[..., LEVEL].sum(axis=0) - short @ along[..., LEVEL]
+    scores[0] = 0
     # A little shrinkage is kept, or an action that never failed would be certain not to.
-    return np.asarray(pull - along * (scores / (along[..., RESPONSE].sum(axis=0) + 1))[:, None])
+    return np.asarray(pull - along * (scores / (along[..., LEVEL].sum(axis=0) + 1))[:, None])

@@ -92,7 +92,9 @@ class Panel:
         """
         starts = self.edges[:-1]
         if self.group.any():
-            starts = np.union1d(starts, np.flatnonzero(self.group[1:] != self.group[:-1]) + 1)
+            changes = np.append(True, self.group[1:] != self.group[:-1])
+            changes[starts] = True
+            starts = np.flatnonzero(changes)
         edges = np.append(starts.searchsorted(self.edges[:-1]), len(starts))
         return edges, self.group[starts].astype(np.int64), np.append(starts, len(self.group))
 
@@ -105,7 +107,7 @@ class Panel:
         _, states, actions, cells = population.base.shape
         counts = np.zeros((len(groups), states, actions, cells), np.float32)
         sums = np.zeros((*counts.shape[:-1], 0 if drifts is None else drifts.shape[1]), np.float32)
-        rows = (starts, self.is_step, self.state, self.action, cell_table(population))
+        rows = (starts, self.is_step, self.state, self.action, population.cells)
         given = np.empty((0, 0), np.float32) if drifts is None else drifts.astype(np.float32, "C")
         map_ranges(
             lambda start, stop: count_cells(*rows, given, counts, sums, start, stop),
@@ -144,11 +146,3 @@ def panel_of(log: Log, is_step: Bools, stretches: Ints) -> Panel:
     state, action = (np.require(each, np.int32, ("C", "W")) for each in (log.state, log.action))
     period = np.require(log.period, np.int64, ("C", "W"))
     return Panel(edges, period, state, action, log.group, is_step, is_open, stretches)
-
-
-def cell_table(population: Population) -> Ints:
-    """[S,S], each move's place among its state's destinations, or -1."""
-    states, cells = population.destinations.shape
-    table = np.full((states, states), -1)
-    np.put_along_axis(table, population.destinations, np.arange(cells), axis=1)
-    return table

@@ -23,6 +23,7 @@ from restive._fitted.mixed.additive import GROUP, SHOCK, TIMES
 from restive._fitted.mixed.effects import Effects, Strata
 from restive._fitted.mixed.inference import by_unit, infer, joined, without_evidence
 from restive._fitted.mixed.model import MixedModel
+from restive._fitted.mixed.population import cell_means
 from restive._kernels.blas import one_blas_thread
 from restive._kernels.mixed.points import RESPONSE
 from restive._runtime.arrays import Floats, Ints, normalised
@@ -35,7 +36,9 @@ def outcomes_for(fit: Fit, transitions: Floats, rewards: Floats) -> Outcomes:
     """From the groups' arrays. An action whose row is that of idling was given no effect there."""
     is_open = (transitions != transitions[:, :1]).any(axis=-1).swapaxes(1, 2)
     worth = rewards[:, 0] - rewards[:, 0].mean(axis=1, keepdims=True)
-    return Outcomes(worth[:, fit.form.destinations], is_open)
+    return Outcomes(
+        cell_means(transitions, worth, fit.form.cells, fit.form.base.shape[-1]), is_open
+    )
 
 
 def error_root(fit: Fit, weights: Floats, precision: Floats) -> Floats:

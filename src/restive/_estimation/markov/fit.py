@@ -86,7 +86,8 @@ def fit_observed(
     rates = np.eye(log.shape[1])[0] if steps.gaps is None else steps.gaps.rates
     alike = alike_units(shrunk.transitions, counts.sum(axis=-1), worth, rates)
     lengths = np.diff(log.period[steps.gap_rows])[:, 0]
-    panel = panel_of(log, steps.is_step, steps.gap_rows[lengths <= MOST_STEPS_PER_GAP])
+    is_path = (lengths <= MOST_STEPS_PER_GAP) & alike.follows_paths
+    panel = panel_of(log, steps.is_step, steps.gap_rows[is_path])
     is_asked = options.pooling == "units"
     kinds = options.clusters if is_asked and options.clusters != "auto" else None
     must_vary = is_asked or isinstance(options.clusters, int)

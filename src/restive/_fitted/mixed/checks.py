@@ -63,8 +63,11 @@ def _check_population(population: Population) -> None:
     _, states, actions, cells = base.shape
     _require("base", base.size and np.allclose(base.sum(axis=-1), 1))
     destinations = population.destinations
-    _for_kernels("destinations", destinations, np.int64, (states, cells), (0, states - 1))
-    _require("destinations", (np.diff(destinations) > 0).all())
+    _for_kernels("destinations", destinations, np.int64, (states, cells), (-1, states - 1))
+    _array("cells", population.cells, (states, states), (-1, cells - 1), (np.int64,))
+    if population.follows_paths:
+        own = np.take_along_axis(population.cells, destinations, 1) == np.arange(cells)
+        _require("destinations", own.all() and (np.diff(destinations) > 0).all())
     shape = (states, actions, cells, PATTERNS)
     _for_kernels("patterns", population.patterns, np.float64, shape, _LOG_ODDS)
     _for_kernels("rates", population.rates, np.float64, (actions,), (0, 1 + 1e-6))
@@ -107,6 +110,7 @@ def _check_evidence(evidence: Evidence, population: Population) -> None:
     _require("spans", (lengths > 0).all() and lengths.sum() <= len(evidence.legs))
     # A thread's scratch holds the rows and the longest path at up to 64 points of each kind.
     scratch = states * (actions * cells + int(lengths.max(initial=0))) * 64 * population.n_kinds
+    _require("spans", not paths or population.follows_paths)
     _require("spans", scratch <= MOST_PROBABILITIES)
 
 

@@ -152,18 +152,18 @@ class MixedModel:
 
         Where an action's row is that of idling in `like`, it was given no effect, and keeps none.
         """
-        destinations, moves = self.population.destinations, rows.swapaxes(1, 2)
-        if destinations.shape[1] < len(destinations):
-            kept = np.take_along_axis(like, destinations[None, None], -1).sum(-1, keepdims=True)
-            moves, parts = like.copy(), moves * kept
-            np.put_along_axis(moves, destinations[None, None], parts, -1)
+        population, moves = self.population, rows.swapaxes(1, 2)
+        if moves.shape != like.shape or not population.follows_paths:
+            given = population.by_cell(like).swapaxes(1, 2)
+            factors = moves * given.sum(axis=-1, keepdims=True) / np.maximum(given, _TINY)
+            factors = np.pad(factors, [*[(0, 0)] * 3, (0, 1)], constant_values=1)
+            moves = like * np.take_along_axis(factors, population.cells[None, None], -1)
         moves = normalised(np.maximum(moves, _TINY) * (like > 0))
         return np.where((like == like[:, :1]).all(axis=-1, keepdims=True), moves[:, :1], moves)
 
     def drawn_around(self, transitions: Floats, rng: np.random.Generator) -> Floats:
         """A draw of the first types, moved so that its mean is `transitions` [K,A,S,S]."""
-        types, destinations = len(transitions), self.population.destinations
-        given = np.take_along_axis(transitions.swapaxes(1, 2), destinations[None, :, None], -1)
+        types, given = len(transitions), self.population.by_cell(transitions)
         change = self.type_rows(self._drawn_rows(rng))[:types] / self._mean_rows[:types]
         drawn = self.transitions(normalised(given * (change + _KEPT) + _TINY), transitions)
         # A policy seeks out the noise that looks like an effect, and draws around it would agree.

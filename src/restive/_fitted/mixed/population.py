@@ -27,7 +27,9 @@ class Population:
     """How units differ from their groups.
 
     Attributes:
-        base: [G,S,A,M], each group's rows over the M `destinations` [S,M] of each state.
+        base: [G,S,A,M], each group's rows over the M cells of each state.
+        cells: [S,S], each move's cell, or -1 if it is too rare to have one.
+        destinations: [S,M], each cell's one state. All -1 if cells merge several.
         patterns: [S,A,M,4], the log odds that level, stickiness, response and curvature add.
         bands: [S], the run of states that shares coefficients.
         channels: [K,A,3], the patterns that each channel moves under each action.
@@ -40,6 +42,7 @@ class Population:
     """
 
     base: Floats
+    cells: Ints
     destinations: Ints
     patterns: Floats
     bands: Ints
@@ -62,6 +65,14 @@ class Population:
     def varies(self) -> bool:
         """Whether units with the same features differ at all."""
         return self.has_traits or bool(self.scatter[0])
+
+    @property
+    def follows_paths(self) -> bool:
+        """Whether each cell is one state, as a sum over paths needs."""
+        return bool(self.destinations.min() >= 0)
+
+    def by_cell(self, moves: Floats) -> Floats:
+        return by_cell(moves, self.cells, self.base.shape[-1])
 
     @property
     def vector(self) -> Floats:
@@ -135,6 +146,24 @@ class Population:
 
 
 LEARNED = ("coefficients", "slopes", "scatter", "emissions")
+
+
+def by_cell(moves: Floats, cells: Ints, size: int) -> Floats:
+    """[K,S,A,M], the sums of `moves` [K,A,S,S] over each of a row's `size` cells."""
+    if np.array_equal(cells, np.broadcast_to(np.arange(size), (len(cells), size))):
+        return moves.swapaxes(1, 2)
+    places = np.arange(moves[..., 0].size).reshape(*moves.shape[:-1], 1) * (size + 1) + cells + 1
+    sums = np.bincount(places.ravel(), moves.ravel(), moves[..., 0].size * (size + 1))
+    return sums.astype(float).reshape(*moves.shape[:-1], -1)[..., 1:].swapaxes(1, 2)
+
+
+def cell_means(rows: Floats, values: Floats, cells: Ints, size: int) -> Floats:
+    """[G,S,M], the mean of the states' `values` [G,S] in each cell, under `rows` [G,A,S,S]."""
+    weights = rows.sum(axis=1, keepdims=True) + 1e-30
+    sums, totals = (
+        by_cell(x, cells, size)[:, :, 0] for x in (weights * values[:, None, None], weights)
+    )
+    return np.asarray(sums / np.where(totals > 0, totals, 1))
 
 
 def dirichlet_of(scatter: Floats) -> Floats:
