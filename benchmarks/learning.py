@@ -1,6 +1,6 @@
 """What the fit learns, in the arena's worlds: python benchmarks/learning.py PART [PROGRAMMES]
 
-PART is ranking, effects, lists or speed. It needs ../shared/arena, scikit-learn and LightGBM.
+PART is ranking, effects, lists or speed. It needs ../shared/arena and the extra `benchmarks`.
 """
 
 import sys

@@ -135,3 +135,19 @@ def test_clusters_of_format_1_err_as_their_own_steps_do():
     rows = old.arms.transitions[..., 1]
     draws = np.array([arms.transitions[..., 1] for arms in old.draws(300)])
     assert_allclose(draws.std(axis=0), np.sqrt(rows * (1 - rows) / (steps + 5)), rtol=0.2)
+
+
+@pytest.mark.parametrize("kind", ["groups", "clusters", "features"])
+def test_the_samples_of_format_version_2_open_whole(kind):
+    path = SAMPLES / f"version_2_{kind}.restive"
+    model, stored = rs.load(path), archive.unpack(path.read_bytes(), "")
+    assert stored.version == 2
+    assert_allclose(model.arms.transitions, stored.arrays["transitions"], atol=1e-15)
+    assert_array_equal(model.counts, stored.arrays["counts"])
+    assert list(model.notes) == stored.details["notes"]
+    # What was stored of the posterior gives the stored rows again.
+    rows = model.mixed.type_rows(model.mixed.member_rows()[0]).swapaxes(1, 2)
+    assert_allclose(rows, model.arms.transitions, atol=1e-6)
+    effect = model.effects().row(0, named=True)
+    assert any(f"{effect['effect']:+.2f}"[:4] in note for note in model.notes)
+    assert not np.array_equal(next(model.draws(1)).transitions, model.arms.transitions)
