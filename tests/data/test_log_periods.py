@@ -156,7 +156,7 @@ def test_day_and_month_are_not_guessed():
         (["2024-02-28", "2024-02-30"], {}, 'row 1: period "2024-02-30" is not'),
         (["2024-02", "2024-03-04"], {}, "is a day, but .* is a month"),
         ([1.0, 2.0, 2.5], {}, 'row 2: period "2.5" is not'),
-        ([1, 2], {"step": "week"}, "Give a whole number"),
+        ([1, 2], {"step": "week"}, "Give a number"),
         (["2024-02", "2024-03"], {"step": 1}, "Give a length"),
         ([1, 2], {"step": 0}, 'The step is "0"'),
         ([1], {}, "each unit has only one row"),

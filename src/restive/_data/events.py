@@ -12,7 +12,8 @@ from restive._data.columns.labels import says_no
 from restive._data.columns.periods import Step, calendar_step
 from restive._data.formats.table import Codes, Table
 from restive._data.options import Events
-from restive._data.panel import Facts, Rows, is_known, last_filled, sorted_rows
+from restive._data.panel import Rows, last_filled, sorted_rows
+from restive._data.visits import Facts, is_known
 from restive._runtime import limits
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.pieces import gathered
@@ -140,7 +141,7 @@ def _instants(table: Table, moments: Moments) -> tuple[Ints, Ints]:
 
     Where the time of day is not given, a state is taken to come before that day's actions.
     """
-    if moments.style == "number":
+    if moments.style in ("number", "duration"):
         return moments.values, moments.values
     clock, offset = read_clock(table)
     seen_at = moments.values * _DAY + clock - offset

@@ -5,6 +5,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args, get_type_hints
 
 Events = Literal["last", "carry", "count"]
@@ -48,7 +49,7 @@ class ReadOptions(TypedDict, total=False):
     ]
     unit: Annotated[str, Option("COLUMN", "The column of ids.", default="unit")]
     period: Annotated[
-        str, Option("COLUMN", "The column of whole numbers or dates.", default="period")
+        str, Option("COLUMN", "The column of numbers, dates or durations.", default="period")
     ]
     state: Annotated[
         str, Option("COLUMN", "The column of states.", "A blank is a missing state.", "state")
@@ -89,11 +90,12 @@ class ReadOptions(TypedDict, total=False):
         Option("NAME", "That of text that is not Unicode, as in cp1251.", "By default cp1252."),
     ]
     step: Annotated[
-        int | str | None,
+        float | str | timedelta | None,
         Option(
             "LENGTH",
-            'The length of a period, as in 2, "week" or "3 months".',
-            'By default it is inferred. Dates also take "day", "month", "quarter" and "year".',
+            'The length of a period, as in 2, 0.05, "week" or "3 months".',
+            'Decimal times and durations need it. Dates also take "day", "month", "quarter" and '
+            '"year". By default it is inferred.',
         ),
     ]
     day_first: Annotated[

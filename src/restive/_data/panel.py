@@ -7,17 +7,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from restive._data.columns.dates import Moments
+from restive._data.columns.dates import Moments, read_clock
 from restive._data.columns.periods import Step, choose_step
 from restive._data.formats.table import Codes, Table
+from restive._data.visits import Facts, merged_runs, reconciled, run_starts
 from restive._runtime.arrays import Bools, Ints
 from restive._runtime.pieces import filled, gathered, in_pieces
 from restive._runtime.wording import counted, quoted
 
 _ENOUGH_PAIRS = 500_000
-
-# For each role, codes with -1 for a blank, or numbers with NaN.
-Facts = dict[str, NDArray[Any]]
+_DAY = 86_400_000_000  # in microseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +32,6 @@ class Rows:
     notes: list[str]
 
 
-def is_known(values: NDArray[Any]) -> Bools:
-    return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
-
-
 def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
     rows, unit, in_order = sorted_rows(unit, moments.values)
     moments = replace(moments, values=in_order)
@@ -46,15 +41,29 @@ def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
     period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
 
     repeats = same_unit & (period[1:] == period[:-1])
+    visit_notes: list[str] = []
     if repeats.any():
-        starts = np.flatnonzero(np.append(True, ~repeats))
+        instants = moments.values
+        if given and moments.style == "day":  # the time of day orders the visits of one day
+            clock, offset = read_clock(table)
+            instants = instants * _DAY + gathered(clock - offset, rows)
+            order = np.lexsort((instants, period, unit))
+            rows, instants = rows[order], instants[order]
+            moments = replace(moments, values=moments.values[order])
+            facts = {role: values[order] for role, values in facts.items()}
+        visits = run_starts(unit, instants)
         facts = {
-            role: _merged(table, role, values, starts, rows, step) for role, values in facts.items()
+            role: _merged(table, role, values, visits, rows, step) for role, values in facts.items()
         }
-        ends = np.append(starts[1:], len(unit)) - 1
-        unit, period = unit[ends], period[ends]
-        moments = replace(moments, values=moments.values[ends])
-        other = last_filled(table.other, rows, starts)
+        unit, period, when = unit[visits], period[visits], moments.values[visits]
+        is_moved, facts, visit_notes = reconciled(unit, period, facts)
+        period = period + is_moved
+        when[is_moved] = step.starts(period[is_moved])
+        starts = run_starts(unit, period)
+        facts = {role: np.fmax.reduceat(values, starts) for role, values in facts.items()}
+        unit, period = unit[starts], period[starts]
+        moments = replace(moments, values=np.maximum.reduceat(when, starts))
+        other = last_filled(table.other, rows, visits[starts])
     else:
         is_as_read = not table.other.width or (rows[1:] > rows[:-1]).all()
         other = table.other if is_as_read else table.other[rows]
@@ -65,9 +74,11 @@ def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
             f"The log runs from {first} to {last}, and one period was taken to be {step} "
             "(the step option changes that)."
         )
-    if repeats.any() and table.origin is None:  # a wide table has a row for each cell
+    if (
+        repeats.any() and table.origin is None and not visit_notes
+    ):  # a wide table has a row for each cell
         notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
-    return Rows(unit, period, moments, step, facts, other, notes)
+    return Rows(unit, period, moments, step, facts, other, notes + visit_notes)
 
 
 def last_filled(frame: pl.DataFrame, rows: Ints, starts: Ints) -> pl.DataFrame:
@@ -130,10 +141,9 @@ def _neighbours(same_unit: Bools, moments: Ints) -> tuple[Ints, Ints]:
 def _merged(
     table: Table, role: str, values: NDArray[Any], starts: Ints, rows: Ints, step: Step
 ) -> NDArray[Any]:
-    """One value for each run of rows with the same unit and period. A blank yields to a value."""
-    merged: NDArray[Any] = np.fmax.reduceat(values, starts)
-    lengths = np.diff(starts, append=len(values))
-    differs = np.flatnonzero(is_known(values) & (values != merged.repeat(lengths)))
+    """One value for each run of rows with the same unit and time. A blank yields to a value."""
+    merged, is_different = merged_runs(values, starts)
+    differs = np.flatnonzero(is_different)
     if not len(differs):
         return merged
     at = differs[rows[differs].argmin()]
@@ -151,6 +161,7 @@ def _merged(
     raise table.error(
         second,
         f"{subject} one period of {step}, {quoted(one)} and {quoted(another)}, with different "
-        f"{what}. {cure}, or shorten the period with the step option. Number periods that are "
-        "shorter than a day. If the rows are events, say so with the events option.",
+        f"{what}. {cure}, or give the step option, and the latest visit in a period counts. "
+        "Number periods that are shorter than a day."
+        " If the rows are events, say so with the events option.",
     )

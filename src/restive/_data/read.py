@@ -7,21 +7,22 @@ import numpy as np
 import polars as pl
 
 from restive._data.columns.bins import cut
-from restive._data.columns.dates import read_moments
 from restive._data.columns.groups import crossed_groups, read_groups
 from restive._data.columns.ids import look_alike_notes, read_ids
 from restive._data.columns.labels import Labels, read_actions, read_flags, read_states
 from restive._data.columns.numbers import read_numbers
-from restive._data.columns.screening import screen_labels, screen_periods
+from restive._data.columns.screening import screen_labels
 from restive._data.columns.stamps import with_stamps_as_dates
+from restive._data.columns.times import read_times
 from restive._data.events import counted_rows, into_periods
 from restive._data.formats.paths import opened_with
 from restive._data.formats.table import Codes, Column, Table
 from restive._data.log import Log
 from restive._data.options import ReadOptions, lists_read_options
-from restive._data.panel import Facts, as_panel, is_known
+from restive._data.panel import as_panel
 from restive._data.rows import read_rows
 from restive._data.settings import ReadSettings, checked_settings, with_defaults
+from restive._data.visits import Facts, is_known
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.child_process import fork_safe
 from restive._runtime.errors import InputError
@@ -101,8 +102,7 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
     blank_is_idle = table.lists_actions or settings.idle == "" or settings.events is not None
     units, measure = read_ids(table), settings.step.measure if settings.step else None
     table = with_stamps_as_dates(table, measure)
-    screen_periods(table)
-    moments = read_moments(table, settings.day_first, measure)
+    moments, step = read_times(table, settings.day_first, settings.step)
 
     facts: Facts = {}
     states = scale = None
@@ -127,10 +127,10 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
         facts["eligible"] = flags
 
     if settings.events:
-        assert settings.step is not None
-        rows = into_periods(table, units.codes, moments, facts, settings.step, settings.events)
+        assert step is not None
+        rows = into_periods(table, units.codes, moments, facts, step, settings.events)
     else:
-        rows = as_panel(table, units.codes, moments, facts, settings.step)
+        rows = as_panel(table, units.codes, moments, facts, step)
     facts = rows.facts
     notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts)]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided

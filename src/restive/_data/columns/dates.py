@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from restive._data.columns.durations import DAY, spelled
 from restive._data.formats.table import Column, Table
 from restive._runtime import limits
 from restive._runtime.arrays import Ints
@@ -16,8 +17,8 @@ from restive._runtime.errors import InputError
 from restive._runtime.pieces import gathered
 from restive._runtime.wording import quoted
 
-Style = Literal["number", "day", "week", "month", "quarter"]
-Measure = Literal["number", "day", "month"]
+Style = Literal["number", "duration", "day", "week", "month", "quarter"]
+Measure = Literal["number", "duration", "day", "month"]
 
 EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = (
@@ -42,19 +43,24 @@ class Moments:
     """When each row is.
 
     Attributes:
-        values: [rows], the number itself, or days since 1970 to the start of the period.
+        values: [rows], the number in `ticks`, a duration in milliseconds, or days since 1970 to
+            the start of the period.
         style: What the column names.
         is_compact: Whether weeks or months were written as one number, such as 202401.
+        ticks: How many of the values make 1, where the numbers have decimals.
     """
 
     values: Ints
     style: Style
     is_compact: bool = False
+    ticks: int = 1
 
     def written(self, value: int) -> str:
         """A value in the standard spelling of this style."""
         if self.style == "number":
-            return str(value)
+            return str(value) if self.ticks == 1 else f"{value / self.ticks:.15g}"
+        if self.style == "duration":
+            return f"{value / DAY:.8g} days" if value % 60_000 else spelled(value)
         day = date.fromordinal(value + EPOCH)
         year, week, _ = day.isocalendar()
         text = {
@@ -68,6 +74,10 @@ class Moments:
     def as_series(self) -> pl.Series:
         """The values as numbers, as dates, or in the spelling of longer periods."""
         values = pl.Series(self.values)
+        if self.ticks > 1:
+            return values / self.ticks
+        if self.style == "duration":
+            return values.cast(pl.Duration("ms"))
         if self.style in ("number", "day"):
             return values if self.style == "number" else values.cast(pl.Date)
         return values.replace_strict({value: self.written(value) for value in values.unique()})
@@ -101,7 +111,8 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
         values, _ = _read_dates(table, "period", column, [_Convention(True, style)])
         return Moments(values, style, is_compact=style != "day")
 
-    if is_whole.any() and is_whole.to_numpy().take(column.codes).mean() > 0.5:
+    is_mostly_whole = is_whole.to_numpy().take(column.codes).mean() > 0.5
+    if is_mostly_whole or (is_whole.any() and not numbers.has_nulls()):
         raise _unreadable(table, "period", column, int(is_whole.not_().arg_true()[0]))
     return _spelled_dates(table, "period", column, day_first, counts_weeks)
 
@@ -283,8 +294,12 @@ def _number(token: str) -> int:
 
 def _unreadable(table: Table, role: str, column: Column, position: int) -> InputError:
     number, example = ("a whole number or ", "17, ") if role == "period" else ("", "")
+    is_decimal = role == "period" and re.fullmatch(r"-?\d*[.,]\d+", column.texts[position])
+    decimals = " If they are times, give the length of one period with the step option."
     return table.error(
         column.first_row(position),
         f"{role} {quoted(column.texts[position])} is not {number}a date written like "
-        f"the others. Write {role}s as {example}2024-03-04, 2024-W10, 2024-03 or 2024-Q1.",
+        f"the others. Write {role}s as {example}2024-03-04, 2024-W10, 2024-03 or 2024-Q1."
+        + decimals
+        * bool(is_decimal),
     )

@@ -1,11 +1,13 @@
 """The length of one period, and which period each row falls in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from restive._data.columns.dates import Measure, Moments
+from restive._data.columns.durations import DAY, milliseconds, spelled
 from restive._runtime.arrays import Ints
 from restive._runtime.errors import InputError
 from restive._runtime.pieces import in_pieces
@@ -18,6 +20,7 @@ _LENGTHS: dict[str, tuple[int, Measure]] = {
     "week": (7, "day"),
     "day": (1, "day"),
 }
+DECIMAL_TICKS = 10**9
 _MONDAY = 4  # 1970-01-05
 _MOST_PAIRS = 100_000
 _LONG_NUMBER = 10_000
@@ -25,11 +28,15 @@ _LONG_NUMBER = 10_000
 
 @dataclass(frozen=True)
 class Step:
-    """Periods of `length` numbers, days or months, one of which begins at `origin`."""
+    """Periods of `length` numbers, milliseconds, days or months. One begins at `origin`.
+
+    Numbers with decimals are counted in parts, of which `ticks` make 1.
+    """
 
     length: int
     measure: Measure
     origin: int = 0
+    ticks: int = 1
 
     def periods(self, values: Ints) -> Ints:
         if self.measure == "month":
@@ -57,20 +64,31 @@ class Step:
         for word, (length, measure) in _LENGTHS.items():
             if measure == self.measure and self.length % length == 0:
                 return counted(self.length // length, word)
-        return str(self.length)
+        if self.measure == "duration":
+            return spelled(self.length)
+        return f"{self.length / self.ticks:.15g}"
 
 
 def parse_step(given: object) -> Step:
-    """Read the step option: 2, "week", "3 months" or "daily"."""
+    """Read the step option: 2, 0.05, "week", "3 months", "daily" or a `timedelta`."""
     text = str(given).strip().lower().replace("daily", "day")
     match = re.fullmatch(rf"([1-9]\d{{0,11}})?\s*(?:({'|'.join(_LENGTHS)})(?:s|ly)?)?", text)
-    if not text or not match or (match[2] and int(match[1] or 1) > 999):
-        raise InputError(
-            f"The step is {quoted(given)}. Give a whole number for numbered periods, or a length "
-            'such as "day", "week", "2 weeks", "month", "quarter" or "year" for dates.'
-        )
-    length, measure = _LENGTHS.get(match[2], (1, "number"))
-    return Step(int(match[1] or 1) * length, measure)
+    if text and match and not (match[2] and int(match[1] or 1) > 999):
+        length, measure = _LENGTHS.get(match[2], (1, "number"))
+        return Step(int(match[1] or 1) * length, measure)
+    number = pl.Series([text]).cast(pl.Float64, strict=False).item() or 0
+    if 1e-6 <= number < 1e9:
+        if number % 1 == 0:
+            return Step(int(number), "number")
+        return Step(round(number * DECIMAL_TICKS), "number", ticks=DECIMAL_TICKS)
+    duration = milliseconds(pl.Series([f"1 {text}" if text.isalpha() else text])).item() or 0
+    if not match and 0 < duration < 1e5 * DAY:
+        days, rest = divmod(int(duration), DAY)
+        return Step(int(duration), "duration") if rest else Step(days, "day")
+    raise InputError(
+        f"The step is {quoted(given)}. Give a number above 0 for numbered periods, or a length "
+        'such as "day", "week", "2 weeks", "month", "quarter" or "year" for dates and durations.'
+    )
 
 
 def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None) -> Step:
@@ -81,6 +99,8 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
     values = moments.values
     _check_measure(moments, given)
     first = int(values.min())
+    if given and (moments.ticks > 1 or moments.style == "duration"):
+        return _on_grid(given, first, earlier, later)
     if moments.style == "number":
         length = given.length if given else _spacing(values)
         if not given and first >= _LONG_NUMBER:
@@ -119,8 +139,14 @@ def choose_step(moments: Moments, earlier: Ints, later: Ints, given: Step | None
 def calendar_step(moments: Moments, given: Step) -> Step:
     """The given step, with periods that start on a Monday, in January or at the first number."""
     _check_measure(moments, given)
-    origins = {"number": int(moments.values.min()), "day": _MONDAY, "month": 0}
-    return Step(given.length, given.measure, origins[given.measure])
+    origins = {"number": int(moments.values.min()), "duration": 0, "day": _MONDAY, "month": 0}
+    return replace(given, origin=origins[given.measure])
+
+
+def _on_grid(given: Step, first: int, earlier: Ints, later: Ints) -> Step:
+    """Round times to the nearest step from the first, or down if that keeps more rows apart."""
+    steps = [replace(given, origin=origin) for origin in (first - given.length // 2, 0)]
+    return min(steps, key=lambda step: int((step.periods(earlier) == step.periods(later)).sum()))
 
 
 def _refuse_coded_dates(first: int, gaps: Ints, length: int) -> None:
@@ -134,8 +160,9 @@ def _refuse_coded_dates(first: int, gaps: Ints, length: int) -> None:
 
 
 def _check_measure(moments: Moments, given: Step | None) -> None:
-    if given and (given.measure == "number") != (moments.style == "number"):
-        cure = "whole number" if moments.style == "number" else 'length such as "day" or "week"'
+    measure = moments.style if moments.style in ("number", "duration") else "day"
+    if given and given.measure.replace("month", "day") != measure:
+        cure = "number" if moments.style == "number" else 'length such as "day" or "week"'
         raise InputError(
             f"The step is {given}, but periods are written like "
             f"{moments.written(int(moments.values[0]))}. Give a {cure}."

@@ -46,7 +46,8 @@ def screen_periods(table: Table) -> None:
     if len(texts) and not any(map(names_period, texts)) and not (numbers % 1 == 0).any():
         raise InputError(
             f"{table.place('period')}: values such as {quoted(texts[0])} are not whole numbers "
-            "or dates. Name another column with the period option."
+            "or dates. Name another column with the period option, or if they are times, give the "
+            "length of one period with the step option."
         )
 
 

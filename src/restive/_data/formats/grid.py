@@ -49,11 +49,16 @@ class Grid:
     notes: tuple[str, ...] = ()
     fetch_typed: Callable[[int], pl.Series] | None = None
 
-    def column(self, index: int) -> pl.Series:
-        """A column as text, which may be encoded, or as numbers or dates."""
+    def column(self, index: int, *, may_last: bool = False) -> pl.Series:
+        """A column as text, which may be encoded, or as numbers or dates.
+
+        With `may_last`, durations are taken too, and spelled out.
+        """
         cells = self.fetch(index)
         if isinstance(cells.dtype, pl.BaseExtension):  # pandas stores its periods as a count
             cells = cells.ext.storage()
+        if may_last and cells.dtype == pl.Duration:
+            return cells.dt.total_seconds(fractional=True).round(3).cast(pl.String) + " seconds"
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             raise InputError(
                 f"{self.name}: column {quoted(self.header[index])} holds "
@@ -74,7 +79,12 @@ class Grid:
         kept = locate(self.place, header, kept_columns(keep, spare.values())).values()
         return Table(
             self.name,
-            pl.DataFrame({role: self.column(index) for role, index in positions.items()}),
+            pl.DataFrame(
+                {
+                    role: self.column(index, may_last=role == "period")
+                    for role, index in positions.items()
+                }
+            ),
             {role: header[index] for role, index in positions.items()},
             self.row_word,
             self.row_numbers,

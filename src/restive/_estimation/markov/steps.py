@@ -1,10 +1,9 @@
 """What a log shows of how units move: single steps, and gaps between observations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from restive._data.columns.periods import Step
 from restive._data.log import Log
 from restive._estimation.markov.gaps import Gaps, read_gaps
 from restive._runtime.arrays import Bools, Floats, Ints
@@ -107,7 +106,7 @@ def _step_advice(log: Log, same_unit: Bools, is_next: Bools) -> str:
     if np.count_nonzero(is_next) >= np.count_nonzero(same_unit) / 4:
         return ""
     spacing = np.diff(log.period)[same_unit]
-    usual = Step(int(np.sort(spacing)[len(spacing) // 2]) * log.step.length, log.step.measure)
+    usual = replace(log.step, length=int(np.sort(spacing)[len(spacing) // 2]) * log.step.length)
     return (
         f" One period is {log.step}, but a unit's rows are typically {usual} apart: "
         "if that is one period, say so with the step option."
