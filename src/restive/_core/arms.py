@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from restive._core.checks import check_type, checked_choice
 from restive._core.emissions import checked_emissions
 from restive._core.hierarchy import Hierarchy
-from restive._core.stacking import row_fault, stack_types, whole_numbers
-from restive._kernels.stochastic import MOST_REWARD, copy_checked
+from restive._core.stacking import copy_distributions, row_fault, stack_types, whole_numbers
+from restive._kernels.stochastic import MOST_REWARD
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.wording import quoted
@@ -335,7 +335,7 @@ class Arms:
             padded_type, pad = np.nonzero(~self.has_state)
             moves[padded_type, :, pad, pad] = 1
 
-        row = copy_checked(moves, gains, self._moves, self._gains)
+        row = copy_distributions(moves, gains, self._moves, self._gains)
         if row >= 0:
             arm_type, action, state = where = np.unravel_index(row, gains.shape)
             place = self.describe(int(arm_type), int(action) + (gains.shape[1] == 1), int(state))

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from restive._core.arms import Arms
 from restive._core.checks import check_type
-from restive._core.stacking import dense, row_fault, whole_numbers
+from restive._core.stacking import copy_distributions, dense, row_fault, whole_numbers
 from restive._kernels.filtering import NOTHING, Channel, run_filter
-from restive._kernels.stochastic import copy_checked
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.threads import map_ranges
@@ -60,11 +59,11 @@ def distributions(rows: Floats, sizes: Ints | int, place: Callable[[int], str]) 
     """A copy of `rows [...,S]`, each of which must be a distribution over `sizes [...]` states."""
     copy, flat = np.empty(rows.shape), rows.reshape(-1, rows.shape[-1])
     unused = np.zeros((2, len(flat)))
-    if (row := copy_checked(rows, unused[0], copy, unused[1])) >= 0:
+    if (row := copy_distributions(rows, unused[0], copy, unused[1])) >= 0:
         raise InputError(f"{place(row)}: {row_fault(flat[row], 'state', 'the states')}")
     if np.min(sizes) < rows.shape[-1]:
         lacking = np.arange(rows.shape[-1]) >= np.expand_dims(sizes, -1)
-        for row, state in np.argwhere((lacking & (rows > 0)).reshape(flat.shape))[:1].tolist():
+        for row, state in np.argwhere((lacking & (copy > 0)).reshape(flat.shape))[:1].tolist():
             raise InputError(f"{place(row)}: its type has no state {state}. Give that no chance.")
     return copy
 

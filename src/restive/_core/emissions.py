@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from restive._core.stacking import dense, depth_of, is_nested, padded_size, row_fault
-from restive._kernels.stochastic import copy_checked
+from restive._core.stacking import (
+    copy_distributions,
+    dense,
+    depth_of,
+    is_nested,
+    padded_size,
+    row_fault,
+)
 from restive._runtime.arrays import Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.limits import check_dense
@@ -26,7 +32,7 @@ def checked_emissions(
         used[:, 1] = own[:, 0]
     rows, emissions = stack[used], np.zeros(stack.shape)
     scaled, unused = np.empty(rows.shape), np.zeros((2, len(rows)))
-    if (row := copy_checked(rows, unused[0], scaled, unused[1])) >= 0:
+    if (row := copy_distributions(rows, unused[0], scaled, unused[1])) >= 0:
         fault = row_fault(rows[row], "symbol", "the symbols")
         raise InputError(f"emissions, {describe(*np.argwhere(used)[row].tolist())}: {fault}")
     emissions[used] = scaled

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from restive._kernels.stochastic import ROW_SUM_TOLERANCE
+from restive._kernels.stochastic import ROW_SUM_TOLERANCE, copy_checked
 from restive._runtime.arrays import Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.limits import check_dense
+
+# How far below 0 rounding can take one minus the other chances, even in single precision.
+_LEAST_CHANCE = -(2.0**-22)
 
 
 def stack_types(
@@ -55,9 +58,20 @@ def whole_numbers(name: str, given: ArrayLike) -> Ints:
     return np.asarray(array, dtype=np.int64, order="C")
 
 
+def copy_distributions(moves: Floats, gains: Floats, new_moves: Floats, new_gains: Floats) -> int:
+    """`copy_checked`, with a chance that rounding took just below 0 copied as 0."""
+    row = copy_checked(moves, gains, new_moves, new_gains)
+    if row >= 0:
+        repaired = np.where((moves < 0) & (moves >= _LEAST_CHANCE), 0.0, moves)
+        row = copy_checked(repaired, gains, new_moves, new_gains)
+    return row
+
+
 def row_fault(row: Floats, each: str, whole: str) -> str:
     """Why `row` is not a distribution over `whole`, of which an entry is the chance of `each`."""
-    wrong = np.flatnonzero(~np.isfinite(row) | (row < 0) | (row > 1 + ROW_SUM_TOLERANCE))
+    wrong = np.flatnonzero(
+        ~np.isfinite(row) | (row < _LEAST_CHANCE) | (row > 1 + ROW_SUM_TOLERANCE)
+    )
     if len(wrong):
         return (
             f"the probability of {each} {wrong[0]} is {row[wrong[0]]}. Give a number from 0 to 1."

@@ -14,6 +14,7 @@ from restive._data.columns.features import (
     shared_levels,
 )
 from restive._data.columns.ids import read_ids, refuse_near_misses
+from restive._data.columns.missing import with_codes_blank
 from restive._data.feature_names import (
     checked_names,
     columns_to_keep,
@@ -122,7 +123,7 @@ def _read_units(source: Any, log: Log, names: Sequence[str]) -> Table:
             f"never guessed. Name some with the features option. Its other columns are "
             f"{listed(table.unused) or 'none'}."
         )
-    return table
+    return with_codes_blank(table, settings.missing)
 
 
 def _matched(table: Table, log: Log) -> _Listing:

@@ -115,6 +115,14 @@ class ReadOptions(TypedDict, total=False):
             'It is needed unless that is 0, "no", "none" or the like. "" says that a blank is.',
         ),
     ]
+    missing: Annotated[
+        Iterable[object] | str | float | None,
+        Option(
+            "A,B,...",
+            "Codes that stand for a missing value, as in -99.",
+            "A list, or text with commas. They are blanks in any column but the ids and periods.",
+        ),
+    ]
     state_order: Annotated[
         Iterable[object] | None,
         Option(

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from restive._data.columns.bins import cut
+from restive._data.columns.doubts import idle_notes, merge_notes, stray_notes
 from restive._data.columns.groups import crossed_groups, read_groups
 from restive._data.columns.ids import look_alike_notes, read_ids
 from restive._data.columns.labels import Labels, read_actions, read_flags, read_states
+from restive._data.columns.missing import code_notes, with_codes_blank, without_markers
 from restive._data.columns.numbers import read_numbers
 from restive._data.columns.screening import screen_labels
 from restive._data.columns.stamps import with_stamps_as_dates
@@ -93,6 +95,7 @@ def _read_cells(source: Any, options: ReadOptions, settings: ReadSettings) -> Ta
     source = opened_with(source, settings.encoding, None if sheet is None else str(sheet))
     actions = opened_with(options.get("actions"), settings.encoding)
     table = read_rows(source, settings.wanted(), actions, settings.keep)
+    table = with_codes_blank(table, settings.missing)
     is_measured = settings.bins is not None or settings.events == "count"
     screen_labels(table, table.headers.keys() - ["state"] * is_measured)
     return table
@@ -105,24 +108,20 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
     moments, step = read_times(table, settings.day_first, settings.step)
 
     facts: Facts = {}
+    doubts: list[str] = []
     states = scale = None
     if settings.events != "count":
-        order = settings.state_order
-        column = table.column("state").without_missing([*(order or ()), *declared.states])
-        if settings.bins is None:
-            states, scale = read_states(table, column, order, declared.states, declared.is_open)
-        facts["state"] = (
-            states.encode(column) if states else read_numbers(table, "state", column.codes >= 0)
-        )
-    actions, facts["action"] = _read_actions(table, settings, declared, blank_is_idle)
+        states, scale, facts["state"] = _read_states(table, settings, declared, doubts)
+    actions, facts["action"] = _read_actions(table, settings, declared, blank_is_idle, doubts)
     if settings.events == "count":
         facts["state"] = counted_rows(table, facts["action"])
     factors = {}
     for role in settings.group_roles:
-        factors[role], facts[role] = read_groups(table, role, units)
+        factors[role], facts[role] = read_groups(table, role, units, doubts)
     if "reward" in settings.columns:
         needed = None if declared.has_symbols else is_known(facts["state"])
         facts["reward"] = read_numbers(table, "reward", needed=needed)
+        doubts += code_notes(table, "reward", facts["reward"])
     if "eligible" in table.headers and (flags := read_flags(table, "eligible")).max() >= 0:
         facts["eligible"] = flags
 
@@ -132,7 +131,7 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
     else:
         rows = as_panel(table, units.codes, moments, facts, step)
     facts = rows.facts
-    notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts)]
+    notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts), *doubts]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided
         is_latest = rows.period == rows.period.max()
         facts["action"] = np.maximum(facts["action"], -is_latest.astype(np.int32))
@@ -186,13 +185,40 @@ def _from_numbers(
     return states, scale, states.encode(column)
 
 
+def _read_states(
+    table: Table, settings: ReadSettings, declared: Declared, notes: list[str]
+) -> tuple[Labels | None, Ints | None, Codes | Floats]:
+    """The states, their scale and each row's, or only numbers to be cut. Adds to `notes`."""
+    named = [*(settings.state_order or ()), *declared.states]
+    column, marked = without_markers(table, "state", named)
+    notes += marked
+    if settings.bins is not None:
+        values = read_numbers(table, "state", column.codes >= 0)
+        notes += code_notes(table, "state", values)
+        return None, None, values
+    order = settings.state_order
+    states, scale = read_states(table, column, order, declared.states, declared.is_open)
+    notes += merge_notes(table, "state", column, states)
+    if not named:
+        numbers = pl.Series(states.names).cast(pl.Float64, strict=False)
+        notes += code_notes(table, "state", numbers.to_numpy())
+    return states, scale, states.encode(column)
+
+
 def _read_actions(
-    table: Table, settings: ReadSettings, declared: Declared, blank_is_idle: bool
+    table: Table, settings: ReadSettings, declared: Declared, blank_is_idle: bool, notes: list[str]
 ) -> tuple[Labels, Codes]:
+    """The actions, and each row's. Adds to `notes`."""
     idle = settings.idle or None
-    column = table.column("action").without_missing([idle] if idle else [])
+    meaning = "a blank, and so as idle" if blank_is_idle else "missing"
+    written, marked = without_markers(table, "action", [idle] if idle else [], meaning)
+    column = written
     if blank_is_idle:  # so no row need name it
         column = Column(pl.concat([column.texts, pl.Series([idle or "0"])]), column.codes)
     gaps_are_idle = declared.has_symbols or declared.is_open
     actions = read_actions(table, column, idle, declared.actions, gaps_are_idle)
-    return actions, actions.encode(column)
+    codes = actions.encode(column)
+    notes += marked + merge_notes(table, "action", written, actions)
+    notes += [] if idle else idle_notes(table, written, actions)
+    notes += stray_notes(table, actions, codes, declared.actions, declared.is_open)
+    return actions, codes

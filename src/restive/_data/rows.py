@@ -106,6 +106,7 @@ def _joined(states: Table, actions: Table, header: str) -> Table:
         notes=(*states.notes, *actions.notes, f"The actions are from {actions.name}.{unmatched}"),
         origin=partial(_either_source, states, actions),
         other=pl.concat([states.other, states.other.clear(actions.cells.height)]),
+        orders=actions.orders | states.orders,
         lists_actions=actions.origin is None,
     )
     return with_labels_encoded(joined)

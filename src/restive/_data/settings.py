@@ -34,6 +34,7 @@ class ReadSettings:
     step: Step | None
     day_first: bool | None
     idle: str | None
+    missing: tuple[str, ...]
     state_order: list[str] | None
     bins: Bins | None
     events: Events | None
@@ -77,6 +78,7 @@ def checked_settings(given: ReadOptions) -> ReadSettings:
         step=None if step is None else parse_step(step),
         day_first=day_first,
         idle=None if idle is None else as_text(idle),
+        missing=_missing_codes(options["missing"]),
         state_order=_state_names(options["state_order"]),
         bins=checked_bins(options["bins"], options["edges"]),
         events=options["events"],
@@ -127,6 +129,15 @@ def _check_events(events: str, step: object, reward_column: str | None) -> None:
             "A reward column cannot be used with events, since an action would be credited with "
             "rewards that came before it. Give rewards by state."
         )
+
+
+def _missing_codes(given: object) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        raise InputError("The missing option is a mapping. Give a list of codes, as in [-99].")
+    if isinstance(given, str):
+        given = given.split(",")
+    codes = (as_text(code).strip() for code in (given if isinstance(given, Iterable) else [given]))
+    return tuple(filter(None, short_list("missing", codes, MOST_COLUMNS, "Give fewer codes.")))
 
 
 def _state_names(order: Iterable[object] | None) -> list[str] | None:

@@ -117,6 +117,8 @@ def melt(wide: Wide, wanted: Mapping[str, Wanted], holds: str, keep: Keep) -> Ta
         notes=(*fixed.notes, note, *notes),
         origin=partial(_cell_place, grid.name, grid.header, grid.row_word, grid.row_numbers),
         other=other[numbers // len(grid.header)] if other.width else other,
+        orders=fixed.orders
+        | {role: grid.orders[at] for at, _, role, _ in blocks if at in grid.orders},
     )
 
 

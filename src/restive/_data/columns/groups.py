@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from restive._data.columns.doubts import merge_notes
 from restive._data.columns.labels import FEW_LABELS, Labels, folded, sorted_labels
 from restive._data.formats.table import Codes, Column, Table
 from restive._runtime.errors import InputError
@@ -17,8 +18,8 @@ NO_GROUP = "(no group)"
 CROSSING = " / "
 
 
-def read_groups(table: Table, role: str, units: Column) -> tuple[Labels, Codes]:
-    """One column's groups. Only a blank is missing here, since NA may be North America."""
+def read_groups(table: Table, role: str, units: Column, notes: list[str]) -> tuple[Labels, Codes]:
+    """One column's groups. Only a blank is missing, as NA may be North America. Adds to `notes`."""
     column = table.column(role)
     if (column.codes < 0).any():
         has_group = np.zeros(len(units.texts), dtype=bool)
@@ -35,7 +36,9 @@ def read_groups(table: Table, role: str, units: Column) -> tuple[Labels, Codes]:
             f"{counted(len(units.texts), 'unit')} look like a measurement, a time or an id{limit}. "
             "Name a column with a few values with the group option, or leave it out."
         )
-    groups = sorted_labels(column, group_key)
+    groups = sorted_labels(column, group_key, table.orders.get(role, ()))
+    if len(groups.names) < count:
+        notes += merge_notes(table, role, column, groups)
     return groups, groups.encode(column)
 
 

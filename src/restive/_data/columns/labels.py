@@ -75,6 +75,9 @@ def read_states(
     # Look-alikes, such as Aa and AA or 1.1 and 1.10, are two states if the user names them both.
     named = set(declared).intersection(column.texts)
     is_literal = len(named) == len(column.texts) > len(set(map(_value_key, named)))
+    # So are they if the log would otherwise have a single state, as with AA, Aa and aa.
+    if len(column.texts) > 1 == len({*map(_value_key, [*column.texts, *declared])}):
+        is_literal |= not declared and not is_numeric(column.texts[0])
     key: Callable[[str], str] = str if is_literal else _value_key
     spellings = _spellings(column, key)
     if order is not None:
@@ -87,6 +90,11 @@ def read_states(
                     f"{suggestion(text, order)} List every state there.",
                 )
         return states, np.arange(len(order))
+    levels = {key(level): level.strip() for level in table.orders.get("state", ())}
+    if spellings.keys() <= levels.keys() and not _are_rising_numbers([*levels]):
+        used = {*spellings, *map(key, rewarded)}
+        states = _labels({level: name for level, name in levels.items() if level in used}, key)
+        return states, np.flatnonzero([level in used for level in levels])
     if is_literal or not all(map(is_numeric, spellings)):
         return _labels(_sorted(spellings), key), None
     keys = sorted({*spellings, *map(_value_key, filter(is_numeric, rewarded))}, key=float)
@@ -120,7 +128,7 @@ def read_actions(
     is_flag = values <= _FLAGS.keys()
     claims = {"0" if is_plainly_idle(value) else value for value in values} & {"0", *_MAYBE_IDLE}
     key = partial(_action_key, is_flag, claims)
-    spellings = _sorted(_spellings(column, key))
+    spellings = _sorted(_spellings(column, key), [*map(key, table.orders.get("action", ()))])
     idle_key = "0" if idle is None else key(idle)
     if gaps_are_idle and idle is None and idle_key not in spellings:
         is_plain = len(spellings) == 1 or all(map(is_numeric, spellings))
@@ -141,8 +149,8 @@ def read_actions(
     return actions
 
 
-def sorted_labels(column: Column, key: Callable[[str], str]) -> Labels:
-    return _labels(_sorted(_spellings(column, key)), key)
+def sorted_labels(column: Column, key: Callable[[str], str], order: Sequence[str] = ()) -> Labels:
+    return _labels(_sorted(_spellings(column, key), [*map(key, order)]), key)
 
 
 def as_flag(text: str) -> int | None:
@@ -208,6 +216,10 @@ def _refuse_continuous(table: Table, column: Column, declared: Sequence[str]) ->
     )
 
 
+def _are_rising_numbers(keys: list[str]) -> bool:
+    return all(map(is_numeric, keys)) and keys == sorted(keys, key=float)
+
+
 def _scale(values: list[float]) -> Ints:
     """Places for sorted numbers: by value if they nearly fill a grid, and otherwise by rank."""
     if all(value.is_integer() for value in values):
@@ -253,13 +265,14 @@ def _spellings(column: Column, key: Callable[[str], str]) -> dict[str, str]:
     return {keys[at]: shown[at] for at in order}
 
 
-def _sorted(spellings: dict[str, str]) -> dict[str, str]:
-    """In natural order, with s2 before s10."""
+def _sorted(spellings: dict[str, str], first: Sequence[str] = ()) -> dict[str, str]:
+    """The keys that come `first`, and then the rest in natural order, with s2 before s10."""
 
     def natural(key: str) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
 
-    return {key: spellings[key] for key in sorted(sorted(spellings), key=natural)}
+    keys = [*first, *sorted(sorted(spellings), key=natural)]
+    return {key: spellings[key] for key in keys if key in spellings}
 
 
 def _labels(names: dict[str, str], key: Callable[[str], str]) -> Labels:

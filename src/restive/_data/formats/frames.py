@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restive._data.formats.grid import Grid, check_shape
+from restive._data.formats.grid import Grid, check_shape, enum_orders
 from restive._runtime.errors import InputError
 from restive._runtime.wording import printable
 
@@ -15,7 +15,8 @@ def read_frame(frame: Any, name: str) -> Grid:
         frame = _collected(frame, name)
     check_shape(name, *frame.shape)
     if isinstance(frame, pl.DataFrame):
-        return Grid(name, name, frame.columns, frame.to_series, "row", range(len(frame)))
+        rows, orders = range(len(frame)), enum_orders(frame)
+        return Grid(name, name, frame.columns, frame.to_series, "row", rows, orders=orders)
     names = list(frame.index.names)
     levels = [at for at, level in enumerate(names) if level and level not in frame.columns]
     frame = frame.reset_index(levels, allow_duplicates=True) if levels else frame
@@ -30,6 +31,11 @@ def read_frame(frame: Any, name: str) -> Grid:
         "row",
         range(len(frame)),
         fetch_typed=lambda at: _typed_from_pandas(frame.iloc[:, at]),
+        orders={
+            at: [*map(as_text, dtype.categories.tolist())]
+            for at, dtype in enumerate(frame.dtypes)
+            if getattr(dtype, "ordered", False)
+        },
     )
 
 

@@ -1,7 +1,7 @@
 """All the columns of a file, a sheet or a frame, before any is given a role."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -23,6 +23,11 @@ def check_shape(name: str, rows: int, columns: int) -> None:
     limits.check_size(f"{name} has", columns, "columns", limits.MOST_COLUMNS, cure)
 
 
+def enum_orders(frame: pl.DataFrame) -> dict[int, list[str]]:
+    types = enumerate(frame.dtypes)
+    return {at: dtype.categories.to_list() for at, dtype in types if isinstance(dtype, pl.Enum)}
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """A header and the cells below it. Other attributes are as in `Table`.
@@ -33,6 +38,7 @@ class Grid:
         fetch_typed: Gives it in its own type, where `fetch` gives text.
         above: The row above the header, which may be the first half of it.
         book, sheet: In a workbook, its name and the sheet's.
+        orders: The levels of each ordered categorical, by its position.
     """
 
     name: str
@@ -48,6 +54,7 @@ class Grid:
     encoding_is_guessed: bool = False
     notes: tuple[str, ...] = ()
     fetch_typed: Callable[[int], pl.Series] | None = None
+    orders: Mapping[int, Sequence[str]] = field(default_factory=dict)
 
     def column(self, index: int, *, may_last: bool = False) -> pl.Series:
         """A column as text, which may be encoded, or as numbers or dates.
@@ -55,7 +62,7 @@ class Grid:
         With `may_last`, durations are taken too, and spelled out.
         """
         cells = self.fetch(index)
-        if isinstance(cells.dtype, pl.BaseExtension):  # pandas stores its periods as a count
+        if isinstance(cells.dtype, pl.BaseExtension):
             cells = cells.ext.storage()
         if may_last and cells.dtype == pl.Duration:
             return cells.dt.total_seconds(fractional=True).round(3).cast(pl.String) + " seconds"
@@ -92,6 +99,7 @@ class Grid:
             (*self.notes, *self._eligibility_notes(wanted, positions)),
             other=pl.DataFrame({header[at]: self._kept(at) for at in kept}),
             unused=tuple(name for at, name in spare.items() if at not in kept),
+            orders={role: self.orders[at] for role, at in positions.items() if at in self.orders},
         )
 
     def _kept(self, index: int) -> pl.Series:

@@ -18,6 +18,7 @@ _Result = TypeVar("_Result")
 _PYTHON_FAILED = 1
 # Each BLAS thread reserves memory that would count towards the cap.
 _SETTINGS = {"RUST_BACKTRACE": "0", "OPENBLAS_NUM_THREADS": "1"}
+_SETTINGS["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"  # Parquet allows zones such as +05:30
 
 
 def run_isolated(read: Callable[[], _Result], memory: int, failure: str) -> _Result:

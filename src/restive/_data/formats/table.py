@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from string import ascii_lowercase
 from typing import Any, Self, cast
 
 import numpy as np
@@ -24,7 +25,8 @@ _WRAPPED = rf"""^=?"\s*([^"]*?)\s*"$|^'\s*({FORMULA_SIGN})"""
 # What exports write for a missing value. "None" is not here: it is a common state and action.
 MISSING = (
     *("na", "n/a", "n.a.", "<na>", "null", "\\n", "-", "--", "\u2013", "\u2014", "?", "."),
-    *("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
+    *(f".{letter}" for letter in f"{ascii_lowercase}_"),  # as Stata and SAS write them
 )
 
 
@@ -81,6 +83,7 @@ class Table:
         other: The kept columns by their headers, with the same rows unless there are none.
         unused: The headers of the columns that have no role and were not kept.
         lists_actions: Whether the actions come from a list of only those that were taken.
+        orders: The levels of each role whose column is an ordered categorical.
     """
 
     name: str
@@ -94,6 +97,7 @@ class Table:
     other: pl.DataFrame = field(default_factory=pl.DataFrame)
     unused: tuple[str, ...] = ()
     lists_actions: bool = False
+    orders: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def source_of(self, row: int) -> tuple[str, str]:
         number = self.row_numbers[row]

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 
 import polars as pl
@@ -18,6 +19,9 @@ from restive._runtime.wording import listed, quoted, suggestion
 # A zip archive, as xlsx and ods are, and the container of xls and of encrypted workbooks.
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SETTINGS = "xl/workbook.xml"
+# As text, a number comes in its binary expansion, cut at nine decimals.
+_MAY_BE_ALTERED = r"^-?(\d{16,}|0\.000\d{4,})$"
+_DIGITS = 15  # that a spreadsheet keeps
 
 
 def read_sheets(
@@ -48,11 +52,30 @@ def _sheets(
     for title in book.sheet_names if sheet is None else [_named(name, book.sheet_names, sheet)]:
         # As text, since a guessed type merges the ids 007 and 7. Without skip_rows, empty
         # rows at the top are dropped, and messages would name the wrong row.
-        loaded = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        load = partial(book.load_sheet, title, header_row=None, skip_rows=0)
+        loaded = load(dtypes="string")
         if loaded.width and (sheet is not None or loaded.visible == "visible"):
             check_shape(f"{name}, sheet {quoted(title)}", loaded.height, loaded.width)
-            sheets[title] = loaded.to_polars()
+            texts = sheets[title] = loaded.to_polars()
+            if any(cells.str.contains(_MAY_BE_ALTERED).any() for cells in texts):
+                numbers, flags = load(dtypes="float"), load(dtypes="boolean")
+                sheets[title] = pl.DataFrame(
+                    [*map(_as_typed, texts, numbers.to_polars(), flags.to_polars())]
+                )
     return sheets, notes
+
+
+def _as_typed(texts: pl.Series, numbers: pl.Series, flags: pl.Series) -> pl.Series:
+    """A column with its long and its tiny numbers as they were typed. Text cells have no flag."""
+    is_extreme = (numbers.abs() >= 2**53) | numbers.abs().is_between(0, 1e-3, closed="none")
+    rows = (is_extreme & flags.is_not_null()).arg_true()
+    return texts.scatter(rows, [*map(_typed, numbers.gather(rows))]) if len(rows) else texts
+
+
+def _typed(number: float) -> str:
+    """In full, unless it had more digits than a cell keeps: then its form shows them lost."""
+    shortest = Decimal(repr(number)).normalize()
+    return f"{shortest:f}" if len(shortest.as_tuple().digits) <= _DIGITS else f"{shortest:e}"
 
 
 def _package_notes(content: bytes, name: str) -> tuple[str, ...]:
