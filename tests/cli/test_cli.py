@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from support.paths import EXAMPLES, SAMPLES
 
 import restive as rs
-from restive._cli import formats, main
+from restive._cli import main
+from restive._display import formats
 
 LOG, MACHINES = EXAMPLES / "simulated_calls.csv", EXAMPLES / "machines.json"
 NOT_INDEXABLE = SAMPLES / "not_indexable.json"

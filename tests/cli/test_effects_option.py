@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 from support.paths import EXAMPLES
 
 import restive as rs
-from restive._cli import formats, main
+from restive._cli import main, terminal
+from restive._display import formats
 
 FIT = ["fit", EXAMPLES / "simulated_calls.csv", "--rewards", EXAMPLES / "call_rewards.csv"]
 
@@ -49,5 +50,5 @@ def test_bad_options_are_refused(options, message):
 
 def test_a_features_name_stays_text_as_a_header(capsys):
     assert formats.as_csv(pl.DataFrame({"=1+1": [2]})) == b"'=1+1\n2\n"
-    formats.print_table(pl.DataFrame({"[/b]\x1b": [2]}))
+    terminal.print_table(pl.DataFrame({"[/b]\x1b": [2]}))
     assert r"[/b]\x1b" in capsys.readouterr().out

@@ -1,5 +1,6 @@
 import dataclasses
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -81,8 +82,46 @@ def test_ties_follow_the_seed_and_not_the_order():
     for plan in plans[:5]:
         assert plan.table.equals(rs.plan(backward, 2, seed=plan.seed).table)
     assert "8 units tie at the edge of the budget, and the seed chose 2" in plans[0].notes[-1]
-    # Pinned, so that a saved seed keeps giving the same list in later releases.
-    assert plans[0].chosen == ("u3", "u2")
+    # Pinned, so that a seed and a period keep giving the same list in later releases.
+    assert plans[0].chosen == ("u2", "u5")
+
+
+@pytest.mark.parametrize("method", ["auto", "whittle", "lagrangian", "random"])
+@pytest.mark.parametrize("gap", [0, 1])
+def test_ties_rotate_from_period_to_period(method, gap):
+    model, calls = wearing([2] * 300, gaps=[gap] * 300), Counter()
+    for week in range(52):
+        units = dataclasses.replace(model.units, period=f"2024-W{week + 1:02}")
+        plan = rs.plan(rs.Model(model.arms, units), 30, method=method)
+        calls.update(plan.chosen)
+    assert plan.chosen == rs.plan(rs.Model(model.arms, units), 30, method=method).chosen
+    # A fair lot misses 300 × 0.9⁵², or about 1, and gives each unit about 5 calls.
+    assert len(calls) >= 294
+    assert max(calls.values()) <= 16
+
+
+def test_ties_rotate_with_the_states_where_no_period_is_named():
+    arms, rng = wearing([2] * 60).arms, np.random.default_rng(0)
+    weeks = rng.choice([1, 2], (40, 60), p=[0.1, 0.9])
+    called = {unit for week in weeks for unit in rs.plan(arms, 12, states=week).chosen}
+    assert len(called) == 60
+
+
+def test_the_summary_says_when_the_budget_was_only_the_default():
+    model = wearing([2] * 60)
+    assumed, given = rs.plan(model), rs.plan(model, 50)
+    assert "the budget of 50 is only the default" in assumed.summary
+    assert "default" not in given.summary
+    assert assumed.table.equals(given.table)
+
+
+def test_printed_results_spell_out_control_characters():
+    model = wearing([2, 1], ids=["a\x1b[2J", "b"])
+    model = dataclasses.replace(model, notes=("\x1b[2J",))
+    compared = rs.compare(model.problem(1), [2, 1], {"\x1b[2J": "myopic"}, horizon=2, runs=2)
+    for text in (repr(model), repr(rs.plan(model, 1)), repr(compared), compared.as_text()):
+        assert "\x1b" not in text
+        assert r"\x1b[2J" in text
 
 
 @pytest.mark.parametrize(("types", "states"), [(2, 4), (150, 2), (3, 60)])

@@ -6,6 +6,7 @@ import click
 
 from restive._cli.messages import say, say_notes
 from restive._cli.options import (
+    budget_is_default,
     count_option,
     discount_option,
     fit_options,
@@ -24,8 +25,6 @@ from restive._runtime.errors import InputError
 if TYPE_CHECKING:
     from restive._fitted.model import Model
 
-_PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
-
 
 @click.command()
 @click.argument("source", metavar="LOG_OR_MODEL")
@@ -41,7 +40,7 @@ _PLAN_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chose
     "gittins-map, myopic, round-robin, random, idle, or a file from `restive train`. auto takes "
     "the best that is affordable.",
 )
-@count_option("--seed", 0, "Settles ties.")
+@count_option("--seed", 0, "Settles ties, anew in each period.")
 @click.option("--chance", is_flag=True, help="Add each unit's chance of belonging on the list.")
 @output_option
 @report_option
@@ -59,9 +58,12 @@ def plan(
     """
     output = Output(path, json, report)
     terms = taken(options, "budget", "spend", "discount", "costs", "seed", "chance")
+    if budget_is_default():
+        del terms["budget"]
     model, rules = open_programme(source, options, output)
 
     from restive._planning.plan import plan as make_plan
+    from restive._planning.plan import plan_facts
 
     policy = named_policy(method, output)
     made = make_plan(model, method=policy, rules=rules, **terms)
@@ -69,9 +71,7 @@ def plan(
         from restive._report.report import report_on
 
         output.save(report_on(model, made, method=policy))
-    facts = {name: getattr(made, name) for name in _PLAN_FACTS}
-    facts |= {"bound": made.bound.value, "price": made.bound.price}
-    output.show("plan", made.table, facts, chosen=len(made.chosen))
+    output.show("plan", made.table, plan_facts(made), chosen=len(made.chosen))
     say(f"{made.summary}.")
     say_notes(made.notes)
 

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from restive._cli.messages import say, say_notes, status
 from restive._cli.options import (
+    budget_is_default,
     count_option,
+    default_budget_remark,
     fit_options,
     json_option,
     output_option,
@@ -85,10 +86,7 @@ def compare(
     bound, and its share of the attainable gain, with 95% intervals. With --budgets, a file or a
     pipe gets the table of budgets instead. The options from --reward on are for a log only.
     """
-    defaulted = (
-        click.get_current_context().get_parameter_source("budget") is ParameterSource.DEFAULT
-    )
-    if defaulted and len(budgets) > 1 and budget not in budgets:
+    if budget_is_default() and len(budgets) > 1 and budget not in budgets:
         budget = budgets[0]
     output = Output(path, json, report)
     terms = taken(options, "spend", "discount", "costs")
@@ -109,7 +107,7 @@ def compare(
         output.save(report_on(model, listed, comparison=made))
     notes = (*model.notes, *made.notes)
     _show(made, output, notes)
-    say(f"{made.summary}.")
+    say(f"{made.summary}.{'' if budget in budgets else default_budget_remark(budget)}")
     say_notes(notes)
 
 

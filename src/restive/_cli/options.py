@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from restive._core.checks import checked_count, checked_discount
+from restive._core.checks import DEFAULT_BUDGET, checked_count, checked_discount
 from restive._data.options import READ_OPTIONS, Option
 from restive._runtime.errors import InputError, require
 
@@ -149,7 +150,7 @@ def _whole_amounts(
 def problem_options(command: _Command) -> _Command:
     """The budget, how it is spent, and the discount."""
     options = (
-        count_option("--budget", 50, "How many units to act on."),
+        count_option("--budget", DEFAULT_BUDGET, "How many units to act on."),
         click.option(
             "--spend",
             type=click.Choice(["at-most", "exactly"]),
@@ -168,6 +169,16 @@ def problem_options(command: _Command) -> _Command:
         discount_option,
     )
     return _applied(options, command)
+
+
+def budget_is_default() -> bool:
+    """Whether the running command was given no --budget."""
+    return click.get_current_context().get_parameter_source("budget") is ParameterSource.DEFAULT
+
+
+def default_budget_remark(budget: int) -> str:
+    """A sentence, with a space before it, for the summary of a command that got no --budget."""
+    return f" The budget of {budget} is only the default." * budget_is_default()
 
 
 def rule_options(command: _Command) -> _Command:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from restive._cli.messages import say, status
+from restive._cli.messages import say, say_notes, status
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
-from restive._runtime.writing import check_writable, own_stream, write_whole
+from restive._runtime.writing import OTHER_FORMATS, check_writable, own_stream, write_whole
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_TERMINAL_ROWS = 200
 _RUNNERS_UP = 5
-_OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls")
-_NOT_PAGES = (*_OTHER_FORMATS, ".csv", ".docx", ".json", ".pdf", ".xlsx")
+_NOT_PAGES = (*OTHER_FORMATS, ".csv", ".docx", ".json", ".pdf", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -93,32 +92,18 @@ class Output:
         chosen: int | None = None,
     ) -> None:
         """Give out a table. In JSON it is called `name`, and `facts` go with it."""
-        from restive._cli import formats
+        from restive._cli.terminal import print_table
+        from restive._display.formats import encoded
 
-        suffix = Path(self.path or "").suffix.lower()
-        if suffix in _OTHER_FORMATS or (self.json and suffix == ".xlsx"):
-            wanted_as = "JSON" if self.json else "CSV, xlsx or JSON"
-            endings = ".json" if self.json else ".csv, .xlsx or .json"
-            raise InputError(
-                f"-o {self.path}: results are written as {wanted_as}, not as {suffix}. "
-                f"End the name with {endings}."
-            )
-        if self.json or suffix == ".json":
-            self.write(formats.as_json(facts, name, table))
-        elif suffix == ".xlsx":
-            self.write(formats.as_xlsx(name, table))
-        elif self.path is not None or not on_terminal():
-            self.write(formats.as_csv(table))
-            if not self.is_standard and (unit := formats.rewritten_id(table)):
-                say(
-                    f"Note: A spreadsheet changes ids such as {unit} when it opens a CSV file. "
-                    f"To keep them, write -o {Path(self.path or '').with_suffix('.xlsx')}"
-                )
+        if self.path is not None or self.json or not on_terminal():
+            content, warnings = encoded(self.path or "", name, table, facts, wants_json=self.json)
+            self.write(content)
+            say_notes([] if self.is_standard else warnings)
         else:
             status.end()
             wanted = len(table) if chosen is None else chosen + _RUNNERS_UP
             shown = table.head(min(wanted, _MOST_TERMINAL_ROWS))
-            formats.print_table(shown, chosen=chosen)
+            print_table(shown, chosen=chosen)
             if len(shown) < len(table):
                 say(f"Showing {len(shown):,} of {len(table):,} rows. For all, add > {name}.csv")
         if not self.is_standard:

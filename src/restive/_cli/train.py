@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restive._cli.messages import say, say_notes
-from restive._cli.options import count_option, fit_options, problem_options
+from restive._cli.options import count_option, default_budget_remark, fit_options, problem_options
 from restive._cli.output import Output
 from restive._cli.sources import open_model, open_policy, taken
 from restive._runtime.errors import InputError, require_torch
@@ -63,7 +63,7 @@ def train(source: str, path: str | None, network: str | None, seed: int, **optio
     settings["network"] = None if network is None else open_policy(network)
     policy = train_policy(problem, model.units, seed=seed, save_to=path, **settings)
     say_notes((*model.notes, *policy.notes))
-    say(f"{_summary(policy)}Saved the policy to {path}.")
+    say(f"{_summary(policy)}Saved the policy to {path}.{default_budget_remark(problem.budget)}")
 
 
 def _summary(policy: "Attention") -> str:

@@ -6,6 +6,8 @@ from numbers import Real
 
 from restive._runtime.errors import InputError
 
+DEFAULT_BUDGET = 50
+
 
 def is_number(value: object) -> bool:
     """Whether `value` is a finite real number. True and False are not."""

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from restive._runtime.errors import require
+from restive._runtime.wording import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,7 +53,7 @@ class Displayed(ABC):
 
     def __repr__(self) -> str:
         view = self._view()
-        return "\n".join((view.caption, *(f"Note: {note}" for note in view.notes)))
+        return printable("\n".join((view.caption, *(f"Note: {note}" for note in view.notes))))
 
     def _repr_html_(self) -> str:
         from restive._display.notebook import as_html

@@ -12,7 +12,7 @@ from restive._display.charts import Bars, Chart, Lines, Series, extent
 from restive._display.displayed import Displayed, View
 from restive._evaluation.intervals import LEVEL
 from restive._runtime.arrays import Floats
-from restive._runtime.wording import counted
+from restive._runtime.wording import counted, one_line, printable
 
 _GAIN = "Gain over doing nothing"
 
@@ -83,7 +83,7 @@ class Comparison(Displayed):
 
     def __repr__(self) -> str:
         notes = (f"Note: {note}" for note in self.notes)
-        return "\n".join((f"{self.summary}.", self.as_text(), *notes))
+        return printable("\n".join((f"{self.summary}.", self.as_text(), *notes)))
 
 
 def _readable(table: pl.DataFrame) -> pl.DataFrame:
@@ -116,7 +116,7 @@ def _with_margins(values: pl.Series, margins: pl.Series, percent: bool) -> pl.Se
 
 
 def _lined_up(table: pl.DataFrame) -> str:
-    columns = [[column.name, *column] for column in _readable(table)]
+    columns = [[column.name, *map(one_line, column)] for column in _readable(table)]
     padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in columns]
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 

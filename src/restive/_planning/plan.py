@@ -1,5 +1,8 @@
 """From a model to the ranked list of its units."""
 
+import logging
+import os
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from restive._core.arms import Arms
 from restive._core.beliefs import checked_beliefs, checked_start
-from restive._core.checks import check_type, checked_count
+from restive._core.checks import DEFAULT_BUDGET, check_type, checked_count
 from restive._core.problem import Problem, Spend
 from restive._core.rules import Rules
 from restive._display.charts import Bars, Chart, Lines, Series
 from restive._display.displayed import Displayed, View
+from restive._display.formats import encoded
 from restive._fitted.expectation import expected_counts, state_distribution
 from restive._fitted.model import Model, check_consistent, not_carried
 from restive._fitted.problems import Costs
@@ -28,10 +32,12 @@ from restive._runtime.child_process import fork_safe
 from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, takes_executor
 from restive._runtime.progress import doing
-from restive._runtime.wording import counted
+from restive._runtime.wording import counted, printable
+from restive._runtime.writing import write_whole
 from restive._solvers.bounds.bound import Bound, bound, bound_from, bound_from_counts
 
 _MOST_BARS = 20
+_FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "notes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +58,7 @@ class Plan(Displayed):
         problem: What was solved, with its costs and rules, ready for `compare` or `simulate`.
         scores_are_gains: Whether the list follows scores in units of reward. It does not for
             idle, random, round-robin or your own policy.
+        budget_is_default: Whether `plan` was given no budget.
     """
 
     table: pl.DataFrame
@@ -66,17 +73,29 @@ class Plan(Displayed):
     notes: tuple[str, ...]
     problem: Problem
     scores_are_gains: bool = True
+    budget_is_default: bool = False
 
     @property
     def summary(self) -> str:
         """The plan in one line."""
         when = "" if self.period is None else f" for period {self.period}"
+        assumed = f"the budget of {self.budget} is only the default; " * self.budget_is_default
         return (
             f"Plan{when}: act on {len(self.chosen):,} of {counted(len(self.table), 'unit')} "
-            f"(method {self.method}, discount {self.discount}). No policy can expect more than "
-            f"{self.bound.value:,.7g} {'a period' if self.discount == 1 else 'in all'}, and the "
-            f"budget's price is {self.bound.price:.3g}"
+            f"({assumed}method {self.method}, discount {self.discount}). No policy can expect "
+            f"more than {self.bound.value:,.7g} {'a period' if self.discount == 1 else 'in all'}, "
+            f"and the budget's price is {self.bound.price:.3g}"
         )
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write every unit to a .csv, .xlsx or .json file, exactly as `restive plan -o` does.
+
+        Ids and labels stay text in a spreadsheet, and any earlier file is replaced in one step.
+        """
+        content, warnings = encoded(os.fspath(path), "plan", self.table, plan_facts(self))
+        write_whole(path, content)
+        for warning in warnings:
+            logging.getLogger("restive").warning(printable(warning))
 
     def _view(self) -> View:
         return View(f"{self.summary}.", self.table.clone, lambda: [_scores(self)], self.notes)
@@ -84,7 +103,15 @@ class Plan(Displayed):
     def __repr__(self) -> str:
         with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
             table = str(self.table.head(max(len(self.chosen), 5)))
-        return "\n".join((self.summary, table, *(f"Note: {note}" for note in self.notes)))
+        return printable(
+            "\n".join((self.summary, table, *(f"Note: {note}" for note in self.notes)))
+        )
+
+
+def plan_facts(made: Plan) -> dict[str, object]:
+    """What goes with the table in JSON."""
+    facts = {name: getattr(made, name) for name in _FACTS}
+    return facts | {"bound": made.bound.value, "price": made.bound.price}
 
 
 @fork_safe
@@ -92,7 +119,7 @@ class Plan(Displayed):
 @doing("Ranking the units")
 def plan(
     model: Model | Arms,
-    budget: int = 50,
+    budget: int | None = None,
     *,
     states: ArrayLike | None = None,
     method: str | Actor = "auto",
@@ -113,6 +140,7 @@ def plan(
     Args:
         model: From `fit` or `load`; or `Arms`, together with `states`.
         budget: How many units can be acted on, or how much can be spent if actions have costs.
+            By default 50, and the summary then says so.
         states: [N], each arm's state, or beliefs [N,S] for hidden arms. Only for a model that has
             no units. They are then named by position: "0", "1" and so on.
         method: A policy's name, a result of `restive.policy`, or any object with `act`.
@@ -121,7 +149,7 @@ def plan(
         costs: The budget that each action uses, by label, as in {"visit": 3}. The default is 1.
         rules: A cooldown, a longest wait or budgets for groups. Who is eligible, and how long each
             unit has waited, come from the model unless they are given.
-        seed: Settles ties, in a way that does not depend on the order of the units.
+        seed: Settles ties, anew in each period, and whatever the order of the units.
         chance: Add the column chance: how likely each unit would be to be chosen if the true
             model were known. It takes a choice under each of 100 draws of the model.
         executor: Shares out those draws, and the indices of hidden types. A
@@ -136,9 +164,10 @@ def plan(
             "The model has no units, so there is nothing to rank. "
             'Fit it from a log, give a JSON model "units", or in Python pass states.'
         )
-    problem = model.problem(budget, discount=discount, spend=spend, costs=costs, rules=rules)
+    allowed = DEFAULT_BUDGET if budget is None else budget
+    problem = model.problem(allowed, discount=discount, spend=spend, costs=costs, rules=rules)
     seed = checked_count("seed", seed)
-    tie_keys = _tie_keys(units.ids, seed)
+    tie_keys = _tie_keys(problem, units, seed)
     if units.beliefs is None:
         where = expected_counts(model.arms, units)
     else:
@@ -173,6 +202,7 @@ def plan(
         notes=(*model.notes, *said),
         problem=problem,
         scores_are_gains=decision.policy.scores_are_gains,
+        budget_is_default=budget is None,
     )
 
 
@@ -212,10 +242,21 @@ def _bound(problem: Problem, units: Units, where: Floats) -> Bound:
     return bound_from(problem, state_distribution(problem.arms, units, where))
 
 
-def _tie_keys(ids: pl.Series, seed: int) -> Keys:
-    """Random keys dealt to the ids in sorted order. NumPy keeps raw PCG64 streams fixed."""
-    keys = np.empty(len(ids), dtype=np.uint64)
-    keys[ids.arg_sort().to_numpy()] = np.random.PCG64(seed).random_raw(len(ids))
+def _tie_keys(problem: Problem, units: Units, seed: int) -> Keys:
+    """Random keys dealt to the ids in sorted order, anew in each period.
+
+    NumPy keeps raw PCG64 streams fixed. Where no period is named, the states and the waits are
+    all that tells one from the next.
+    """
+    order = units.ids.arg_sort().to_numpy()
+    if units.period is not None:
+        occasion = units.period.encode()
+    else:
+        known: list[ArrayLike] = [units.last_state if units.beliefs is None else units.beliefs]
+        known += [problem.constraints.first_waits.waited] if problem.constraints else []
+        occasion = np.column_stack(known)[order].astype("<f4").tobytes()
+    keys = np.empty(len(order), dtype=np.uint64)
+    keys[order] = np.random.PCG64([seed, zlib.crc32(occasion)]).random_raw(len(order))
     return keys
 
 

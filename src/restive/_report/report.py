@@ -16,6 +16,7 @@ from restive._report.page import render
 from restive._runtime.child_process import fork_safe
 from restive._runtime.executors import AnyExecutor, takes_executor
 from restive._runtime.progress import doing
+from restive._runtime.wording import printable
 from restive._runtime.writing import write_whole
 
 
@@ -38,7 +39,7 @@ class Report:
         write_whole(path, self.html.encode())
 
     def __repr__(self) -> str:
-        return f"Report({self.plan.summary})"
+        return f"Report({printable(self.plan.summary)})"
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.
@@ -52,7 +53,7 @@ class Report:
 @takes_executor
 def report(
     model: Model,
-    budget: int = 50,
+    budget: int | None = None,
     *,
     method: str | Actor = "auto",
     discount: float = 0.95,

@@ -8,11 +8,18 @@ _LONGEST_QUOTE = 60
 _MOST_LISTED = 8
 # Characters that a terminal obeys: controls other than tab and newline, and changes of direction.
 CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+# What makes a spreadsheet run a cell, with the full-width forms.
+FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
 
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey, as in `\\x1b`."""
     return re.sub(CONTROLS, lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """Like `printable`, for a table's cell, which a line break or a tab would pull apart."""
+    return printable(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def quoted(text: object) -> str:

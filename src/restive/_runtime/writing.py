@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from restive._runtime.errors import InputError
 
+OTHER_FORMATS = (".ods", ".parquet", ".restive", ".tsv", ".xls")
+"""Endings that promise a format in which neither tables nor pages are written."""
 _CURES = {
     errno.EACCES: "Choose a file and a folder that you may write to.",
     errno.EISDIR: "Give the name of a file.",

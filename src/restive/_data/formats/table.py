@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from restive._runtime.arrays import Bools, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.pieces import gathered, in_pieces
-from restive._runtime.wording import quoted
+from restive._runtime.wording import FORMULA_SIGN, quoted
 
 Codes = NDArray[np.int32]
 
 _NAMESPACE = "restive"
 _FEW_CELLS = 1000
 SPACES = " \0\t\n\r\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
-FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # with the full-width forms
 # Quotes that a space hid from the parser, and the guards that exports put on text: ="007", '=1+1.
 _WRAPPED = rf"""^=?"\s*([^"]*?)\s*"$|^'\s*({FORMULA_SIGN})"""
 # What exports write for a missing value. "None" is not here: it is a common state and action.

@@ -1,21 +1,56 @@
-"""A table of results as CSV, a workbook, JSON or on a terminal. Text stays text in each."""
+"""A table of results as CSV, a workbook or JSON. Text stays text in each."""
 
 import io
 import json
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 import polars as pl
 
-from restive._data.formats.table import FORMULA_SIGN
+from restive._runtime.child_process import fork_safe
 from restive._runtime.errors import InputError
-from restive._runtime.wording import CONTROLS, printable
+from restive._runtime.wording import CONTROLS, FORMULA_SIGN, printable
+from restive._runtime.writing import OTHER_FORMATS
 
 _SHEET_ROWS = 1_048_575
 _FORMULA = rf"^[\t\n]|^\s*{FORMULA_SIGN}"
 # Ids that a spreadsheet rewrites on opening a CSV file: 007, +44123, 1E5, 3-4 and long numbers.
 _REWRITTEN = r"^([0+][0-9]+|[0-9]+[eE][0-9]+|[0-9]{1,2}[-/][0-9]{1,2}|[0-9]{12,})$"
 _SIGNED_NUMBER = r"^[+-]([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+@fork_safe
+def encoded(
+    path: str,
+    name: str,
+    table: pl.DataFrame,
+    facts: Mapping[str, object],
+    *,
+    wants_json: bool = False,
+) -> tuple[bytes, list[str]]:
+    """A table in the format that the end of `path` asks for, by default CSV; and any warnings.
+
+    In JSON and in a workbook the table is called `name`. In JSON, `facts` go with it.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix in OTHER_FORMATS or (wants_json and suffix == ".xlsx"):
+        wanted_as = "JSON" if wants_json else "CSV, xlsx or JSON"
+        endings = ".json" if wants_json else ".csv, .xlsx or .json"
+        raise InputError(
+            f"{path}: results are written as {wanted_as}, not as {suffix}. "
+            f"End the name with {endings}."
+        )
+    if wants_json or suffix == ".json":
+        return as_json(facts, name, table), []
+    if suffix == ".xlsx":
+        return as_xlsx(name, table), []
+    if not Path(path).name or (unit := _rewritten_id(table)) is None:
+        return as_csv(table), []
+    return as_csv(table), [
+        f"A spreadsheet changes ids such as {unit} when it opens a CSV file. "
+        f"To keep them, write to {Path(path).with_suffix('.xlsx')}"
+    ]
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
@@ -27,7 +62,7 @@ def as_csv(table: pl.DataFrame) -> bytes:
     return table.write_csv(quote_style="non_numeric" if splits else "necessary").encode()
 
 
-def rewritten_id(table: pl.DataFrame) -> str | None:
+def _rewritten_id(table: pl.DataFrame) -> str | None:
     """An id that a spreadsheet would change on opening the table as CSV."""
     ids = table.get_column("unit", default=pl.Series([], dtype=pl.String))
     return next(iter(ids.filter(ids.str.contains(_REWRITTEN))), None)
@@ -77,28 +112,6 @@ def _json_rows(table: pl.DataFrame) -> str:
     return json.dumps(rows, allow_nan=False)[1:-1]
 
 
-def print_table(table: pl.DataFrame, *, chosen: int | None = None) -> None:
-    """Draw a table on the terminal, with a rule and dimmer rows after the first `chosen`."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    drawn = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
-    for column in table:
-        justify = "right" if column.dtype.is_numeric() else "left"
-        header = Text(printable(column.name))  # it may be a feature's name
-        drawn.add_column(header, justify=justify, overflow="fold")  # type: ignore[arg-type]
-    decimals = [_decimals(column) for column in table]
-    for number, row in enumerate(table.iter_rows(), start=1):
-        drawn.add_row(
-            *(Text(_cell(value, places)) for value, places in zip(row, decimals, strict=True)),
-            style="dim" if chosen is not None and number > chosen else None,
-            end_section=number == chosen,
-        )
-    Console().print(drawn)
-
-
 def _inert(texts: pl.Series) -> pl.Series:
     """Spell out control characters, and put a quote before what a spreadsheet would run."""
     controlling = texts.filter(texts.str.contains(CONTROLS)).unique().to_list()
@@ -106,21 +119,3 @@ def _inert(texts: pl.Series) -> pl.Series:
         texts = texts.replace({text: printable(text) for text in controlling})
     formula = texts.str.contains(_FORMULA) & ~texts.str.contains(_SIGNED_NUMBER)
     return ("'" + texts).zip_with(formula, texts).alias(texts.name) if formula.any() else texts
-
-
-def _decimals(column: pl.Series) -> int:
-    """Enough places to give a column's largest number five digits, so that the points line up."""
-    if not column.dtype.is_float():
-        return 0
-    largest = max(column.filter(column.is_finite()).abs(), default=0) or 1
-    return 4 - math.floor(math.log10(largest))
-
-
-def _cell(value: object, decimals: int) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        fits = 0 <= decimals <= 9 and (value == 0 or abs(value) >= 10**-decimals)
-        return f"{value:.{decimals}f}" if fits else f"{value:.5g}"
-    text = "" if value is None else str(value)
-    return printable(text).replace("\n", r"\n").replace("\t", r"\t")
