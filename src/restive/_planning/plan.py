@@ -167,7 +167,7 @@ def plan(
     allowed = DEFAULT_BUDGET if budget is None else budget
     problem = model.problem(allowed, discount=discount, spend=spend, costs=costs, rules=rules)
     seed = checked_count("seed", seed)
-    tie_keys = _tie_keys(problem, units, seed)
+    tie_keys, listing_keys = _tie_keys(problem, units, seed)
     if units.beliefs is None:
         where = expected_counts(model.arms, units)
     else:
@@ -175,7 +175,10 @@ def plan(
     decision = decide(problem, units, where, method, seed, tie_keys)
     merits = np.where(np.isnan(decision.merits), -np.inf, decision.merits)
     ruled = notes.deciding_rules(problem, decision)
-    order = _ranking((decision.actions == 0, ruled >= notes.RESTING), merits, tie_keys)
+    is_idle = decision.actions == 0
+    lost_draw = is_idle & (merits >= merits.min(initial=np.inf, where=~is_idle))
+    keys = np.where(lost_draw, tie_keys, listing_keys)  # they are next in line for a freed place
+    order = _ranking((is_idle, ruled >= notes.RESTING), merits, keys)
     table = _table(model, units, decision, order, ruled if problem.constraints else None)
     doubts = not_carried(model) if chance else []
     if chance and not doubts:
@@ -242,11 +245,11 @@ def _bound(problem: Problem, units: Units, where: Floats) -> Bound:
     return bound_from(problem, state_distribution(problem.arms, units, where))
 
 
-def _tie_keys(problem: Problem, units: Units, seed: int) -> Keys:
-    """Random keys dealt to the ids in sorted order, anew in each period.
+def _tie_keys(problem: Problem, units: Units, seed: int) -> tuple[Keys, Keys]:
+    """Random keys dealt to the ids in sorted order. NumPy keeps raw PCG64 streams fixed.
 
-    NumPy keeps raw PCG64 streams fixed. Where no period is named, the states and the waits are
-    all that tells one from the next.
+    The first choose among equals, and are drawn anew in each period. Where none is named, the
+    states and the waits tell one from the next. The second keep the rest of the list steady.
     """
     order = units.ids.arg_sort().to_numpy()
     if units.period is not None:
@@ -255,9 +258,10 @@ def _tie_keys(problem: Problem, units: Units, seed: int) -> Keys:
         known: list[ArrayLike] = [units.last_state if units.beliefs is None else units.beliefs]
         known += [problem.constraints.first_waits.waited] if problem.constraints else []
         occasion = np.column_stack(known)[order].astype("<f4").tobytes()
-    keys = np.empty(len(order), dtype=np.uint64)
-    keys[order] = np.random.PCG64([seed, zlib.crc32(occasion)]).random_raw(len(order))
-    return keys
+    drawn, steady = np.empty((2, len(order)), dtype=np.uint64)
+    drawn[order] = np.random.PCG64([seed, zlib.crc32(occasion)]).random_raw(len(order))
+    steady[order] = np.random.PCG64(seed).random_raw(len(order))
+    return drawn, steady
 
 
 def _table(
