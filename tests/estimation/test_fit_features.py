@@ -104,6 +104,11 @@ def test_effects_by_a_group_or_a_category(broken_down, by):
     assert table["steps"].sum() == len(programme.treated)
 
 
+def test_effects_find_a_name_whatever_its_case_and_spacing(broken_down):
+    _, model = broken_down
+    assert model.effects(by=" Language").equals(model.effects(by="language"))
+
+
 def test_effects_by_a_number(broken_down):
     programme, model = broken_down
     table = model.effects(by="x", bins=3)

@@ -8,6 +8,7 @@ import polars as pl
 
 from restive._core.arms import Arms
 from restive._core.checks import checked_count
+from restive._data.formats.header import name_key
 from restive._fitted.mixed.additive import GROUP, SHOCK, Feature
 from restive._fitted.mixed.effects import Effects, Strata
 from restive._fitted.mixed.model import MixedModel
@@ -30,7 +31,7 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
         detected = pl.col("detected") | pl.Series(effects.moves)
         return found.insert_column(0, pl.Series("action", actions)).with_columns(detected)
     bins = None if bins is None else checked_count("bins", bins, least=1)
-    return effects_at(arms, mixed, _place(mixed, str(by)), str(by), bins)
+    return effects_at(arms, mixed, *_place(mixed, str(by)), bins)
 
 
 def effects_at(arms: Arms, mixed: MixedModel, at: int, by: str, bins: int | None) -> pl.DataFrame:
@@ -63,15 +64,18 @@ def _intervals(effects: Effects, steps: Floats, means: Floats, errors: Floats) -
     return table.with_columns(detected=pl.Series((low > 0) | (high < 0)))
 
 
-def _place(mixed: MixedModel, by: str) -> int:
+def _place(mixed: MixedModel, by: str) -> tuple[int, str]:
+    """The feature's number, and its name as the model spells it."""
     places = {each.name: at for at, each in enumerate(mixed.features) if at > GROUP}
     places = {"group": GROUP, **dict.fromkeys(("period", *_CALENDAR), SHOCK), **places}
+    if by not in places:
+        by = {name_key(name): name for name in places}.get(name_key(by), by)
     if by not in places:
         raise InputError(
             f"Effects cannot be given by {quoted(by)}.{suggestion(by, list(places))} "
             f"Choose from {listed(list(places))}, or fit the model with it as a feature."
         )
-    return places[by]
+    return places[by], by
 
 
 def _strata(
