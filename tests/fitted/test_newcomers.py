@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from support.feature_worlds import chances, fit, log_of, people
+from support.programmes import of_units, run
 
 import restive as rs
 from restive._data.features import Features
@@ -37,12 +39,26 @@ def test_a_newcomer_is_like_a_logged_unit_of_which_nothing_was_seen():
     twins = people(6, 2, "twin")
     unseen = twins.select("unit", "group", period=11, state=None, action=None)
     model = fit(pl.concat([LOG, unseen], how="vertical_relaxed"), pl.concat([UNITS, twins]))
-    # A newcomer is taken to start like the average unit, and a blank first row like a middling one.
-    model.mixed.covariates[:2] = model.mixed.covariates[2]
+    # A newcomer is taken to start like similar units, and one never seen like a middling one.
+    model.mixed.covariates[:] = model.mixed.covariates[2]
     now = model.with_roster(pl.concat([twins, twins.with_columns(unit="z" + pl.col("unit"))]))
     assert (now.arms.type_of[6:] >= model.arms.n_types).all()
     assert_allclose(rows(now)[6:], rows(now)[:6], atol=1e-9)
     assert_allclose(*now.weights[now.arms.type_of].reshape(2, 6, -1), rtol=1e-6)
+
+
+def test_newcomers_track_the_truth_where_staff_chose_on_the_feature_and_on_a_hunch():
+    is_old = np.arange(1500) % 2
+    programme = run(
+        1500,
+        16,
+        level=0.4 - 0.8 * is_old,
+        spread=0.8,
+        choose=lambda now: expit(-1.9 + 1.6 * is_old - now.trait),
+    )
+    model = programme.with_columns(is_old=of_units(is_old)).fit(features="is_old")
+    found = rows(model.with_roster(pl.DataFrame({"unit": ["a", "b"], "is_old": [0, 1]})))
+    assert_allclose(found, [programme.rows[at::2].mean(axis=0) for at in (0, 1)], atol=0.04)
 
 
 def test_a_new_value_revises_only_its_unit_and_a_blank_keeps_the_old(model):

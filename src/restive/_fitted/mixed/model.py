@@ -9,6 +9,7 @@ import numpy as np
 from restive._core.quasi_random import golden_sample
 from restive._fitted.mixed.additive import GROUP, STATE, Feature, Term, cells_of, summed
 from restive._fitted.mixed.effects import Effects
+from restive._fitted.mixed.imputation import imputed
 from restive._fitted.mixed.inference import Cohort, infer, joined
 from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.points import OFFSETS, PATTERNS, RESPONSE, TRAITS
@@ -20,6 +21,7 @@ _KEPT = 1e-4
 _TINY = 1e-300
 # A feature is worth naming if its part of the log odds has this standard deviation.
 _NOTABLE, _SAMPLED = 0.08, 5000
+_MOST_COMPARED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,14 +245,26 @@ class MixedModel:
         """With more members, each a type: copies of `sources`, with the user's features' `bins`."""
         copies = self.of_members(sources)
         copies.bins[GROUP + 1 :] = bins
+        covariates = self._likely_covariates(copies) if self.own_features else copies.covariates
         return replace(
             self,
             evidence=joined(self.evidence, copies.evidence),
-            covariates=np.vstack([self.covariates, copies.covariates]),
+            covariates=np.vstack([self.covariates, covariates]),
             bins=np.hstack([self.bins, copies.bins]),
             types=np.append(self.types, self.n_types + np.arange(len(sources))),
             presence=np.vstack([self.presence, 0 * copies.presence]),
         )
+
+    def _likely_covariates(self, new: "MixedModel") -> Floats:
+        """[n,V] for the members of `new`, from the log's units with their group and features."""
+        units = self.n_groups + np.flatnonzero(self.presence[self.n_groups :].any(axis=1))
+        units = units[golden_sample(len(units), _MOST_COMPARED)]
+        bins = np.hstack([self.bins[GROUP:, units], new.bins[GROUP:]])
+        for row, feature in zip(bins, self.features[GROUP:], strict=True):
+            if feature.levels is None:
+                row[:] = feature.coarse[row]
+        known, wanted = np.split(bins, [len(units)], axis=1)
+        return np.column_stack([imputed(each, known, wanted) for each in self.covariates[units].T])
 
 
 def _weighted_means(rows: Floats, weights: Floats, owners: Ints, count: int) -> Floats:
