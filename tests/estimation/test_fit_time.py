@@ -68,3 +68,9 @@ def test_acting_on_everyone_at_once_in_a_changing_world_is_pointed_out():
 def test_no_change_is_claimed_of_a_steady_world(world):
     models = (run(300, 20, seed=seed, **world).fit() for seed in range(5))
     assert not any(says(model, "Moves change") for model in models)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_no_change_is_claimed_where_first_rows_have_no_state(seed):
+    model = run(1500, 16, spread=0.8, response=0.3, seed=seed).fit(history=2)
+    assert not says(model, "Moves change")

@@ -55,6 +55,15 @@ class Panel:
     def path_units(self) -> Ints:
         return self.edges.searchsorted(self.stretches[:, 0], "right") - 1
 
+    def first_states(self) -> Codes:
+        """[N], the first that was seen of each unit, or -1 if none was."""
+        states = self.state[self.edges[:-1]]
+        if (states < 0).any():
+            seen = np.flatnonzero(self.state >= 0)
+            units, firsts = np.unique(self.unit[seen], return_index=True)
+            states[units] = self.state[seen[firsts]]
+        return states
+
     def sample(self, share: float) -> Ints:
         """About that share of the units, and all of any smaller sample's."""
         return np.flatnonzero(golden_shares(np.arange(self.n_units)) <= share)

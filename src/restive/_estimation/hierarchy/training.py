@@ -59,7 +59,7 @@ class Training:
     def with_covariates(self) -> Fit:
         """The fit of units that are alike, with room for each one's first state and tendencies."""
         panel, worth = self.panel, self.covariates.worth
-        first = np.append(worth, 0)[panel.state[panel.edges[:-1]]]
+        first = np.append(worth, 0)[panel.first_states()]
         own = [np.ones(panel.n_units), first, *(each.tendencies(panel) for each in self.choosings)]
         return with_covariates(self.fit, np.column_stack(own))
 
