@@ -37,6 +37,30 @@ def test_shocks_do_not_pass_for_an_effect_and_are_not_carried_forward():
     assert_allclose(by_unit(model).mean(axis=0), programme.rows[0], atol=0.04)
 
 
+@pytest.mark.parametrize(("when", "states"), [(8, 2), (14, 2), (2, 4)])
+def test_a_period_that_resets_every_state_leaves_the_present_rows_alone(when, states):
+    programme = run(1000, 16, level=lambda now: -30 * (now.period == when), states=states)
+    model = programme.fit()
+    assert says(model, f'The moves out of period "{when}"')
+    assert says(model, "If the latest change is one that lasts") == (when == 14)
+    assert not says(model, "Moves change")
+    assert_allclose(by_unit(model).mean(axis=0), programme.rows[0], atol=0.04)
+
+
+@pytest.mark.parametrize("since", [8, 13])
+def test_a_change_that_lasts_is_not_taken_for_a_passing_shock(since):
+    programme = run(1000, 16, level=lambda now: -2 * (now.period >= since))
+    model = programme.fit()
+    assert not says(model, "passing shock")
+    assert_allclose(by_unit(model).mean(axis=0), programme.rows[0], atol=0.04)
+
+
+def test_the_only_period_with_an_action_is_never_left_out():
+    level, choose = (lambda now: 3 * (now.period == 6)), (lambda now: 0.3 * (now.period == 6))
+    programme = run(1000, 12, level=level, choose=choose)
+    assert programme.fit().effects()["steps"].item() == len(programme.treated)
+
+
 def test_each_unit_is_modelled_at_its_own_time_since_enrolment():
     enrolled = np.arange(1000) % 18
     programme = run(1000, 20, level=lambda now: 1 - 0.12 * (now.period - enrolled))

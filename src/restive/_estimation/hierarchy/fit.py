@@ -8,6 +8,7 @@ import numpy as np
 from restive._data.features import FeatureColumn
 from restive._data.log import Log
 from restive._estimation.hierarchy.covariates import Covariates
+from restive._estimation.hierarchy.outliers import outlying_periods, without_periods
 from restive._estimation.hierarchy.panel import Panel
 from restive._estimation.hierarchy.regression import Regression
 from restive._estimation.hierarchy.selection import learn_choosing
@@ -17,7 +18,7 @@ from restive._estimation.units import planned_period
 from restive._fitted.mixed.additive import STATE
 from restive._fitted.mixed.population import Population
 from restive._kernels.blas import one_blas_thread
-from restive._runtime.arrays import Floats
+from restive._runtime.arrays import Floats, Ints
 from restive._runtime.progress import doing
 
 # Work is counted in cells visited by one pass. The model's form is chosen on a sample of this
@@ -35,11 +36,15 @@ INSEPARABLE = 0.1
 
 
 class Trained(NamedTuple):
-    """The training on the sample and on all units that fit in memory, and what traits gained."""
+    """The training on the sample and on all units that fit in memory, and what traits gained.
+
+    The moves of the `outlying` periods had no part in either.
+    """
 
     sample: Training
     whole: Training
     gain: float
+    outlying: Ints
 
 
 @doing("Learning how units differ")
@@ -60,6 +65,9 @@ def train(
     share = _SAMPLE_WORK * (4 if any(each.varies for each in columns) else 1) / work
     share = min(max(share, _FEWEST_SAMPLED / panel.n_units), room)
     sample = panel.take(panel.sample(share))
+    if len(outlying := outlying_periods(sample, alike)):
+        panel, alike = without_periods(panel, alike, outlying)
+        sample = panel.take(panel.sample(share))
     training = _start(log, panel, sample, alike, worth, columns)
 
     gain = 0.0
@@ -72,7 +80,7 @@ def train(
         training.fit = varied if must_vary else plain
     _settle(training, kinds)
     if share >= min(room, 1):
-        return Trained(training, training, gain)
+        return Trained(training, training, gain, outlying)
 
     whole = training.moved_to(panel.take(panel.sample(room)))
     passes = int(_REFINING_WORK / (work * min(room, 1)) / max(training.fit.form.n_kinds / 2, 1))
@@ -84,7 +92,7 @@ def train(
             whole.fit = whole.fit.maximised(passes // 3)
         if is_settled:
             break
-    return Trained(training, whole, gain)
+    return Trained(training, whole, gain, outlying)
 
 
 def _is_long(panel: Panel) -> bool:

@@ -14,7 +14,12 @@ _BY_PERIOD = 0.9
 
 
 def fit_notes(trained: Trained, model: MixedModel, log: Log) -> list[str]:
-    return [*_feature_notes(model), *_time_notes(trained, model), *_selection_notes(trained, log)]
+    return [
+        *_feature_notes(model),
+        *_outlier_notes(trained, log),
+        *_time_notes(trained, model),
+        *_selection_notes(trained, log),
+    ]
 
 
 def _feature_notes(model: MixedModel) -> list[str]:
@@ -29,6 +34,20 @@ def _feature_notes(model: MixedModel) -> list[str]:
     if not found:
         return [f"The log shows no clear part for the features {listed(names)}."]
     return [f"Of the features, {', and '.join(found)}."]
+
+
+def _outlier_notes(trained: Trained, log: Log) -> list[str]:
+    if not len(trained.outlying):
+        return []
+    moments = np.unique(log.moments.values[np.isin(log.period, trained.outlying)])
+    note = (
+        f"The moves out of period {listed([*map(log.moments.written, moments.tolist())])} were "
+        "far from the usual, as after a reset or an outage. They are taken as a passing shock, and "
+        "left out of the model and the effects."
+    )
+    if trained.outlying[-1] >= log.period[log.state >= 0].max() - 1:
+        note += " If the latest change is one that lasts, the next period's fit will follow it."
+    return [note]
 
 
 def _time_notes(trained: Trained, model: MixedModel) -> list[str]:
