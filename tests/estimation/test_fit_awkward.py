@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from support.fit_worlds import simulate, wear
-from support.programmes import assert_effect, blanked, interval, of_units, on_a_hunch, run
+from support.programmes import assert_effect, blanked, interval, of_units, on_a_hunch, run, says
 from support.unit_worlds import by_unit
 
 import restive as rs
@@ -74,6 +74,8 @@ def test_2000_groups():
     model = programme.fit(group="group")
     assert_sound(model)
     assert_effect(model, programme.effect, widest=0.06)
+    assert not says(model, "Moves change")
+    assert_allclose(by_unit(model).mean(axis=0), programme.rows.mean(axis=0), atol=0.03)
 
 
 @pytest.mark.parametrize(

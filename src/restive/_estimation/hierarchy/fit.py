@@ -12,6 +12,7 @@ from restive._estimation.hierarchy.outliers import outlying_periods, without_per
 from restive._estimation.hierarchy.panel import Panel
 from restive._estimation.hierarchy.regression import Regression
 from restive._estimation.hierarchy.selection import learn_choosing
+from restive._estimation.hierarchy.small_groups import with_small_groups_pooled
 from restive._estimation.hierarchy.structure import with_detail, with_differences
 from restive._estimation.hierarchy.training import Training
 from restive._estimation.units import planned_period
@@ -65,6 +66,8 @@ def train(
     share = _SAMPLE_WORK * (4 if any(each.varies for each in columns) else 1) / work
     share = min(max(share, _FEWEST_SAMPLED / panel.n_units), room)
     sample = panel.take(panel.sample(share))
+    if not alike.emissions.size:
+        alike = with_small_groups_pooled(panel, alike)
     if len(outlying := outlying_periods(sample, alike)):
         panel, alike = without_periods(panel, alike, outlying)
         sample = panel.take(panel.sample(share))
