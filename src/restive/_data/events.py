@@ -8,14 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from restive._data.columns.dates import Moments, read_clock
-from restive._data.columns.labels import says_no
+from restive._data.columns.labels import Labels, says_no
 from restive._data.columns.periods import Step, calendar_step
+from restive._data.combinations import combined
 from restive._data.formats.table import Codes, Table
 from restive._data.options import Events
 from restive._data.panel import Rows, last_filled, sorted_rows
+from restive._data.recording import recorded_span
 from restive._data.visits import Facts, is_known
 from restive._runtime import limits
-from restive._runtime.arrays import Floats, Ints
+from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.pieces import gathered
 from restive._runtime.wording import counted
 
@@ -38,13 +40,24 @@ def counted_rows(table: Table, action: Codes) -> Floats:
 
 
 def into_periods(
-    table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step, mode: Events
+    table: Table,
+    unit: Codes,
+    moments: Moments,
+    facts: Facts,
+    labels: Labels,
+    given: Step,
+    mode: Events,
+    *,
+    states_follow: bool,
 ) -> Rows:
     """Under "count", the state is 1 on each row that is to be counted."""
     step = calendar_step(moments, given)
     rows, unit, period = sorted_rows(unit, step.periods(moments.values))
     slots = _Slots(table.name, unit, period, step)
-    columns = dict(zip(("seen_at", "acted_at"), _instants(table, moments), strict=True)) | facts
+    columns = (
+        dict(zip(("seen_at", "acted_at"), _instants(table, moments, states_follow), strict=True))
+        | facts
+    )
     # Polars groups by one sorted number ten times as fast as by a unit and a period.
     events = pl.DataFrame(
         {_KEY: slots.of(unit, period), "row": rows}
@@ -58,7 +71,7 @@ def into_periods(
     ]
     events = events.with_columns(blanks)
     readings = events.filter(pl.col("state").is_not_null()).select(_KEY, "state", "seen_at", "row")
-    actions = events.filter(pl.col("action") > 0).select(_KEY, "action", "acted_at")
+    actions = events.filter(pl.col("action") > 0).select(_KEY, "action", "acted_at", "row")
     if mode == "count":
         states, notes = _counts(readings, actions)
     elif mode == "carry":  # the state at every action is known, so none needs to be moved
@@ -66,48 +79,72 @@ def into_periods(
     else:
         actions, notes = _before_their_outcome(actions, readings)
         states = _last_values(table, readings, actions, outcome_after="last")
-    taken = (
-        actions.sort("acted_at", "action")
-        .group_by(_KEY)
-        .agg(pl.col("action").first(), is_mixed=_differs("action"))
-    )
-    if mixed := int(taken["is_mixed"].sum()):
-        notes.append(
-            f"A unit had different actions in {counted(mixed, 'period')}: the first counts."
-        )
-    others = [role for role in facts if role not in ("state", "action")]
+    taken = combined(table.name, labels, actions[_KEY].to_numpy(), actions["action"].to_numpy())
+    notes += taken.notes
+    others = [role for role in facts if role not in ("state", "action", "reward")]
     latest = [_latest(events.select(_KEY, "seen_at", role), role) for role in others]
 
-    parts = [states, taken.drop("is_mixed"), *latest]
+    parts = [states, pl.DataFrame({_KEY: taken.slots, "action": taken.codes}), *latest]
+    if "reward" in facts:
+        rewards, reward_notes = _rewards(events, actions)
+        parts.append(rewards)
+        notes += reward_notes
     used = [part[_KEY].to_numpy() for part in (*parts, events)]
     unit, period, places = slots.every_period(used, to_the_end=mode != "last")
     filled: Facts = {}
     for part, place in zip(parts, places[:-1], strict=True):
         for cells in part.drop(_KEY):
-            kind = facts[cells.name].dtype
-            is_count = (cells.name, mode) == ("state", "count")
-            blank = 0 if is_count else np.nan if kind.kind == "f" else -1
-            filled[cells.name] = np.full(len(unit), blank, dtype=kind)
+            kind, blank = facts[cells.name].dtype, _blank(facts[cells.name])
+            is_total = cells.name == "reward" or (cells.name, mode) == ("state", "count")
+            filled[cells.name] = np.full(len(unit), 0 if is_total else blank, dtype=kind)
             filled[cells.name][place] = cells.fill_null(blank).to_numpy()
     if mode == "carry":
         filled["state"] = _carried(filled["state"], unit)
-    end = moments.values.max(keepdims=True)
-    if (
-        mode == "count"
-        and moments.style in ("day", "number")
-        and step.periods(end + 1) == step.periods(end)
-    ):
-        notes.append(
-            f"The last event is on {moments.written(int(end[0]))}, before its period ends. If the "
-            "log stops there, that period's counts are too low: export whole periods."
+    if mode != "last":
+        is_record = _are_records(table, facts)
+        first, last, span_notes = recorded_span(
+            moments, is_record, step, are_counted=mode == "count"
         )
+        filled["state"][(period < first) | (period > last)] = _blank(filled["state"])
+        notes += span_notes
     notes.insert(
         0,
         f"Put {counted(len(events), 'row')} into periods of {step}. The state is {_STATES[mode]}.",
     )
     moments = replace(moments, values=step.starts(period))
     other = _other_columns(table.other, events, places[-1], len(unit))
-    return Rows(unit, period, moments, step, filled, other, notes)
+    return Rows(unit, period, moments, step, filled, taken.actions, other, notes)
+
+
+def _blank(values: NDArray[Any]) -> float:
+    return np.nan if values.dtype.kind == "f" else -1
+
+
+def _are_records(table: Table, facts: Facts) -> Bools:
+    """The rows that show that events were being recorded, even if they say that none happened."""
+    if "state" not in table.headers:
+        return is_known(facts["state"])
+    return np.asarray(table.column("state").codes >= 0)
+
+
+def _rewards(events: pl.DataFrame, actions: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Each period's total. A reward on an action's row counts for the action's period."""
+    reward, has_state = pl.col("reward"), pl.col("state").is_not_null()
+    placed = actions.select("row", action_slot=_KEY)
+    events = events.join(placed, on="row", how="left", maintain_order="left")
+    # Where events as a rule have a reward, one without is unknown. Otherwise it earned nothing.
+    is_usual = (events.select(reward.filter(has_state).is_not_null().mean()).item() or 0) > 0.5
+    is_unknown = (reward.is_null() & has_state).any() & is_usual
+    totals = events.group_by(pl.coalesce("action_slot", _KEY).alias(_KEY), maintain_order=True).agg(
+        pl.when(~is_unknown).then(reward.sum()).alias("reward")
+    )
+    earned = _with_actions(events.filter(reward != 0, pl.col("action_slot").is_null()), actions)
+    early = earned.filter(pl.col("seen_at") < pl.col("first")).height
+    note = (
+        f"{counted(early, 'reward')} came before an action in the same period, and count in its "
+        "total. If they prompted the action, give rewards by state or use a shorter step."
+    )
+    return totals, [note] * (early > 0)
 
 
 def _other_columns(
@@ -136,15 +173,18 @@ def _latest(rows: pl.DataFrame, role: str) -> pl.DataFrame:
     return _at_the_latest(rows.drop_nulls(role)).group_by(_KEY).agg(pl.col(role).max())
 
 
-def _instants(table: Table, moments: Moments) -> tuple[Ints, Ints]:
+def _instants(table: Table, moments: Moments, states_follow: bool) -> tuple[Ints, Ints]:
     """When each row's state was seen, and when its action was taken.
 
-    Where the time of day is not given, a state is taken to come before that day's actions.
+    Where the time of day is not given, a state is taken to come before that day's actions,
+    unless `states_follow` them.
     """
     if moments.style in ("number", "duration"):
-        return moments.values, moments.values
+        return moments.values, moments.values - states_follow
     clock, offset = read_clock(table)
     seen_at = moments.values * _DAY + clock - offset
+    if states_follow:
+        return np.where(clock == 0, seen_at + _DAY - 1, seen_at), seen_at - 1
     return seen_at, np.where(clock == 0, seen_at + _DAY - 1, seen_at)
 
 

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args, get_type_hints
 
 Events = Literal["last", "carry", "count"]
+Outcome = Literal["next-row", "same-row"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -113,6 +114,16 @@ class ReadOptions(TypedDict, total=False):
             "ACTION",
             "The action that means doing nothing.",
             'It is needed unless that is 0, "no", "none" or the like. "" says that a blank is.',
+        ),
+    ]
+    outcome: Annotated[
+        Outcome | None,
+        Option(
+            "",
+            'Where an action\'s outcome is: on the "next-row", or on the "same-row" if a row\'s '
+            "state was seen after its action.",
+            "By default it is the next, and a note says if the log looks otherwise.",
+            kind=get_args(Outcome),
         ),
     ]
     missing: Annotated[

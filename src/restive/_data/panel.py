@@ -8,7 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from restive._data.columns.dates import Moments, read_clock
+from restive._data.columns.labels import Labels
 from restive._data.columns.periods import Step, choose_step
+from restive._data.combinations import combined
 from restive._data.formats.table import Codes, Table
 from restive._data.visits import Facts, merged_runs, reconciled, run_starts
 from restive._runtime.arrays import Bools, Ints
@@ -28,11 +30,21 @@ class Rows:
     moments: Moments
     step: Step
     facts: Facts
+    actions: Labels
     other: pl.DataFrame
     notes: list[str]
 
 
-def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: Step | None) -> Rows:
+def as_panel(
+    table: Table,
+    unit: Codes,
+    moments: Moments,
+    facts: Facts,
+    actions: Labels,
+    given: Step | None,
+    *,
+    states_follow: bool,
+) -> Rows:
     rows, unit, in_order = sorted_rows(unit, moments.values)
     moments = replace(moments, values=in_order)
     facts = {role: _reordered(values, rows) for role, values in facts.items()}
@@ -56,11 +68,16 @@ def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
             role: _merged(table, role, values, visits, rows, step) for role, values in facts.items()
         }
         unit, period, when = unit[visits], period[visits], moments.values[visits]
-        is_moved, facts, visit_notes = reconciled(unit, period, facts)
+        acts = facts["action"]
+        is_moved, facts, visit_notes = reconciled(unit, period, facts, states_follow=states_follow)
         period = period + is_moved
         when[is_moved] = step.starts(period[is_moved])
         starts = run_starts(unit, period)
         facts = {role: np.fmax.reduceat(values, starts) for role, values in facts.items()}
+        runs = np.arange(len(starts)).repeat(np.diff(starts, append=len(unit)))
+        taken = combined(table.name, actions, runs, acts)
+        facts["action"][taken.slots], actions = taken.codes, taken.actions
+        visit_notes += taken.notes
         unit, period = unit[starts], period[starts]
         moments = replace(moments, values=np.maximum.reduceat(when, starts))
         other = last_filled(table.other, rows, visits[starts])
@@ -74,11 +91,10 @@ def as_panel(table: Table, unit: Codes, moments: Moments, facts: Facts, given: S
             f"The log runs from {first} to {last}, and one period was taken to be {step} "
             "(the step option changes that)."
         )
-    if (
-        repeats.any() and table.origin is None and not visit_notes
-    ):  # a wide table has a row for each cell
+    # A wide table has a row for each cell.
+    if repeats.any() and table.origin is None and not visit_notes:
         notes.append(f"Merged {counted(int(repeats.sum()), 'repeated row')}.")
-    return Rows(unit, period, moments, step, facts, other, notes + visit_notes)
+    return Rows(unit, period, moments, step, facts, actions, other, notes + visit_notes)
 
 
 def last_filled(frame: pl.DataFrame, rows: Ints, starts: Ints) -> pl.DataFrame:

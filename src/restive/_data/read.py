@@ -21,6 +21,7 @@ from restive._data.formats.paths import opened_with
 from restive._data.formats.table import Codes, Column, Table
 from restive._data.log import Log
 from restive._data.options import ReadOptions, lists_read_options
+from restive._data.outcomes import outcome_notes, with_states_a_period_later
 from restive._data.panel import as_panel
 from restive._data.rows import read_rows
 from restive._data.settings import ReadSettings, checked_settings, with_defaults
@@ -118,8 +119,10 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
     factors = {}
     for role in settings.group_roles:
         factors[role], facts[role] = read_groups(table, role, units, doubts)
+    states_follow = settings.outcome == "same-row"
     if "reward" in settings.columns:
-        needed = None if declared.has_symbols else is_known(facts["state"])
+        needs_all = declared.has_symbols or states_follow or settings.events
+        needed = None if needs_all else is_known(facts["state"])
         facts["reward"] = read_numbers(table, "reward", needed=needed)
         doubts += code_notes(table, "reward", facts["reward"])
     if "eligible" in table.headers and (flags := read_flags(table, "eligible")).max() >= 0:
@@ -127,10 +130,24 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
 
     if settings.events:
         assert step is not None
-        rows = into_periods(table, units.codes, moments, facts, step, settings.events)
+        rows = into_periods(
+            table,
+            units.codes,
+            moments,
+            facts,
+            actions,
+            step,
+            settings.events,
+            states_follow=states_follow,
+        )
     else:
-        rows = as_panel(table, units.codes, moments, facts, step)
+        rows = as_panel(
+            table, units.codes, moments, facts, actions, step, states_follow=states_follow
+        )
+        rows = with_states_a_period_later(rows) if states_follow else rows
     facts = rows.facts
+    if "reward" in facts and (states_follow or settings.events) and not declared.has_symbols:
+        facts["reward"] = np.where(is_known(facts["state"]), facts["reward"], np.nan)
     notes = [*table.notes, *rows.notes, *look_alike_notes(units.texts), *doubts]
     if blank_is_idle:  # except in the latest period, which may be yet to be decided
         is_latest = rows.period == rows.period.max()
@@ -140,7 +157,7 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
             table, facts["state"], settings, declared, notes
         )
     groups, group = crossed_groups(table, factors, facts, rows.unit)
-    return Log(
+    log = Log(
         name=table.name,
         unit=rows.unit,
         period=rows.period,
@@ -154,7 +171,7 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
         ids=units.texts.alias("unit"),
         states=states,
         scale=scale,
-        actions=actions,
+        actions=rows.actions,
         groups=groups,
         group_columns=tuple(table.headers[role] for role in factors),
         other=rows.other,
@@ -164,6 +181,8 @@ def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
         has_symbols=declared.has_symbols,
         _settings=settings,
     )
+    is_settled = settings.outcome or settings.events == "count"
+    return log if is_settled else replace(log, notes=(*notes, *outcome_notes(log)))
 
 
 def _from_numbers(
@@ -178,8 +197,9 @@ def _from_numbers(
         return states, np.arange(len(states.names)), codes
     if settings.state_order is not None:
         raise InputError("Counts are in order already. Leave out the state order, or give edges.")
-    counts, positions = np.unique(values.astype(np.int64), return_inverse=True)
-    column = Column(pl.Series(counts).cast(pl.String), positions.astype(np.int32))
+    counts = np.unique(values[is_known(values)])
+    positions = np.where(is_known(values), np.searchsorted(counts, values), -1)
+    column = Column(pl.Series(counts.astype(np.int64)).cast(pl.String), positions.astype(np.int32))
     table = replace(table, headers={"state": header})
     states, scale = read_states(table, column, None, declared.states, declared.is_open)
     return states, scale, states.encode(column)

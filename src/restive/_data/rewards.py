@@ -70,7 +70,7 @@ def read_costs(given: Any) -> Amounts | float:
 
 def reward_array(rewards: Amounts, log: Log) -> Floats:
     """[K,A,S]. Every state needs a reward, for every action and group if the table has them."""
-    array = _spread(rewards, log)
+    array = _with_combinations(_spread(rewards, log), log)
     _refuse_gaps(rewards, array, log)
     return np.broadcast_to(array, log.shape)
 
@@ -78,10 +78,20 @@ def reward_array(rewards: Amounts, log: Log) -> Floats:
 def cost_array(costs: Amounts | float, log: Log) -> Floats:
     """[1,A,1]. Idling is free unless it is given a cost."""
     if isinstance(costs, float):
-        return np.where(np.arange(log.shape[1]) > 0, costs, 0.0).reshape(1, -1, 1)
+        taken = [len(log.actions.parts.get(at, [at])) for at in range(1, log.shape[1])]
+        return np.array([0.0, *(costs * count for count in taken)]).reshape(1, -1, 1)
     array = _spread(costs, log)
     array[:, 0] = np.nan_to_num(array[:, 0])
+    array = _with_combinations(array, log)
     _refuse_gaps(costs, array, log)
+    return array
+
+
+def _with_combinations(array: Floats, log: Log) -> Floats:
+    """Unless it has an amount of its own, a combined action adds what each part adds to idling."""
+    for at, parts in log.actions.parts.items() if array.shape[1] > 1 else ():
+        total = array[:, 0] + (array[:, list(parts)] - array[:, :1]).sum(axis=1)
+        array[:, at] = np.where(np.isnan(array[:, at]), total, array[:, at])
     return array
 
 

@@ -10,7 +10,7 @@ from restive._data.columns.periods import Step, parse_step
 from restive._data.formats.decoding import checked_encoding
 from restive._data.formats.frames import as_text
 from restive._data.formats.header import Keep, Wanted, name_key
-from restive._data.options import READ_OPTIONS, Events, ReadOptions
+from restive._data.options import READ_OPTIONS, Events, Outcome, ReadOptions
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_COLUMNS, MOST_FITTED_STATES, short_list
 from restive._runtime.wording import quoted, suggestion
@@ -34,6 +34,7 @@ class ReadSettings:
     step: Step | None
     day_first: bool | None
     idle: str | None
+    outcome: Outcome | None
     missing: tuple[str, ...]
     state_order: list[str] | None
     bins: Bins | None
@@ -69,7 +70,9 @@ def checked_settings(given: ReadOptions) -> ReadSettings:
     if day_first not in (None, True, False):
         raise InputError(f"day_first is {quoted(day_first)}. Give True or False.")
     if options["events"] is not None:
-        _check_events(options["events"], step, options["reward_column"])
+        _check_events(options["events"], step)
+    if options["outcome"] is not None:
+        checked_choice("outcome", options["outcome"], get_args(Outcome))
     return ReadSettings(
         columns=_columns(options),
         finds_eligible=options["eligible"] is None,
@@ -78,6 +81,7 @@ def checked_settings(given: ReadOptions) -> ReadSettings:
         step=None if step is None else parse_step(step),
         day_first=day_first,
         idle=None if idle is None else as_text(idle),
+        outcome=options["outcome"],
         missing=_missing_codes(options["missing"]),
         state_order=_state_names(options["state_order"]),
         bins=checked_bins(options["bins"], options["edges"]),
@@ -120,15 +124,10 @@ def column_names(option: str, given: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(short_list(option, names, MOST_COLUMNS, "Name fewer columns.")))
 
 
-def _check_events(events: str, step: object, reward_column: str | None) -> None:
+def _check_events(events: str, step: object) -> None:
     checked_choice("events", events, get_args(Events))
     if step is None:
         raise InputError('Events need the length of a period. Give the step option, as in "week".')
-    if reward_column is not None:
-        raise InputError(
-            "A reward column cannot be used with events, since an action would be credited with "
-            "rewards that came before it. Give rewards by state."
-        )
 
 
 def _missing_codes(given: object) -> tuple[str, ...]:

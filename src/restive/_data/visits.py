@@ -29,11 +29,14 @@ def merged_runs(values: NDArray[Any], starts: Ints) -> tuple[NDArray[Any], Bools
     return merged, is_known(values) & (values != merged.repeat(lengths))
 
 
-def reconciled(unit: Codes, period: Ints, facts: Facts) -> tuple[Bools, Facts, list[str]]:
+def reconciled(
+    unit: Codes, period: Ints, facts: Facts, *, states_follow: bool
+) -> tuple[Bools, Facts, list[str]]:
     """Which visits count for the next period, and the facts with those overruled left blank.
 
-    Where a period's visits disagree, its first action counts, with the latest state up to then.
-    A later state is that action's outcome, and stands for the next period if that has no visit.
+    Where a period's visits disagree, the latest state up to its first action counts. A later state
+    is the outcome, and stands for the next period if that has no visit. If `states_follow` their
+    actions, the latest counts.
     """
     starts = run_starts(unit, period)
     lengths, places = np.diff(starts, append=len(unit)), np.arange(len(unit))
@@ -48,7 +51,7 @@ def reconciled(unit: Codes, period: Ints, facts: Facts) -> tuple[Bools, Facts, l
 
     acts = facts["action"] > 0
     first_action = np.minimum.reduceat(np.where(acts, places, len(unit)), starts).repeat(lengths)
-    is_after = is_disputed & (places > first_action)
+    is_after = is_disputed & (places > first_action) & (not states_follow)
     is_followed = np.append((unit[1:] == unit[:-1]) & (np.diff(period) == 1), False)
     is_followed = np.logical_or.reduceat(is_followed, starts).repeat(lengths)
     outcome = latest(is_after & is_known(facts["state"]))
@@ -64,11 +67,9 @@ def reconciled(unit: Codes, period: Ints, facts: Facts) -> tuple[Bools, Facts, l
         kept[role] = np.where(counts, values, np.nan if values.dtype.kind == "f" else -1)
     # Nothing has been decided yet for a period that only an outcome has opened.
     kept["action"][is_moved & (period == period.max()) & ~acts] = -1
-    lost = int((acts & (kept["action"] <= 0)).sum())
     note = (
         f"Visits that differ share a period {counted(int(disagrees.sum()), 'time')}. The latest "
-        "state before any action counts there"
-        + f", and {counted(lost, 'further action')} did not" * (lost > 0)
-        + ". A shorter step keeps more visits apart."
+        f"state{' before any action' * (not states_follow)} counts there. A shorter step keeps "
+        "more visits apart."
     )
     return is_moved, kept, [note]

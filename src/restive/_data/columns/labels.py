@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -30,11 +30,15 @@ _MAYBE_IDLE = ("off", "rest", "skip", "control")
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Names in order, and the position that each spelling's `key` stands for."""
+    """Names in order, and the position that each spelling's `key` stands for.
+
+    An action that combines others has their positions in `parts`.
+    """
 
     names: tuple[str, ...]
     positions: dict[str, int]
     key: Callable[[str], str]
+    parts: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
     def find(self, text: str) -> int:
         """The position of a spelling, or -1."""
