@@ -10,6 +10,8 @@ from support.paths import SAMPLES
 import restive as rs
 from restive._fitted.expectation import expected_scores
 from restive._fitted.units import Units
+from restive._policies.belief_states import with_belief_states
+from restive._solvers.bounds.augmentation import StateDistribution
 
 # Acting leaves the moves as they are, so each state's index is just what acting adds.
 WEAR = [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]
@@ -98,6 +100,15 @@ def test_ties_rotate_from_period_to_period(method, gap):
     # A fair lot misses 300 × 0.9⁵², or about 1, and gives each unit about 5 calls.
     assert len(calls) >= 294
     assert max(calls.values()) <= 16
+
+
+@pytest.mark.parametrize("method", ["optimal", "lp-update", "lagrangian"])
+def test_ties_rotate_among_equal_units_that_have_types_of_their_own(method):
+    model, called = wearing([2] * 4, type_of=[0, 1, 2, 3]), set()
+    for week in range(25):
+        units = dataclasses.replace(model.units, period=str(week))
+        called.update(rs.plan(rs.Model(model.arms, units), 1, method=method).chosen)
+    assert len(called) == 4
 
 
 def test_ties_rotate_with_the_states_where_no_period_is_named():
@@ -270,6 +281,42 @@ def test_no_method_depends_on_the_order_of_the_units(method):
         model = rs.Model(rs.Arms(*dynamics, type_of=types[order]), units)
         plans.append(rs.plan(model, 3, method=method, spend="exactly").table.drop("score"))
     assert plans[0].equals(plans[1])
+
+
+@pytest.mark.parametrize("stale", [0, 1, 10, 120])
+def test_lp_update_still_holds_units_back_when_some_are_stale(stale):
+    # Starting a unit (state 0) takes 1 of the budget, and pays only if it is served in the next
+    # period (state 1), which takes 2. So 21 keeps up a flow of 7, where a ranking would start 21.
+    done = [0, 0, 0.5, 0.5]
+    stay, start = [[1, 0, 0, 0], done, done, done], [[0, 1, 0, 0], done, done, done]
+    rewards = [[0, 0, 0, 0], [-1, -1, -1, -1], [-5, 10, -5, -5]]
+    arms = rs.Arms([stay, start, stay], rewards, type_of=[0] * 120)
+    states, gaps = [0] * 110 + [2] * 10, [0] * (120 - stale) + [1] * stale
+    model = rs.Model(arms, units_of(states, gaps))
+    plan = rs.plan(model, 21, method="lp-update", costs={"1": 1, "2": 2})
+    assert len(plan.chosen) == 7
+
+
+@pytest.mark.parametrize("histories", [1, 60])
+def test_lp_update_plans_a_stale_unit_as_a_state_that_mixes_the_others(histories):
+    rng, count = np.random.default_rng(histories), 200
+    moves, rewards = rng.dirichlet(np.full(4, 0.3), (2, 4)), rng.random((2, 4))
+    moves[0] = 0.1 * moves[0] + 0.9 * np.eye(4)
+    last, gaps = rng.integers(4, size=count), rng.integers(histories + 1, size=count)
+    model = rs.Model(rs.Arms(moves, rewards, type_of=[0] * count), units_of(last, gaps))
+    beliefs = np.array(
+        [np.linalg.matrix_power(moves[0], g)[s] for s, g in zip(last, gaps, strict=True)]
+    )
+    arms, states = with_belief_states(
+        model.arms, StateDistribution(*beliefs.nonzero(), beliefs[beliefs > 0])
+    )
+    found = arms.transitions[arms.type_of, :, states]
+    np.testing.assert_allclose(found[..., :4], np.einsum("ns,asj->naj", beliefs, moves), atol=1e-12)
+    np.testing.assert_allclose(arms.rewards[arms.type_of, :, states], beliefs @ rewards.T)
+    # A belief's score is the mean of its states' scores.
+    scores = dict(rs.plan(model, 20, method="lp-update").table.select("unit", "score").iter_rows())
+    scores = np.array([scores[unit] for unit in model.units.ids])
+    np.testing.assert_allclose(beliefs @ np.linalg.lstsq(beliefs, scores)[0], scores, atol=1e-9)
 
 
 def test_the_bound_starts_from_where_the_units_may_be():

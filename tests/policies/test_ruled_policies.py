@@ -7,6 +7,8 @@ from support.problems import one_state_arms, sparse_arms
 from support.rule_oracles import best_value
 
 import restive as rs
+from restive._solvers.bounds.augmentation import Clock, StateDistribution, augmented
+from restive._solvers.bounds.relaxation import Relaxation, Scaled
 
 
 @pytest.mark.parametrize("cooldown", [0, 2])
@@ -45,6 +47,67 @@ def test_auto_comes_nearer_the_bound_than_an_index_that_ignores_the_clocks():
     assert made.best == "a"
     assert made.table["behind_low"][1] > 0
     assert (made.table["gap_high"] > 0).all()
+
+
+@pytest.mark.parametrize("discount", [0.9, 0.9999])
+@pytest.mark.parametrize(
+    ("costs", "spend"), [((0, 1), "at-most"), ((0, 1, 2), "at-most"), ((0, 1), "exactly")]
+)
+@pytest.mark.parametrize(("cooldown", "wait"), [(0, 7), (3, None), (2, 8)])
+def test_scores_match_arms_that_carry_their_clocks(cooldown, wait, costs, spend, discount):
+    rng, count = np.random.default_rng(cooldown), 40
+    moves = rng.dirichlet(np.ones(3), (count, len(costs), 3))
+    rewards = rng.random((count, len(costs), 3))
+    rewards[:, 1:] -= spend == "exactly"  # so that the price is negative
+    arms, states = rs.Arms(moves, rewards), rng.integers(3, size=count)
+    rules = rs.Rules(cooldown=cooldown, longest_wait=wait, waited=np.arange(count) % 6)
+    problem = rs.Problem(arms, 7, costs=costs, spend=spend, discount=discount, rules=rules)
+    clock, waits = Clock(cooldown, wait), problem.constraints.first_waits
+    start = StateDistribution(np.arange(count), states, np.ones(count))
+    whole, counts = augmented(problem, problem.constraints, clock, start, np.ones(count, bool))
+    scaled = Scaled.of(whole)
+    table = scaled.advantages(Relaxation(scaled, counts, discount).values(), discount)
+    wanted = table[np.arange(count), :, states * clock.stages + clock.stage_of(waits)]
+    [found] = rs.policy("auto", problem, start=states).preferences(states[np.newaxis], waits)
+    free = waits.resting == 0
+    np.testing.assert_allclose(found[free], wanted[free], atol=1e-5)
+
+
+@pytest.mark.parametrize(("cooldown", "wait"), [(0, 12), (8, None), (2, 40)])
+def test_thousands_of_types_gain_as_much_as_the_three_that_they_resemble(cooldown, wait):
+    rng, count = np.random.default_rng(1), 3000
+    moves, kinds = rng.dirichlet(np.ones(3), (3, 2, 3)), np.arange(count) % 3
+    rewards, start = np.tile([0, 0.5, 1], (3, 2, 1)), np.zeros(count, int)
+    own = 0.999 * moves[kinds] + 0.001 * rng.dirichlet(np.ones(3), (count, 2, 3))
+    rules = rs.Rules(cooldown=cooldown, longest_wait=wait, waited=np.arange(count) % 10)
+    gains = []
+    for arms in (rs.Arms(moves, rewards, type_of=kinds), rs.Arms(own, rewards[kinds])):
+        problem = rs.Problem(arms, 300, rules=rules)
+        auto, idle = (rs.simulate(problem, name, start, 60, 8).returns for name in ("auto", "idle"))
+        gains.append((auto - idle).mean())
+    assert gains[1] == pytest.approx(gains[0], rel=0.05)
+
+
+def test_an_action_with_no_effect_is_put_off_until_it_is_due():
+    moves = np.random.default_rng(0).dirichlet(np.ones(3), 3)
+    arms = rs.Arms([moves, moves], [[0, 1, 2]] * 2, type_of=[0] * 3)
+    rules = rs.Rules(longest_wait=4, waited=[0, 4, 2])
+    assert rs.plan(arms, 3, states=[0, 1, 2], rules=rules).chosen == ("1",)
+
+
+def test_hidden_arms_are_scored_by_their_waits_too():
+    seen = sparse_arms(np.random.default_rng(4), 1, 2, type_of=[0] * 12)
+    hidden = rs.Arms(seen.transitions, seen.rewards, emissions=np.eye(2), type_of=seen.type_of)
+    rules = rs.Rules(longest_wait=6, waited=np.arange(12) // 2)
+    scores = rs.policy("auto", rs.Problem(hidden, 2, rules=rules)).scores(np.full((12, 2), 0.5))
+    assert scores[-1, 1] > scores[0, 1] + 1e-3  # acting near the deadline saves a forced turn
+
+
+def test_a_wait_too_long_to_plan_for_is_named():
+    rules = rs.Rules(longest_wait=10**6)
+    plan = rs.plan(one_state_arms([1, 2]), 1, states=[0, 0], rules=rules)
+    assert plan.chosen == ("1",)
+    assert "longest wait of 1,000,000 is kept to" in plan.notes[0]
 
 
 def test_a_plan_scores_by_wait_as_the_policy_acts():

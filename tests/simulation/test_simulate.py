@@ -12,6 +12,7 @@ from support.joint import all_states, chain, feasible_actions, optimal_value, po
 
 import restive as rs
 from restive._kernels.streams import Purpose, stream
+from restive._simulation.simulate import ever_acted_on
 
 NAMES = ["idle", "random", "round-robin", "myopic", "whittle"]
 
@@ -277,3 +278,13 @@ def test_ctrl_c_stops_a_run_that_would_take_many_minutes():
     with pytest.raises(KeyboardInterrupt):
         run(problem, "myopic", runs=2, horizon=2_000_000, trajectories=False)
     timer.join()
+
+
+@pytest.mark.parametrize("rules", [None, rs.Rules(cooldown=1)])
+@pytest.mark.parametrize("name", ["whittle", "lp-update"])
+def test_equal_arms_are_nearly_all_reached_when_ties_are_redrawn(name, rules):
+    arms = rs.Arms([[[1.0]], [[1.0]]], [[0], [1]], type_of=[0] * 300)
+    problem, start = rs.Problem(arms, 30, rules=rules), np.zeros(300, int)
+    policy = rs.policy(name, problem)
+    assert ever_acted_on(problem, policy, start, 1, 0).sum() == 30
+    assert ever_acted_on(problem, policy, start, 52, 0).sum() >= 294  # 300 × 0.9⁵² is about 1

@@ -14,7 +14,6 @@ from restive._policies.lp_update import LpUpdate
 from restive._policies.optimal import Optimal
 from restive._policies.situation import Counts, Start
 from restive._runtime.errors import InputError
-from restive._solvers.bounds.augmentation import affordable_clock
 from restive._solvers.pomdp.belief_chain import is_revealing
 
 
@@ -23,19 +22,17 @@ def auto(
 ) -> Policy:
     """The first method that applies, of gittins, optimal, lp-update, whittle and lagrangian.
 
-    Under a cooldown or a longest wait it is lagrangian, where that can allow for them.
+    Under a cooldown or a longest wait it is lagrangian, which allows for them.
     `seconds` is the time allowed for one decision.
     """
     arms, constraints, seconds = problem.arms, problem.constraints, checked_seconds(seconds)
-    if constraints and affordable_clock(arms, constraints).stages > 1:
+    if constraints and (constraints.cooldown or constraints.longest_wait is not None):
         return lagrangian(problem, seed, start=start)
     has_index = arms.n_actions == 2 and problem.discount < 1
     if has_index and arms.is_rested and problem.budget // problem.costs[1] == 1:
         return simple.by_gittins(problem, seed)  # optimal, by Gittins's theorem
     # These two would plan for a freedom that rules take away.
-    can_plan = not constraints or not (
-        constraints.cooldown or constraints.group_labels or constraints.longest_wait is not None
-    )
+    can_plan = not constraints or not constraints.group_labels
     if (
         not constraints
         and not isinstance(start, Counts)

@@ -150,6 +150,12 @@ class Policy:
         """A fresh policy that acts in one of the `blocks` as this one would among all runs."""
         return self.fresh()
 
+    def with_ties(self, tie_keys: Keys) -> Self:
+        """This policy as it stands, but settling ties by other keys."""
+        twin = copy.copy(self)
+        twin.tie_keys = tie_keys
+        return twin
+
     def for_draw(self, seed: int) -> Self:
         """What runs under one draw of a model. A random policy must not repeat itself in each."""
         return self

@@ -1,14 +1,17 @@
 """Re-planning the fluid problem from the current states, and rounding its first step."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from restive._core.arms import Arms
 from restive._core.checks import checked_count, checked_seconds
 from restive._core.merging import affordable_part, merge_types
 from restive._core.problem import Problem
-from restive._core.rules import Waits
+from restive._core.rules import Rules, Waits
 from restive._policies.base import Policy
+from restive._policies.belief_states import with_belief_states
 from restive._policies.lagrangian import MOST_RELAXED_DISCOUNT, eligible_counts, start_counts
 from restive._policies.selection import Keys, choose, has_one_cost
 from restive._policies.situation import Appraisal, Situation, Start
@@ -79,17 +82,35 @@ class LpUpdate(Policy):
         return twin
 
     def appraise(self, situation: Situation) -> Appraisal:
-        """Where some states are uncertain, it chooses by expected advantage."""
-        if (states := situation.states) is None:
-            counts = self._merged_counts(eligible_counts(self.problem, situation.counts))
-        else:
-            counts = self._counts(states)
-        table, solution = self._solve(self._fluid(self.lookahead), counts, states)
+        """An arm whose state is uncertain is planned for as it stands: with its belief."""
+        if situation.states is not None:
+            return self._appraise_known(situation.states, situation.tie_keys)
+        if self._divides_cells(self.lookahead):
+            merged = merge_types(self.problem)[0]
+            if extended := with_belief_states(merged.arms, situation.distribution()):
+                return self._appraise_beliefs(*extended, situation)
+        # The arms are too unlike to tie, so the periods' prices settle each one's action.
+        counts = self._merged_counts(eligible_counts(self.problem, situation.counts))
+        table, _ = self._solve(self._fluid(self.lookahead), counts, None)
         gains = situation.expected(table[self._merged_as][:, self._places])
-        if states is None:
-            return Appraisal(gains, gains)
-        scores = self._scores(table, solution, states, situation.tie_keys)
-        return Appraisal(scores[:, self._places], gains)
+        return Appraisal(gains, gains)
+
+    def _appraise_known(self, states: Ints, tie_keys: Keys) -> Appraisal:
+        table, solution = self._solve(self._fluid(self.lookahead), self._counts(states), states)
+        scores = self._scores(table, solution, states, tie_keys)
+        gains = table[self._scaled.problem.arms.type_of, :, states]
+        return Appraisal(scores[:, self._places], gains[:, self._places])
+
+    def _appraise_beliefs(self, arms: Arms, states: Ints, situation: Situation) -> Appraisal:
+        """`arms` have a state for each belief. Those with nothing to go by get no score."""
+        is_blank = np.isnan(situation.mean(np.zeros(situation.counts.shape)))
+        wanted = self._eligible & (~is_blank | (self.problem.spend == "exactly"))
+        problem = replace(self.problem, arms=arms, rules=Rules(eligible=wanted))
+        planner = LpUpdate(problem, self.seed, lookahead=self.lookahead, start=states)
+        found = planner._appraise_known(states, situation.tie_keys)
+        assert found.scores is not None
+        found.preferences[is_blank, 1:] = found.scores[is_blank, 1:] = np.nan
+        return found
 
     def preferences(self, known: Any, waits: Waits | None) -> Floats:
         arms, states = self._scaled.problem.arms, known
@@ -164,11 +185,15 @@ class LpUpdate(Policy):
         np.add.at(merged, self._merged_as, counts)
         return merged
 
-    def _fluid(self, lookahead: int, *, probing: bool = False) -> Fluid:
+    def _divides_cells(self, lookahead: int, *, probing: bool = False) -> bool:
+        """Whether the plan says how many arms of each cell take each action."""
         problem = self._scaled.problem
         # Where arms seldom share a cell, their advantages alone settle who goes first.
         crowded = problem.arms.n_arms > 2 * problem.arms.n_types and not probing
-        shares = crowded or program_seconds(problem, lookahead) < np.inf
+        return crowded or program_seconds(problem, lookahead) < np.inf
+
+    def _fluid(self, lookahead: int, *, probing: bool = False) -> Fluid:
+        problem, shares = self._scaled.problem, self._divides_cells(lookahead, probing=probing)
         prices, passes = np.full(lookahead, self._price), _passes(problem, lookahead)
         return Fluid(self._scaled, self._final_values, prices, shares=shares, passes=passes)
 

@@ -13,7 +13,7 @@ from restive._core.problem import Problem
 from restive._core.rules import Waits
 from restive._policies import simple
 from restive._policies.base import Policy, TablePolicy
-from restive._policies.lagrangian import lagrangian
+from restive._policies.lagrangian import WaitingTable, lagrangian
 from restive._policies.lp_update import LpUpdate
 from restive._policies.selection import Keys
 from restive._policies.situation import Appraisal, Counts, Situation
@@ -79,11 +79,21 @@ class OnChain(Policy):
         twin.inner = self.inner.for_block(block, runs)
         return twin
 
+    def with_ties(self, tie_keys: Keys) -> Self:
+        twin = super().with_ties(tie_keys)
+        twin.inner = self.inner.with_ties(tie_keys)
+        return twin
+
     def preferences(self, known: Any, waits: Waits | None) -> Floats:
         mixtures = self.chain.mixtures(known)
         if not isinstance(self.inner, TablePolicy):
             return self.inner.preferences(mixtures.heaviest, waits)
         advantages = np.zeros((*known.shape[:2], self.problem.arms.n_actions))
+        if isinstance(self.inner, WaitingTable):
+            for corner in range(mixtures.states.shape[-1]):
+                gains = self.inner.preferences(mixtures.states[..., corner], waits)
+                advantages += mixtures.weights[..., corner, np.newaxis] * gains
+            return advantages
         for action in range(1, advantages.shape[-1]):
             advantages[..., action] = mixtures.mean(self.inner.advantages[:, action])
         return advantages

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from restive._core.merging import merge_types
 from restive._core.problem import Problem
 from restive._core.rules import Waits
 from restive._policies.base import Policy, TablePolicy
@@ -46,8 +47,9 @@ class Optimal(Policy):
         gains = situation.expected(lagrangian(problem, 0, start=states).advantages)
         if problem.constraints:
             return Appraisal(self.preferences(states[np.newaxis], situation.waits)[0], gains)
-        # Arms of the same type and state share out their actions by tie key.
-        actions, cells = self.act(states).copy(), arms.type_of * arms.n_states + states
+        # Arms of equal types, in the same state, share out their actions by tie key.
+        kinds = merge_types(problem)[1][arms.type_of]
+        actions, cells = self.act(states).copy(), kinds * arms.n_states + states
         actions[np.lexsort((situation.tie_keys, cells))] = actions[np.lexsort((-actions, cells))]
         return Appraisal(preferring(actions, arms.n_actions), gains)
 

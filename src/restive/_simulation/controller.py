@@ -53,6 +53,12 @@ class Controller:
         except InputError as error:
             raise InputError(f"Period {period}: {error}") from None
 
+    def redraw_ties(self, seed: int) -> None:
+        problem = self._simulator.problem
+        self.policy = self.policy.with_ties(new_tie_keys(problem, seed))
+        if self._top_k is not None:
+            self._top_k = ConstrainedTopK(problem, self.policy.tie_keys)
+
     def _ranks(self, waits: Waits) -> Floats | Priorities:
         policy, simulator = self.policy, self._simulator
         if not self._knows_states:

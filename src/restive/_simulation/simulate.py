@@ -16,7 +16,7 @@ from restive._kernels.blas import one_blas_thread
 from restive._kernels.simd.masks import Shorts
 from restive._policies import registry
 from restive._policies.base import Actor, Policy
-from restive._runtime.arrays import Floats, Ints, frozen
+from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, pieces_wanted, spread, takes_executor
 from restive._runtime.limits import check_runs
@@ -144,6 +144,21 @@ class Simulation:
         weights = self.problem.discount ** np.arange(self.horizon)
         returns = np.einsum("rt,t->r", simulator.rewards, weights)
         return [simulator.rewards, returns, *(simulator.logs() if self.trajectories else ())]
+
+
+def ever_acted_on(
+    problem: Problem, policy: Policy, start: Ints | Floats, horizon: int, seed: int
+) -> Bools:
+    """[N], who gets an action in one run whose ties are drawn anew each period, as a plan's are."""
+    simulator = Simulator(problem, start, 1, horizon, seed, trajectories=False)
+    controller = Controller(policy.fresh().for_block(range(1), 1), simulator)
+    reached = np.zeros(problem.arms.n_arms, bool)
+    for period in range(horizon):
+        controller.redraw_ties(seed * horizon + period)
+        actions = controller.actions(period)
+        simulator.step(period, actions, [controller.policy] if policy.learns else [])
+        reached |= actions[0] > 0
+    return reached
 
 
 def _joined(blocks: Iterable[list[NDArray[Any]]]) -> list[NDArray[Any]]:

@@ -17,7 +17,7 @@ from restive._policies import affordability, registry
 from restive._policies.base import Actor
 from restive._runtime.arrays import Bools
 from restive._runtime.errors import InputError
-from restive._simulation.simulate import simulate
+from restive._simulation.simulate import ever_acted_on
 
 # Unit-periods simulated for each policy. Beliefs and several actions cost more for each.
 _STEPS, _SLOW_STEPS = 50_000_000, 6_000_000
@@ -120,6 +120,4 @@ def reached(model: Model, problem: Problem, method: str | Actor, seed: int) -> B
     units, horizon = units_of(model), FOLLOWED_PERIODS
     start, _ = starts_of(problem.arms, units, 1, seed)
     policy = Candidates(start, horizon, seed).make(problem, method).policy
-    actions = simulate(problem, policy, start, horizon, 1, seed, trajectories=True).actions
-    assert actions is not None
-    return np.asarray(actions[0].any(axis=0))
+    return ever_acted_on(problem, policy, start, horizon, seed)
