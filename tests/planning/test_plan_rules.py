@@ -188,8 +188,10 @@ def test_acted_before_may_be_given_alone(model):
 
 
 def test_a_due_unit_that_seems_to_have_left_is_noted():
-    log = LOG.filter((pl.col("unit") != "P001") | (pl.col("period") < WEEKS[2]))
-    plan = rs.plan(rs.fit(log, rewards=WORTH), 20, rules=rs.Rules(longest_wait=14))
+    is_seen = (pl.col("unit") != "P001") | (pl.col("period") < WEEKS[2])
+    model, rules = rs.fit(LOG.filter(is_seen), rewards=WORTH), rs.Rules(longest_wait=14)
+    assert "P001" not in rs.plan(model, 20, rules=rules).table["unit"]
+    plan = rs.plan(model.with_roster(model.units.ids), 20, rules=rules)
     assert "P001" in plan.chosen
     assert any("1 went unseen for more than 14 periods" in note for note in plan.notes)
 

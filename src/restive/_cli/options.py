@@ -48,6 +48,20 @@ def _costs(
     return _amounts(context, option, given)
 
 
+def _resets(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> str | dict[str, str] | None:
+    """Parse the path of a table, or a state for each action."""
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    states: dict[str, str] = {}
+    for pair in given:
+        action, _, state = (part.strip() for part in pair.partition("="))
+        if not action or not state or states.setdefault(action, state) != state:
+            raise InputError(f'--resets "{pair}" cannot be used. Write ACTION=STATE once for each.')
+    return states or None
+
+
 def count_option(flag: str, default: int, text: str, *, least: int = 0) -> Callable[[Any], Any]:
     """A whole number, which is checked before any file is read."""
     return click.option(
@@ -113,6 +127,20 @@ def fit_options(command: _Command) -> _Command:
         ),
         click.option(
             "--history", type=int, metavar="L", help="Take the last L periods as the state."
+        ),
+        click.option(
+            "--absorbing",
+            metavar="STATE",
+            multiple=True,
+            callback=lambda context, option, states: [*filter(None, states)] if states else None,
+            help='A state that no unit leaves. Repeat for each. "" says that there is none.',
+        ),
+        click.option(
+            "--resets",
+            metavar="ACTION=STATE",
+            multiple=True,
+            callback=_resets,
+            help="Where an action is known to lead. Repeat for each, or name a table of moves.",
         ),
         click.option(
             "--gaps",

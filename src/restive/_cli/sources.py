@@ -40,8 +40,9 @@ def open_model(
     if file.sheet is not None:
         given["sheet"] = file.sheet
     with contextlib.ExitStack() as stack:
-        for name in given.keys() & {"rewards", "actions", "units"}:
-            given[name] = stack.enter_context(_side_table(given[name], fitting, output))
+        for name in given.keys() & {"rewards", "actions", "units", "resets"}:
+            if isinstance(given[name], str):
+                given[name] = stack.enter_context(_side_table(given[name], fitting, output))
         output.check([file.path])
         path, head = stack.enter_context(_rereadable(file.path))
         from restive._core.arms import Arms
@@ -129,7 +130,7 @@ def open_policy(path: str) -> "Policy":
 
 
 def _check_one_input(source: str, options: Mapping[str, Any]) -> None:
-    tables = [source, *map(options.get, ("roster", "rewards", "actions", "units"))]
+    tables = [source, *map(options.get, ("roster", "rewards", "actions", "units", "resets"))]
     if tables.count("-") > 1:
         raise InputError("Two tables are to come from standard input. Name a file for one.")
 

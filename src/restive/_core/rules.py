@@ -109,7 +109,7 @@ class Constraints:
 def checked_constraints(rules: Rules, arms: Arms) -> Constraints | None:
     """None if the rules forbid nothing."""
     count = arms.n_arms
-    eligible = _flags("eligible", rules.eligible, count, default=True)
+    eligible = checked_eligible(rules, count)
     cooldown, longest = min(checked_count("cooldown", rules.cooldown), LONGEST_CLOCK), None
     if rules.longest_wait is not None:
         longest = min(checked_count("longest_wait", rules.longest_wait), LONGEST_CLOCK)
@@ -157,6 +157,10 @@ def _groups(rules: Rules, arms: Arms) -> tuple[Ints, Ints, tuple[str, ...]]:
     renumbered[capped] = range(len(capped))
     amounts = frozen(np.array([*map(budgets.get, capped), NO_LIMIT]))
     return renumbered[places], amounts, tuple(names[place] for place in capped)
+
+
+def checked_eligible(rules: Rules, count: int) -> Bools:
+    return _flags("eligible", rules.eligible, count, default=True)
 
 
 def _flags(name: str, given: ArrayLike | None, count: int, *, default: bool) -> Bools:

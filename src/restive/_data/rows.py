@@ -17,7 +17,7 @@ from restive._data.formats.sources import (
     tidied,
     with_labels_encoded,
 )
-from restive._data.formats.table import Table
+from restive._data.formats.table import Table, blank_cells
 from restive._data.wide import as_wide, melt
 from restive._runtime.errors import InputError
 from restive._runtime.wording import listed
@@ -78,6 +78,8 @@ def _rows(grid: Grid, wanted: Mapping[str, Wanted], holds: str, keep: Keep = ())
 
 def _whole(grid: Grid, wanted: Mapping[str, Wanted], keep: Keep) -> Table:
     table = _rows(grid, wanted, "state", keep)
+    if wanted["action"].cure is None and not _has_actions(table):
+        return _all_idle(table)
     if "action" not in table.headers:
         raise InputError(
             f"{grid.place}: the table has columns for periods, but does not show which cells are "
@@ -85,6 +87,21 @@ def _whole(grid: Grid, wanted: Mapping[str, Wanted], keep: Keep) -> Table:
             f'row marked "state" and one marked "action". {_IF_WIDE}'
         )
     return table
+
+
+def _has_actions(table: Table) -> bool:
+    return "action" in table.headers and not blank_cells(table.cells["action"]).all()
+
+
+def _all_idle(table: Table) -> Table:
+    note = f'{table.name} has no actions in a column "action", so every period was taken as idle.'
+    return replace(
+        table,
+        cells=table.cells.with_columns(action=pl.lit(None, pl.String)),
+        headers={"action": "action"} | table.headers,
+        notes=(*table.notes, note),
+        lists_actions=True,
+    )
 
 
 def _joined(states: Table, actions: Table, header: str) -> Table:

@@ -25,6 +25,7 @@ class ReadSettings:
             and eligible. Further group columns have the roles "group 2", "group 3" and so on.
         finds_eligible: Whether to use a column named eligible, if there is one.
         idle: The idle action's name. "" says that a blank is idle.
+        needs_actions: False if a log with no actions, or no column for them, was all idle.
     """
 
     columns: Mapping[str, str]
@@ -39,6 +40,7 @@ class ReadSettings:
     state_order: list[str] | None
     bins: Bins | None
     events: Events | None
+    needs_actions: bool = True
 
     @property
     def group_roles(self) -> list[str]:
@@ -50,6 +52,8 @@ class ReadSettings:
             holds = "eligibility" if role == "eligible" else role.split()[0]
             cure = f"Name the column that holds the {holds} with the {_option_for(role)} option."
             wanted[role] = Wanted((name,), cure)
+        if not self.needs_actions and self.columns["action"] == "action":
+            wanted["action"] = Wanted(("action",))
         if self.finds_eligible and "eligible" not in map(name_key, self.columns.values()):
             wanted["eligible"] = Wanted(("eligible",))
         if self.events == "count" and self.columns["state"] == "state":

@@ -4,17 +4,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from restive._core.checks import checked_count
 from restive._data.feature_names import checked_names, columns_to_keep
 from restive._data.features import read_features
 from restive._data.formats.paths import opened_with
+from restive._data.log import Log
 from restive._data.options import ReadOptions, lists_read_options
 from restive._data.read import Declared, log_for, settings_for
 from restive._data.rewards import Amounts, read_costs, read_rewards
+from restive._estimation.absence import find_ends, with_leavers
 from restive._estimation.hmm.fit import checked_hidden_options, fit_hidden
-from restive._estimation.markov.fit import checked_options, fit_observed
+from restive._estimation.markov.fit import check_fit_size, checked_options, fit_observed
 from restive._estimation.markov.history import fit_history
+from restive._estimation.markov.known import (
+    checked_absorbing,
+    known_rows,
+    read_resets,
+    with_stated_actions,
+)
 from restive._fitted.model import Model, with_effect_notes
+from restive._runtime.arrays import Bools
 from restive._runtime.child_process import fork_safe
 from restive._runtime.errors import InputError
 from restive._runtime.executors import AnyExecutor, takes_executor
@@ -33,6 +44,8 @@ def fit(
     action_cost: Any = None,
     features: str | Sequence[str] | None = None,
     units: Any = None,
+    absorbing: Any = None,
+    resets: Any = None,
     history: int | None = None,
     gaps: str = "use",
     pooling: str = "auto",
@@ -59,6 +72,11 @@ def fit(
         features: The columns that say what is known of a unit before the action: a list, or text
             with commas. They are in the log or in `units`, and hold numbers, dates or categories.
         units: A table (a path or a frame) with a row for each unit: its id, and any features.
+        absorbing: A state, or a list of states, that no unit leaves under any action. A state at
+            which units' rows stop is found unasked, unless this is an empty list.
+        resets: Moves that are known, as in {"repair": "new"}. In place of the state, an action may
+            have chances, as in {"new": 0.9, "worn": 0.1}; a mapping from states to either; or a
+            matrix. Or give a table with the columns action, state, next_state and probability.
         history: Take this many periods, up to the present one, as the state. Rewards are still
             given for the plain states.
         gaps: "use" fits across missing states and periods by EM. "drop" counts single steps only.
@@ -86,15 +104,23 @@ def fit(
             "Features cannot be used with hidden states. Leave out one of the two, or name a "
             "category with the group option."
         )
+    ends, moves = checked_absorbing(absorbing), read_resets(opened_with(resets, settings.encoding))
+    if hidden and (ends or moves):
+        raise InputError(
+            "Absorbing states and resets are for observed states, but hidden states are asked for. "
+            "Leave out one of the two."
+        )
+    settings = replace(settings, needs_actions=not moves)
     if settings.keep is not True:
         settings = replace(settings, keep=(*columns_to_keep(names), *settings.keep))
     rewards = opened_with(rewards, settings.encoding)
     stated = None if rewards is None else read_rewards(rewards, settings.columns)
     costs = read_costs(action_cost)
     amounts = [given for given in (stated, costs) if isinstance(given, Amounts)]
+    priced = [name for given in amounts for name in given.names("action")]
     declared = Declared(
         states=tuple(stated.names("state") if stated else ()),
-        actions=tuple(name for given in amounts for name in given.names("action")),
+        actions=(*priced, *dict.fromkeys(move.action for move in moves)),
         has_symbols=hidden is not None,
     )
     rows = log_for(log, reading, settings, declared)
@@ -105,8 +131,20 @@ def fit(
             "or the name of a reward column."
         )
     if hidden:
-        return fit_hidden(rows, hidden, stated, costs)
-    known = read_features(rows, names, units)
+        model = fit_hidden(rows, hidden, stated, costs)
+        last_symbols, _ = find_ends(rows, np.zeros(rows.shape[2], bool))
+        return _with_leavers(model, rows, last_symbols, last_symbols)
+    rows = with_stated_actions(rows, moves, priced)
+    check_fit_size(rows)
+    known, columns = known_rows(rows, ends, moves), read_features(rows, names, units)
     if length > 1:
-        return with_effect_notes(fit_history(rows, length, options, stated, costs, known))
-    return with_effect_notes(fit_observed(rows, options, stated, costs, known))
+        model = fit_history(rows, length, options, stated, costs, columns, known)
+    else:
+        model = fit_observed(rows, options, stated, costs, columns, known)
+    return with_effect_notes(_with_leavers(model, rows, known.ends, known.final))
+
+
+def _with_leavers(model: Model, log: Log, ends: Bools, final: Bools) -> Model:
+    assert model.units is not None
+    units, notes = with_leavers(model.units, log, ends, final)
+    return replace(model, units=units, notes=(*model.notes, *notes))

@@ -27,7 +27,7 @@ _RANGES: dict[str, tuple[tuple[type, ...], float, float]] = {
     **dict.fromkeys(("counts", "gap_counts", "weights", "beliefs"), _AMOUNTS),
     **dict.fromkeys(("group", "waited"), _COUNTS),
     **dict.fromkeys(("periods_since_seen", "actions_since_seen"), _COUNTS),
-    **dict.fromkeys(("eligible", "acted_before"), ((np.bool_,), 0, 1)),
+    **dict.fromkeys(("eligible", "acted_before", "has_left"), ((np.bool_,), 0, 1)),
     "reward_precisions": ((np.float64,), 0, sys.float_info.max),
 }
 
@@ -63,6 +63,7 @@ def check_units(arms: Arms, units: Units, *, is_own: bool) -> None:
         "waited",
         "acted_before",
         "group",
+        "has_left",
     ):
         if getattr(units, name) is not None and getattr(units, name).shape != (arms.n_arms,):
             raise InputError(

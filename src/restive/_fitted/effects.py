@@ -27,7 +27,9 @@ def effects_table(arms: Arms, mixed: MixedModel, by: str | None, bins: int | Non
     if by is None:
         if bins is not None:
             raise InputError('bins goes with by, as in effects(by="age", bins=3).')
-        found = _intervals(effects, effects.steps, effects.means, effects.errors)
+        # An action that moves units and was never taken is one whose moves were stated.
+        means = np.where((effects.steps > 0) | effects.moves, effects.means, np.nan)
+        found = _intervals(effects, effects.steps, means, effects.errors)
         detected = pl.col("detected") | pl.Series(effects.moves)
         return found.insert_column(0, pl.Series("action", actions)).with_columns(detected)
     bins = None if bins is None else checked_count("bins", bins, least=1)
@@ -46,6 +48,7 @@ def effects_at(arms: Arms, mixed: MixedModel, at: int, by: str, bins: int | None
     overall = strata.information.sum(axis=0)
     scores = scores - information * strata.scores.sum(axis=0) / np.maximum(overall, 1e-9)
     means = totals / np.maximum(steps, 1e-9) + effects.slopes * scores / (information + 1)
+    means = np.where(steps > 0, means, np.nan)
     own = (1 / (information + 1) - 1 / (overall + 1)).clip(0)
     errors = np.hypot(effects.errors, effects.slopes * np.sqrt(own))
     found = _intervals(effects, steps.T.ravel().astype(float), means.T.ravel(), errors.T.ravel())
@@ -56,7 +59,6 @@ def effects_at(arms: Arms, mixed: MixedModel, at: int, by: str, bins: int | None
 
 
 def _intervals(effects: Effects, steps: Floats, means: Floats, errors: Floats) -> pl.DataFrame:
-    means = np.where(steps > 0, means, np.nan)
     ends = (means + side * MARGIN * errors for side in (0, -1, 1))
     effect, low, high = (end.clip(-effects.span, effects.span) for end in ends)
     columns = {"effect": effect, "effect_low": low, "effect_high": high}
@@ -137,15 +139,17 @@ def effect_notes(arms: Arms, mixed: MixedModel) -> list[str]:
     """An action that was never seen has its own note, and equal rewards show no effect."""
     if not mixed.effects.span:
         return []
-    rows = effects_table(arms, mixed, None, None).drop_nulls().drop("steps").rows()
+    rows = effects_table(arms, mixed, None, None).drop_nulls().rows()
     return [_note(*row) for row in rows]
 
 
-def _note(action: str, effect: float, low: float, high: float, detected: bool) -> str:
+def _note(action: str, steps: int, effect: float, low: float, high: float, detected: bool) -> str:
     places = min(max(1 - math.floor(math.log10((high - low) / 2 or 1)), 0), 12)
     shown = [f"{x:+z,.{places}f}" for x in (effect, low, high)]
     size = f"by {shown[0]} on average ({LEVEL:.0%} interval {shown[1]} to {shown[2]})"
     subject = f"Action {quoted(action)}"
+    if detected and not steps:
+        return f"{subject} would have changed a unit's reward in the next period {size}."
     if not detected:
         return (
             f"{subject} has no detectable effect on where units go: it changed a unit's reward in "

@@ -99,7 +99,8 @@ class Model(Displayed):
         """What each action did to a unit's reward in the next period, where the log took it.
 
         The columns are action, steps, effect, effect_low and effect_high (a 90% interval), and
-        detected: whether the log shows any effect on where units go.
+        detected: whether the log shows any effect on where units go. A stated action that was
+        never taken has the effect that it would have had in the log's idle steps.
 
         Args:
             by: Give a row for each "group", each value of a feature, each "period", or each

@@ -7,7 +7,7 @@ import numpy as np
 
 from restive._core.arms import Arms
 from restive._core.checks import check_type
-from restive._core.rules import Rules
+from restive._core.rules import Rules, checked_eligible
 from restive._fitted.units import Units
 from restive._runtime.arrays import Ints
 from restive._runtime.errors import InputError
@@ -25,12 +25,14 @@ def costs_for(arms: Arms, costs: Costs) -> Sequence[int]:
 
 def rules_for(units: Units | None, rules: Rules | None) -> Rules | None:
     """`rules`, with whatever they leave out taken from the units."""
-    if units is None or (rules is None and units.eligible is None):
+    if units is None or (rules is None and units.eligible is None and units.has_left is None):
         return rules
     rules = Rules() if rules is None else rules
     check_type("rules", rules, Rules, "Build them with restive.Rules(cooldown=2).")
     if rules.eligible is None:
         rules = replace(rules, eligible=units.eligible)
+    if units.has_left is not None:
+        rules = replace(rules, eligible=checked_eligible(rules, len(units.ids)) & ~units.has_left)
     if rules.waited is None:
         acted = units.acted_before if rules.acted_before is None else rules.acted_before
         rules = replace(rules, waited=units.waited, acted_before=acted)

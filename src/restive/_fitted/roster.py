@@ -183,4 +183,5 @@ def _gathered(arms: Arms, units: Units, ids: pl.Series, known: Ints, type_of: In
         eligible=kept(units.eligible, True),
         waited=kept(units.waited, 0),
         acted_before=kept(units.acted_before, False),
+        has_left=None,
     )

@@ -26,6 +26,8 @@ class Units:
         waited: [N], the periods in a row without an action, before the planned one.
         acted_before: [N], whether that wait began with an action, and not with the first row.
         group, group_labels: [N] positions among the G labels. None where the types are the groups.
+        has_left: [N], whether each has reached an end or stopped appearing. Those are never acted
+            on, and plans do not list them. None if all are present.
     """
 
     ids: pl.Series
@@ -40,6 +42,7 @@ class Units:
     acted_before: Bools | None = None
     group: Ints | None = None
     group_labels: tuple[str, ...] | None = None
+    has_left: Bools | None = None
 
     def groups_in(self, arms: Arms) -> Ints:
         """[N], the type that stands for each unit's group."""

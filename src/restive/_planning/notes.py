@@ -48,7 +48,7 @@ def rule_notes(rules: Ints) -> list[str]:
 
 
 def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
-    """Without a roster, a longest wait spends the budget on those who have left, for ever."""
+    """A longest wait spends the budget on those who have left but still have rows, for ever."""
     if problem.constraints is None or (longest := problem.constraints.longest_wait) is None:
         return []
     absent = int(np.count_nonzero((rules == DUE) & (units.periods_since_seen > max(longest, 1))))
@@ -59,8 +59,9 @@ def absence_notes(problem: Problem, units: Units, rules: Ints) -> list[str]:
 
 
 def unit_notes(arms: Arms, units: Units, decision: Decision) -> list[str]:
+    listed = slice(None) if units.has_left is None else ~units.has_left
     if decision.is_guess:
-        unsure = int(np.count_nonzero((units.periods_since_seen > 0) | (units.last_state < 0)))
+        unsure = int(((units.periods_since_seen > 0) | (units.last_state < 0))[listed].sum())
         text = "not seen in the planned period: shown to the policy in the likeliest state"
         return [f"{_units(unsure)} {text}."] * bool(unsure)
     unscored = np.isnan(decision.scores)
@@ -75,7 +76,8 @@ def unit_notes(arms: Arms, units: Units, decision: Decision) -> list[str]:
         "never seen in any state, with no others in the same group to go by: given no score, "
         "and ranked last": unscored,
     }
-    return [f"{_units(int(mask.sum()))} {text}." for text, mask in kinds.items() if mask.any()]
+    counts = {text: int(mask[listed].sum()) for text, mask in kinds.items()}
+    return [f"{_units(count)} {text}." for text, count in counts.items() if count]
 
 
 def budget_notes(problem: Problem, decision: Decision, ranked: Floats, rules: Ints) -> list[str]:

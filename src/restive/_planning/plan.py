@@ -19,7 +19,7 @@ from restive._display.displayed import Displayed, View
 from restive._display.formats import encoded
 from restive._fitted.expectation import expected_counts, state_distribution
 from restive._fitted.model import Model, check_consistent, not_carried
-from restive._fitted.problems import Costs
+from restive._fitted.problems import Costs, rules_for
 from restive._fitted.tables import belief_columns, group_columns, labelled
 from restive._fitted.units import Units
 from restive._planning import notes
@@ -42,7 +42,7 @@ _FACTS = ("period", "method", "budget", "discount", "spend", "seed", "chosen", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Displayed):
-    """Every unit, best first, with the action to take on it.
+    """Every unit that has not left, best first, with the action to take on it.
 
     Attributes:
         table: The columns rank, unit, group and cluster (if any), state, action, score and
@@ -179,7 +179,12 @@ def plan(
     lost_draw = is_idle & (merits >= merits.min(initial=np.inf, where=~is_idle))
     keys = np.where(lost_draw, tie_keys, listing_keys)  # they are next in line for a freed place
     order = _ranking((is_idle, ruled >= notes.RESTING), merits, keys)
-    table = _table(model, units, decision, order, ruled if problem.constraints else None)
+    has_rules = problem.constraints is not None
+    if units.has_left is not None:
+        order, ruled = order[~units.has_left[order]], np.where(units.has_left, notes.NO_RULE, ruled)
+        own_rules = rules_for(replace(units, has_left=None), rules)
+        has_rules = replace(problem, rules=own_rules).constraints is not None
+    table = _table(model, units, decision, order, ruled if has_rules else None)
     doubts = not_carried(model) if chance else []
     if chance and not doubts:
         found = chances(model, units, problem, decision.policy.method, seed, tie_keys)

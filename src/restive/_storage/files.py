@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Saved: TypeAlias = "Model | Arms | Policy | HiddenIndex"
 
 _UNIT_ARRAYS = ("last_state", "periods_since_seen", "actions_since_seen")
-_OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group")
+_OPTIONAL_UNIT_ARRAYS = ("beliefs", "eligible", "waited", "acted_before", "group", "has_left")
 _UNIT_TEXTS = ("ids", "last_seen")
 _MISFITS = (
     *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),

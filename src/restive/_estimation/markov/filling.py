@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from restive._estimation.markov.gaps import Gaps
-from restive._estimation.markov.transitions import estimate_transitions
+from restive._estimation.markov.gaps import MOST_STEPS_PER_GAP, Gaps
+from restive._estimation.markov.known import Known
+from restive._estimation.markov.transitions import CERTAIN, estimate_around
 from restive._runtime.arrays import Bools, Floats, Ints, normalised
 
 _ROUNDS, _PROBES = 3, 4
@@ -13,7 +14,7 @@ _LEAST_GAIN = 1e-3
 _TINY = 1e-12
 
 
-def fill_gaps(counts: Floats, gaps: Gaps, scale: Ints | None) -> tuple[Floats, bool]:
+def fill_gaps(counts: Floats, gaps: Gaps, scale: Ints | None, known: Known) -> tuple[Floats, bool]:
     """[K,A,S,S] whole steps that the gaps are worth beside `counts`, and whether EM settled.
 
     The population is fitted first, under a weak prior. Then each round learns the rows' priors
@@ -25,16 +26,31 @@ def fill_gaps(counts: Floats, gaps: Gaps, scale: Ints | None) -> tuple[Floats, b
     # Of the models that explain the gaps alike, EM ends at one near its start: staying put.
     stay = np.eye(len(observed))
     usual = 0.5 * stay + 0.49 * normalised(observed + _TINY) + 0.01 / len(stay)
-    prior = np.broadcast_to(usual, pooled.shape)
-    moves, settled = _run_em(gaps.pooled(), pooled + prior, normalised(pooled + prior))
+    prior = np.tile(usual, (*pooled.shape[:2], 1, 1))
+    start = normalised(pooled + prior)
+    if gaps.lengths.max() > MOST_STEPS_PER_GAP:
+        # From that start a long gap forgets its first state, and the likelihood is flat there.
+        prior[:, 0] = start[:, 0] = _crude_rates(gaps, pooled[0, 0])
+    prior = np.where(known.is_known[..., None], CERTAIN * known.rows + _TINY, prior)
+    moves, settled = _run_em(gaps.pooled(), pooled + prior, known.imposed(start))
     moves = np.broadcast_to(moves, counts.shape)
     never_left = (observed.diagonal() > 0) & ~(observed * (1 - stay)).any(axis=1)
     for _ in range(_ROUNDS):
         filled = _whole_steps(_worth(gaps, moves), never_left)
-        estimate = estimate_transitions(counts + filled, scale)
-        known = np.maximum(estimate.weights[..., None] * estimate.transitions - filled, counts)
-        moves, settled = _run_em(gaps, known + _TINY, estimate.transitions)
+        estimate = estimate_around(known, counts + filled, scale)
+        steps = np.maximum(estimate.weights[..., None] * estimate.transitions - filled, counts)
+        moves, settled = _run_em(gaps, steps + _TINY, estimate.transitions)
     return _whole_steps(_worth(gaps, moves), never_left), settled
+
+
+def _crude_rates(gaps: Gaps, singles: Floats) -> Floats:
+    """[S,S], as if a unit moved at most once in a gap: the moves seen over the time at risk."""
+    moved, stay = singles + 0.5 / len(singles), np.eye(len(singles))
+    np.add.at(moved, tuple(gaps.ends.T), gaps.weights)
+    time = singles.sum(axis=1) + np.average(gaps.lengths, weights=gaps.weights)
+    np.add.at(time, gaps.ends[:, 0], gaps.weights * gaps.lengths)
+    rates = moved * (1 - stay) / time[:, None]
+    return np.asarray(rates + stay * (1 - rates.sum(axis=1)))
 
 
 def _run_em(gaps: Gaps, known: Floats, moves: Floats) -> tuple[Floats, bool]:

@@ -12,6 +12,7 @@ from restive._core.hierarchy import Hierarchy, PackedIds
 from restive._data.features import Features
 from restive._data.log import Log
 from restive._data.rewards import Amounts, cost_array, reward_array
+from restive._estimation.hierarchy.counted import from_counts
 from restive._estimation.hierarchy.fit import Trained, train
 from restive._estimation.hierarchy.notes import fit_notes
 from restive._estimation.hierarchy.panel import panel_of
@@ -20,10 +21,12 @@ from restive._estimation.hierarchy.posterior import Inferred, outcomes_for, post
 from restive._estimation.hierarchy.unit_types import Clusters, by_cluster, by_unit, units_differ
 from restive._estimation.markov.filling import fill_gaps
 from restive._estimation.markov.gaps import MOST_STEPS_PER_GAP
+from restive._estimation.markov.known import Known
 from restive._estimation.markov.memory import memory_notes
 from restive._estimation.markov.rewards import estimate_rewards, reward_precisions
+from restive._estimation.markov.stated import possible_steps, stated_notes, with_known_rows
 from restive._estimation.markov.steps import Steps, read_steps
-from restive._estimation.markov.transitions import estimate_transitions
+from restive._estimation.markov.transitions import ShrunkRows, estimate_around
 from restive._estimation.notes import group_notes, never_seen
 from restive._estimation.units import last_of_each, read_units
 from restive._fitted.model import Model, with_other_units
@@ -33,6 +36,12 @@ from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES, check_size
 from restive._runtime.pieces import filled
 from restive._runtime.wording import counted, listed, quoted
+
+_LEAST_CHANCE, _FEW_LONG_GAPS = 1e-9, 0.1
+_SPARSE = (
+    f"Many sightings are over {MOST_STEPS_PER_GAP} periods apart, so units share their group's "
+    "model, with no allowance for time or for how they were chosen. A longer step allows for those."
+)
 
 
 class Options(NamedTuple):
@@ -69,31 +78,24 @@ def _checked_clusters(given: object) -> Clusters:
 
 
 def fit_observed(
-    log: Log, options: Options, stated: Amounts | None, costs: Amounts | float, features: Features
+    log: Log,
+    options: Options,
+    stated: Amounts | None,
+    costs: Amounts | float,
+    features: Features,
+    known: Known,
 ) -> Model:
     check_fit_size(log)
     rewards, reward_notes = _rewards(log, stated)
     steps = read_steps(log, use_gaps=options.gaps == "use")
-    inferred, gap_notes = _filled(log, steps)
+    inferred, gap_notes = _filled(log, steps, known)
     counts = steps.counts if inferred is None else steps.counts + inferred
-    step_notes = [*steps.notes, *gap_notes, *_evidence_notes(log, counts)]
-    shrunk = estimate_transitions(counts, log.scale)
+    step_notes = [*steps.notes, *gap_notes, *known.notes, *stated_notes(log, steps, known)]
+    step_notes += _evidence_notes(log, counts, known)
+    shrunk = estimate_around(known, counts, log.scale)
     if log.possible is not None:
         shrunk = shrunk._replace(transitions=_confined(shrunk.transitions, log.possible))
     step_notes += _dead_end_notes(log, shrunk.closed)
-
-    worth = worth_of_states(shrunk.transitions, rewards, log.scale)
-    rates = np.eye(log.shape[1])[0] if steps.gaps is None else steps.gaps.rates
-    alike = alike_units(shrunk.transitions, counts.sum(axis=-1), worth, rates)
-    lengths = np.diff(log.period[steps.gap_rows])[:, 0]
-    is_path = (lengths <= MOST_STEPS_PER_GAP) & alike.follows_paths
-    panel = panel_of(log, steps.is_step, steps.gap_rows[is_path])
-    is_asked = options.pooling == "units"
-    kinds = options.clusters if is_asked and options.clusters != "auto" else None
-    must_vary = is_asked or isinstance(options.clusters, int)
-    trained = train(log, panel, alike, worth, features.columns, kinds=kinds, must_vary=must_vary)
-    outcomes = outcomes_for(trained.whole.fit, shrunk.transitions, rewards)
-    found = posterior_of(log, trained, shrunk.weights.swapaxes(1, 2).copy(), outcomes)
 
     units, unit_notes = read_units(log)
     groups = Arms(
@@ -108,21 +110,62 @@ def fit_observed(
     model = Model(
         groups, units, frozen(steps.counts), notes, gap_counts=inferred, weights=shrunk.weights
     )
-    model = _with_types(model, units, found, trained, options)
+    if _is_sparse(log, steps) and options == Options() and not features.columns:
+        mixed = from_counts(groups, counts, shrunk.weights)
+        model = replace(model, mixed=with_known_rows(mixed, known, shrunk, counts, rewards))
+        mixed_notes = [_SPARSE]
+    else:
+        trained, found = _trained(log, steps, known, (shrunk, counts, rewards), options, features)
+        found = found._replace(model=with_known_rows(found.model, known, shrunk, counts, rewards))
+        model = _with_types(model, units, found, trained, options)
+        assert model.mixed is not None
+        mixed_notes = fit_notes(trained, model.mixed, log)
     model = with_other_units(model, features)
     if model.hierarchy:
         own = _counts_by_type(log, steps, model.arms)
         model = replace(model, counts=frozen(np.concatenate([steps.counts, own])))
-    assert model.mixed is not None
     notes = (
         *model.notes,
-        *fit_notes(trained, model.mixed, log),
+        *mixed_notes,
         *reward_notes,
         *unit_notes,
         *memory_notes(log, steps, model.arms),
     )
     model = replace(model, notes=notes)
     return model if stated else with_reward_noise(model, log)
+
+
+def _is_sparse(log: Log, steps: Steps) -> bool:
+    """Whether the stretches short enough to follow would be an unfair sample of the log."""
+    lengths, singles = np.diff(log.period[steps.gap_rows])[:, 0], steps.counts.sum()
+    long_ones = np.count_nonzero(lengths > MOST_STEPS_PER_GAP)
+    return bool(len(lengths) > singles and long_ones > _FEW_LONG_GAPS * (len(lengths) + singles))
+
+
+def _trained(
+    log: Log,
+    steps: Steps,
+    known: Known,
+    pooled: tuple[ShrunkRows, Floats, Floats],
+    options: Options,
+    features: Features,
+) -> tuple[Trained, Inferred]:
+    """The mixed model, around the groups' `pooled` rows, counts and rewards."""
+    shrunk, counts, rewards = pooled
+    worth = worth_of_states(shrunk.transitions, rewards, log.scale)
+    rates = np.eye(log.shape[1])[0] if steps.gaps is None else steps.gaps.rates
+    # A path that a known row rules out must not have a likelihood of 0.
+    base = shrunk.transitions + _LEAST_CHANCE * known.is_known[..., None]
+    alike = alike_units(base, counts.sum(axis=-1), worth, rates)
+    lengths = np.diff(log.period[steps.gap_rows])[:, 0]
+    is_path = (lengths <= MOST_STEPS_PER_GAP) & alike.follows_paths
+    panel = panel_of(log, possible_steps(log, steps, known), steps.gap_rows[is_path])
+    is_asked = options.pooling == "units"
+    kinds = options.clusters if is_asked and options.clusters != "auto" else None
+    must_vary = is_asked or isinstance(options.clusters, int)
+    trained = train(log, panel, alike, worth, features.columns, kinds=kinds, must_vary=must_vary)
+    outcomes = outcomes_for(trained.whole.fit, shrunk.transitions, rewards)
+    return trained, posterior_of(log, trained, shrunk.weights.swapaxes(1, 2).copy(), outcomes)
 
 
 def _with_types(
@@ -216,15 +259,15 @@ def _rewards(log: Log, stated: Amounts | None) -> tuple[Floats, list[str]]:
     return estimate_rewards(log, log.reward)
 
 
-def _filled(log: Log, steps: Steps) -> tuple[Floats | None, list[str]]:
+def _filled(log: Log, steps: Steps, known: Known) -> tuple[Floats | None, list[str]]:
     if steps.gaps is None:
         return None, []
-    inferred, settled = fill_gaps(steps.counts, steps.gaps, log.scale)
+    inferred, settled = fill_gaps(steps.counts, steps.gaps, log.scale, known)
     unsettled = "EM across the gaps was still improving when it stopped, so the model is rough."
     return frozen(inferred), [unsettled] * (not settled)
 
 
-def _evidence_notes(log: Log, counts: Floats) -> list[str]:
+def _evidence_notes(log: Log, counts: Floats, known: Known) -> list[str]:
     """Say what the model holds that the log does not show."""
     notes = []
     steps = counts.sum(axis=(0, 3))
@@ -233,12 +276,14 @@ def _evidence_notes(log: Log, counts: Floats) -> list[str]:
             f"{log.name}: no step shows what happens under the idle action "
             f"{quoted(log.actions.names[0])}. Include the periods in which nothing was done."
         )
-    for name, seen in zip(log.actions.names, np.count_nonzero(steps, axis=1), strict=True):
-        if seen == 0:
+    for action, name in enumerate(log.actions.names):
+        is_open = ~known.is_known[action]
+        seen, states = np.count_nonzero(steps[action, is_open]), int(is_open.sum())
+        if not steps[action].any() and not known.stated_actions[action]:
             notes.append(never_seen(name))
-        elif seen < log.shape[2]:
+        elif seen < states and steps[action].any():
             notes.append(
-                f"Action {quoted(name)} was seen in {seen:,} of {log.shape[2]:,} states; "
+                f"Action {quoted(name)} was seen in {seen:,} of {states:,} states; "
                 "the rest borrow from those."
             )
     return notes + group_notes(log)

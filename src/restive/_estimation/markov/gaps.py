@@ -13,6 +13,7 @@ from restive._runtime.arrays import Bools, Floats, Ints
 
 # A long gap tells little, but would bury the steps that were seen under those that it implies.
 MOST_STEPS_PER_GAP = 32
+_USUAL_GAPS = 4
 # No move is impossible, so that a gap which the model cannot yet explain still corrects it.
 _FLOOR = 1e-12
 
@@ -36,6 +37,11 @@ class Gaps:
     actions: Ints
     levels: Ints
     rates: Floats
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """[G], in periods."""
+        return np.add.reduceat(2.0**self.levels, self.edges[:-1])
 
     def pooled(self) -> "Gaps":
         return _tallied(replace(self, groups=np.zeros_like(self.groups)))
@@ -89,7 +95,7 @@ class Gaps:
         return kinds, roots, legs
 
 
-def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
+def read_gaps(log: Log, before: Ints, after: Ints, single_steps: int) -> Gaps:
     """The gaps from each row `before` to the row `after`. A period without a row is idle."""
     actions = log.shape[1]
     gap_of = np.repeat(np.arange(len(before)), after - before)
@@ -107,9 +113,12 @@ def read_gaps(log: Log, before: Ints, after: Ints) -> Gaps:
     run_of = np.concatenate(digits)
     order = np.argsort(run_of, kind="stable")
     legs = runs[run_of[order]]
+    spans = log.period[after] - log.period[before]
+    # Where long gaps are the rule, there are no single steps for them to bury.
+    most = max(MOST_STEPS_PER_GAP, _USUAL_GAPS * np.median(spans) * (len(spans) > single_steps))
     each = Gaps(
         ends=np.stack([log.state[before], log.state[after]], axis=1, dtype=np.int64),
-        weights=np.minimum(1, MOST_STEPS_PER_GAP / (log.period[after] - log.period[before])),
+        weights=np.minimum(1, most / spans),
         edges=np.append(np.flatnonzero(_changes(gap_of[legs])), len(legs)),
         groups=groups[legs].astype(np.int64),
         actions=action[legs],

@@ -11,6 +11,7 @@ from restive._data.history import with_history
 from restive._data.log import Log
 from restive._data.rewards import Amounts, reward_array
 from restive._estimation.markov.fit import Options, check_fit_size, fit_observed, with_reward_noise
+from restive._estimation.markov.known import Known
 from restive._estimation.markov.rewards import estimate_rewards
 from restive._estimation.units import last_of_each, read_units
 from restive._fitted.model import Model
@@ -26,13 +27,14 @@ def fit_history(
     stated: Amounts | None,
     costs: Amounts | float,
     features: Features,
+    known: Known,
 ) -> Model:
     """A history earns its latest state's reward. A guessed one places a unit, and no more."""
     guessed, is_guess = with_history(log, length)
     check_fit_size(guessed)
     certain = replace(guessed, state=np.where(is_guess, -1, guessed.state), reward=None)
-    known = certain.state >= 0
-    if not (known[1:] & known[:-1]).any():
+    is_seen = certain.state >= 0
+    if not (is_seen[1:] & is_seen[:-1]).any():
         raise InputError(
             f"{log.name}: a history of {length} periods needs some unit's state in {length + 1} "
             "periods in a row, and none has that. Use a shorter history."
@@ -42,7 +44,9 @@ def fit_history(
     else:
         assert log.reward is not None
         rewards, notes = estimate_rewards(log, log.reward)
-    model = fit_observed(certain, options, _for_histories(rewards, guessed), costs, features)
+    assert guessed.possible is not None
+    known = known.for_histories(guessed.possible)
+    model = fit_observed(certain, options, _for_histories(rewards, guessed), costs, features, known)
     if not stated:
         model = with_reward_noise(model, guessed)
 

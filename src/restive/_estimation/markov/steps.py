@@ -64,7 +64,7 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
     cells = cells[usable]
     counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
     before, after = before[crossed], after[crossed]
-    gaps = read_gaps(log, before, after) if len(before) else None
+    gaps = read_gaps(log, before, after, used) if len(before) else None
     notes = []
     if gaps or left_out:
         across = f" and {len(before):,} across a gap" * bool(gaps)

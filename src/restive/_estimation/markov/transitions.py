@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restive._estimation.markov.known import Known
 from restive._estimation.markov.shrinkage import Guess, fading, learn_blend, log_fit
 from restive._runtime.arrays import Bools, Floats, Ints, normalised
 
@@ -14,6 +15,8 @@ _BLOCK_CELLS = 250_000
 _CONVINCING = 3.0
 # How many of a row's own steps a guess is worth if it is a rule, or a mere tendency.
 _RULE, _TENDENCY = 256.0, 4.0
+# The steps that a known row is said to rest on.
+CERTAIN = 1e6
 
 
 class ShrunkRows(NamedTuple):
@@ -22,6 +25,20 @@ class ShrunkRows(NamedTuple):
     transitions: Floats
     weights: Floats
     closed: Bools
+
+
+def estimate_around(known: Known, counts: Floats, scale: Ints | None) -> ShrunkRows:
+    """Like `estimate_transitions`, for the rows that are not known."""
+    shrunk = estimate_transitions(counts, scale)
+    if not known.is_known.any():
+        return shrunk
+    transitions = known.imposed(shrunk.transitions)
+    has_no_effect = (shrunk.transitions == shrunk.transitions[:, :1]).all(axis=-1) & ~known.is_known
+    return ShrunkRows(
+        np.where(has_no_effect[..., None], transitions[:, :1], transitions),
+        np.where(known.is_known, np.maximum(shrunk.weights, CERTAIN), shrunk.weights),
+        shrunk.closed & ~known.is_known,
+    )
 
 
 def estimate_transitions(counts: Floats, scale: Ints | None) -> ShrunkRows:

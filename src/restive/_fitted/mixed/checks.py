@@ -38,6 +38,8 @@ def check_mixed(mixed: MixedModel) -> None:
         _check_term(term, mixed.features, mixed.population.slopes.shape[1])
     for term in mixed.drifting_terms:
         _check_term(term, mixed.features, len(mixed.population.channels))
+    if mixed.is_known is not None:
+        _array("is_known", mixed.is_known, mixed.base_weights.shape[:0:-1], (0, 1), (np.bool_,))
     _check_effects(mixed.effects, mixed.features, len(mixed.population.rates) - 1)
 
 

@@ -14,7 +14,7 @@ from restive._fitted.mixed.inference import Cohort, infer, joined
 from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.points import OFFSETS, PATTERNS, RESPONSE, TRAITS
 from restive._kernels.mixed.units import Evidence
-from restive._runtime.arrays import Floats, Ints, normalised
+from restive._runtime.arrays import Bools, Floats, Ints, normalised
 
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
@@ -42,6 +42,7 @@ class MixedModel:
         chance_of_one_response: That the traits have no part in the responses.
         other_ids, other_bins: Units that the fit was told of but the log lacks, and their bins
             of the user's features.
+        is_known: [A,S], the rows that are given, and so alike in every unit and draw.
     """
 
     population: Population
@@ -61,6 +62,7 @@ class MixedModel:
     chance_of_one_response: float = 0.0
     other_ids: tuple[str, ...] = ()
     other_bins: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    is_known: Bools | None = None
 
     @property
     def own_features(self) -> tuple[Feature, ...]:
@@ -161,7 +163,11 @@ class MixedModel:
             factors = np.pad(factors, [*[(0, 0)] * 3, (0, 1)], constant_values=1)
             moves = like * np.take_along_axis(factors, population.cells[None, None], -1)
         moves = normalised(np.maximum(moves, _TINY) * (like > 0))
-        return np.where((like == like[:, :1]).all(axis=-1, keepdims=True), moves[:, :1], moves)
+        is_idle = (like == like[:, :1]).all(axis=-1, keepdims=True)
+        if self.is_known is not None:
+            moves[:, self.is_known] = like[:, self.is_known]
+            is_idle[:, self.is_known] = False
+        return np.where(is_idle, moves[:, :1], moves)
 
     def drawn_around(self, transitions: Floats, rng: np.random.Generator) -> Floats:
         """A draw of the first types, moved so that its mean is `transitions` [K,A,S,S]."""

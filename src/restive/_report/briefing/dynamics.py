@@ -120,7 +120,8 @@ def unproven_actions(model: Model) -> list[UnprovenAction]:
     effects = [] if why_certain(model) else model.effects().to_dicts()
     undetected = {row["action"]: row for row in effects if not row["detected"]}
     for action, label in enumerate(arms.action_labels):
-        if not steps[:, action].any():
+        is_stated = any(row["action"] == label and row["detected"] for row in effects)
+        if not steps[:, action].any() and not is_stated:
             found.append(UnprovenAction(label, None))
         # An action with a reward of its own need not move anyone to be worth taking.
         elif label in undetected and (arms.rewards[:, action] <= arms.rewards[:, 0]).all():

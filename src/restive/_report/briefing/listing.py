@@ -23,7 +23,7 @@ def with_causes(model: Model, units: Units, plan: Plan) -> pl.DataFrame:
     `state` is the likeliest one, where states are hidden.
     """
     table, count = plan.table, len(plan.chosen)
-    arm = table["unit"].replace_strict(units.ids, np.arange(len(table))).to_numpy()
+    arm = table["unit"].replace_strict(units.ids, np.arange(len(units.ids))).to_numpy()
     rule = pl.col("rule") if "rule" in table.columns else pl.lit(None, pl.String)
     score, chosen = pl.col("score"), pl.col("rank") <= count
     edge = score.filter(chosen & rule.is_null()).min()
