@@ -77,7 +77,7 @@ def errors(world, units, seeds=4):
         rewards = dict.fromkeys(range(truth.shape[-1]), 0)
         model = rs.fit(simulate(rng, truth, units, periods=8), rewards=rewards, group="group")
         estimates = model.arms.transitions, smoothed(model.counts, 1e-9), smoothed(model.counts, 1)
-        found.append([distance(estimate, truth) for estimate in estimates])
+        found.append([distance(estimate[: len(truth)], truth) for estimate in estimates])
     return np.mean(found, axis=0)
 
 
