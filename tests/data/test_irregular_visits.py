@@ -66,8 +66,12 @@ def test_visits_that_share_a_period(periods, states, actions, rows):
 
 
 def test_the_clock_orders_the_visits_of_a_day():
-    log = read(["2024-03-04 15:00", "2024-03-04 09:00"], ["late", "early"], step="day")
-    assert log.to_polars()["state"].to_list() == ["late"]
+    log = read(
+        ["2024-03-04 15:00", "2024-03-04 09:00", "2024-03-05"],
+        ["late", "early", "next"],
+        step="day",
+    )
+    assert log.to_polars()["state"].to_list() == ["late", "next"]
 
 
 def test_visits_at_one_time_must_agree():

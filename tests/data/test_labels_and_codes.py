@@ -111,9 +111,9 @@ def workbook(path, ids):
 
 def test_a_workbook_keeps_long_and_tiny_numbers(tmp_path):
     path = workbook(tmp_path / "a.xlsx", [123456789012345000, "123456789012344992"])
-    read = rs.read_log(path, reward_column="gain")
+    read = rs.read_log(path)
     assert read.ids.to_list() == ["123456789012344992", "123456789012345000"]
-    assert read.reward.tolist() == [1.5e-12] * 2
+    assert rs.read_log(workbook(tmp_path / "c.xlsx", [7]), reward_column="gain").reward == 1.5e-12
     with pytest.raises(rs.InputError, match="lost digits"):
         rs.read_log(workbook(tmp_path / "b.xlsx", [1234567890123456789]))
 

@@ -49,6 +49,14 @@ def test_a_useless_action_on_the_needy_is_not_mistaken_for_that():
     assert not points_to_the_option(calls("needy", 0, effect=0))
 
 
+def test_a_trial_among_the_eligible_is_not_mistaken_for_that():
+    rng = np.random.default_rng(0)
+    state = rng.integers(2, size=4000)
+    eligible = rng.random(4000) < 0.9 - 0.5 * state
+    facts = {"state": state, "eligible": eligible, "action": eligible & (rng.random(4000) < 0.6)}
+    assert not points_to_the_option(pl.DataFrame({"unit": 0, "period": range(4000), **facts}))
+
+
 def test_the_outcome_option_recovers_the_effect():
     model = rs.fit(calls("needy", 0), state="end", outcome="same-row", rewards=WORTH)
     idle, called = model.arms.transitions[0, :, 0, 1]

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from restive._data.columns.dates import Moments, read_clock
+from restive._data.columns.clock import read_clock
+from restive._data.columns.dates import Moments
 from restive._data.columns.labels import Labels, says_no
 from restive._data.columns.periods import Step, calendar_step
 from restive._data.combinations import combined
 from restive._data.formats.table import Codes, Table
+from restive._data.lone_rows import refuse_far_rows
 from restive._data.options import Events
 from restive._data.panel import Rows, last_filled, sorted_rows
 from restive._data.recording import recorded_span
@@ -53,6 +55,7 @@ def into_periods(
     """Under "count", the state is 1 on each row that is to be counted."""
     step = calendar_step(moments, given)
     rows, unit, period = sorted_rows(unit, step.periods(moments.values))
+    refuse_far_rows(table, period, rows, are_dates=moments.are_dates)
     slots = _Slots(table.name, unit, period, step)
     columns = (
         dict(zip(("seen_at", "acted_at"), _instants(table, moments, states_follow), strict=True))

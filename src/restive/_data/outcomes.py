@@ -56,6 +56,8 @@ def outcome_notes(log: Log) -> list[str]:
     is_seen = (state >= 0) & (action >= 0)
     is_step = (unit[1:] == unit[:-1]) & (np.diff(period) == 1) & is_seen[1:] & is_seen[:-1]
     at = 1 + np.flatnonzero(is_step[1:] & is_step[:-1])
+    if log.eligible is not None:  # who may be acted on often depends on the state
+        at = at[log.eligible[at] != 0]
     band = state.astype(np.int64) * _BANDS // len(log.states.names)
     before, own, after, acted = band[at - 1], band[at], band[at + 1], action[at] > 0
 

@@ -7,17 +7,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from restive._data.columns.dates import Moments, read_clock
+from restive._data.columns.clock import read_clock
+from restive._data.columns.dates import Moments
 from restive._data.columns.labels import Labels
 from restive._data.columns.periods import Step, choose_step
 from restive._data.combinations import combined
 from restive._data.formats.table import Codes, Table
+from restive._data.lone_rows import one_period_error, refuse_far_rows, refuse_off_grid
 from restive._data.visits import Facts, merged_runs, reconciled, run_starts
 from restive._runtime.arrays import Bools, Ints
 from restive._runtime.pieces import filled, gathered, in_pieces
 from restive._runtime.wording import counted, quoted
 
 _ENOUGH_PAIRS = 500_000
+_PAIRS_FOR_SPACING = 50_000
 _DAY = 86_400_000_000  # in microseconds
 
 
@@ -49,8 +52,16 @@ def as_panel(
     moments = replace(moments, values=in_order)
     facts = {role: _reordered(values, rows) for role, values in facts.items()}
     same_unit = unit[1:] == unit[:-1]
-    step = choose_step(moments, *_neighbours(same_unit, moments.values), given)
+    earlier, later = _neighbours(same_unit, moments.values)
+    step = choose_step(moments, earlier, later, given)
     period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
+    if not (given and moments.style == "number" and moments.ticks == 1):  # a count may leap
+        refuse_far_rows(table, period, rows, are_dates=moments.are_dates)
+    if given is None:
+        distances = step.periods(later[:_PAIRS_FOR_SPACING]) - step.periods(
+            earlier[:_PAIRS_FOR_SPACING]
+        )
+        refuse_off_grid(table, period, rows, distances, step)
 
     repeats = same_unit & (period[1:] == period[:-1])
     visit_notes: list[str] = []
@@ -74,6 +85,9 @@ def as_panel(
         when[is_moved] = step.starts(period[is_moved])
         starts = run_starts(unit, period)
         facts = {role: np.fmax.reduceat(values, starts) for role, values in facts.items()}
+        if len(starts) == unit[-1] + 1 < len(visits):
+            at = int(np.argmax(unit[1:] == unit[:-1]))
+            raise one_period_error(table, rows[visits[at : at + 2]], step)
         runs = np.arange(len(starts)).repeat(np.diff(starts, append=len(unit)))
         taken = combined(table.name, actions, runs, acts)
         facts["action"][taken.slots], actions = taken.codes, taken.actions

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from restive._data.columns.clock import CLOCK
 from restive._data.columns.durations import DAY, spelled
 from restive._data.formats.table import Column, Table
 from restive._runtime import limits
@@ -25,17 +26,14 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-_CLOCK = (
-    r"(?i)(?:t|:|,?\s+)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"\s*(?:(?P<half>[ap])\.?\s?m\.?)?\s*(?:z|utc|[a-z]{2,3}t)?"
-    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
-)
-_AFTER_DATE = rf"{_CLOCK}|/\d{{4}}-\d\d-\d\d$"  # or the end of a week, as pandas writes it
-_BEFORE_DATE = (
-    r"^((mon|tue|wed|thu|fri|sat|sun)[a-z]*|w/[ce]|week (of|ending|starting|commencing))\b"
-)
+_AFTER_DATE = rf"{CLOCK}|/\d{{4}}-\d\d-\d\d$"  # or the end of a week, as pandas writes it
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEK_OF = r"(?i)^(w/[ce]|week (of|ending|starting|commencing))\b"
+_DOUBT = r"[<>~?*+=\u2248\u2264\u2265]"
+_WORDS = {"w": "week", "wk": "week", "d": "day", "m": "month", "p": "period"}
 _SHORT_DATE = r"^([0-9]{2})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})$"
-_COUNTER = r"(?i)^(week|wk|w|day|d|month|m|year|period|p|t|step|round|wave)[\s_]*(\d+)$"
+_TRIED = 100
+COUNTER = r"(?i)^(week|wk|w|day|d|month|m|year|period|p|t|step|round|wave|visit|cycle)[\s_]*(\d+)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +52,10 @@ class Moments:
     style: Style
     is_compact: bool = False
     ticks: int = 1
+
+    @property
+    def are_dates(self) -> bool:
+        return self.style not in ("number", "duration")
 
     def written(self, value: int) -> str:
         """A value in the standard spelling of this style."""
@@ -90,16 +92,26 @@ class _Convention(NamedTuple):
     numbered: Style  # what 2024-05 counts
 
 
+def read_period_texts(table: Table) -> Column:
+    written = table.column("period")
+    table.refuse(written.codes < 0, "the period is blank. Fill it in, or remove the row.")
+    if (column := written.without_missing()) is not written:
+        row = column.first_row(-1)
+        text = quoted(written.texts[int(written.codes[row])])
+        raise table.error(row, f"the period is blank, as {text}. Fill it in, or remove the row.")
+    return column
+
+
 def read_moments(table: Table, day_first: bool | None, measure: Measure | None) -> Moments:
     """Read the period column. The `measure` of a given step settles what 202405 counts."""
     counts_weeks = measure == "day"
-    column = table.column("period").without_missing()
-    table.refuse(column.codes < 0, "the period is blank. Fill it in, or remove the row.")
+    column = read_period_texts(table)
     texts = column.texts.str.normalize("NFKC")
+    _refuse_mixed_words(table, column, texts)
+    if len(texts) > 1 and _are_split_years(texts):
+        texts = texts.str.head(4)
     numbers = (
-        texts.str.replace(_COUNTER, "$2")
-        .str.replace(r",0{1,2}$", "")
-        .cast(pl.Float64, strict=False)
+        texts.str.replace(COUNTER, "$2").str.replace(r",0{1,2}$", "").cast(pl.Float64, strict=False)
     )
     is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).fill_null(False)
     if is_whole.all():
@@ -112,7 +124,7 @@ def read_moments(table: Table, day_first: bool | None, measure: Measure | None) 
         return Moments(values, style, is_compact=style != "day")
 
     is_mostly_whole = is_whole.to_numpy().take(column.codes).mean() > 0.5
-    if is_mostly_whole or (is_whole.any() and not numbers.has_nulls()):
+    if is_mostly_whole or (is_whole.any() and not any(map(_is_date, texts.head(_TRIED)))):
         raise _unreadable(table, "period", column, int(is_whole.not_().arg_true()[0]))
     return _spelled_dates(table, "period", column, day_first, counts_weeks)
 
@@ -138,33 +150,54 @@ def _spelled_dates(
     return Moments(*_read_dates(table, role, column, conventions))
 
 
-def read_clock(table: Table) -> tuple[Ints, Ints]:
-    """Each row's time of day and its zone's offset, in microseconds. 0 where none is given."""
-    column = table.column("period")
-    parts = column.texts.str.normalize("NFKC").str.extract_groups(_CLOCK).struct.unnest()
-
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-
-    half = pl.col("half").str.to_lowercase()
-    hour = (
-        pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p"))
-    )
-    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    seconds = parts.select(
-        clock=3600 * hour + 60 * part("minute") + part("second"),
-        offset=sign * (3600 * part("hours") + 60 * part("minutes")),
-    )
-    clock, offset = (seconds.to_numpy().T * 1e6).round().astype(np.int64)
-    return gathered(clock, column.codes), gathered(offset, column.codes)
-
-
 def names_period(text: str) -> bool:
     """Whether a column's name could be a period."""
     text = re.sub(_AFTER_DATE, "", unicodedata.normalize("NFKC", text).strip())
-    if re.fullmatch(r"-?\d+(\.0)?", re.sub(_COUNTER, r"\2", text)):
+    if re.fullmatch(r"-?\d+(\.0)?", re.sub(COUNTER, r"\2", text)):
         return True
+    return _is_date(text)
+
+
+def _is_date(text: str) -> bool:
+    text = re.sub(_AFTER_DATE, "", text)
     return any(_date(text, _Convention(day_first, "week")) for day_first in (True, False))
+
+
+def _refuse_mixed_words(table: Table, column: Column, texts: pl.Series) -> None:
+    """Without their words, Day 7 would follow Month 6, and weeks ending would be weeks starting."""
+    words = texts.str.extract(COUNTER).str.to_lowercase().replace(_WORDS)
+    cure = 'If they are lengths of time, give the step option, as in "week". Otherwise write'
+    if words.is_null().all():
+        words = texts.str.extract(_WEEK_OF).str.contains(r"(?i)/e|ending")
+        cure = "Write"
+    for first in words.is_not_null().arg_true().head(1):
+        for at in (words != words[first]).arg_true().head(1):
+            raise table.error(
+                column.first_row(at),
+                f"period {quoted(texts[at])} has another word than {quoted(texts[first])} on "
+                f"{table.row_name(column.first_row(first))}. {cure} every period the same way.",
+            )
+
+
+def _are_split_years(texts: pl.Series) -> bool:
+    """Whether all are like 2023-24, which would otherwise be a week or a month."""
+    parts = texts.str.extract_groups(r"^(\d{4})[-/\u2013](?:\d\d)?(\d\d)$").struct.unnest()
+    first, second = parts.cast(pl.Int64).get_columns()
+    return bool(((first + 1) % 100 == second).fill_null(False).all())
+
+
+def _refuse_yearless(table: Table, role: str, column: Column, days: Ints) -> None:
+    """Mar-04 is a month of 2004, unless such months would lie scattered over the years."""
+    if not column.texts.str.contains(r"^\p{L}+\W+([0-2]?\d|3[01])$").all():
+        return
+    months = np.unique(days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64))
+    gaps = np.diff(months)
+    if role == "period" and len(gaps) and gaps.mean() > 3 * np.gcd.reduce(gaps):
+        raise table.error(
+            column.first_row(0),
+            f"period {quoted(column.texts[0])} could be a day without its year, and as months the "
+            "periods lie far apart. Write dates as 2024-03-04, and months as 2024-03.",
+        )
 
 
 def _refuse_year_first(table: Table, role: str, column: Column) -> None:
@@ -183,10 +216,13 @@ def _refuse_year_first(table: Table, role: str, column: Column) -> None:
 
 
 def _compact_style(numbers: Ints, counts_weeks: bool) -> Style:
-    """Recognise 20240304, 202403 and 20241, which jump at the end of a month or a year."""
+    """Recognise 20240304, 202403 and 20241, which jump at the end of a month or a year.
+
+    One odd number among many does not change how the others are read: it is refused later.
+    """
 
     def within(values: Ints, least: int, most: int) -> bool:
-        return bool(least <= values.min() and values.max() <= most)
+        return bool(((values < least) | (values > most)).sum() <= (len(values) > 13))
 
     if within(numbers // 10_000, 1900, 2100):
         is_date = within(numbers // 100 % 100, 1, 12) and within(numbers % 100, 1, 31)
@@ -234,12 +270,18 @@ def _read_dates(
                 f"Write every {role} the same way.",
             )
     days = np.array([day.toordinal() - EPOCH for day, _ in dates])
+    _refuse_yearless(table, role, column, days)
     return gathered(days, column.codes), dates[0][1]
 
 
 def _date(text: str, convention: _Convention) -> tuple[date, Style] | None:
     """The first day of the period that `text` names, and the kind of period."""
-    text = re.sub(_BEFORE_DATE, "", unicodedata.normalize("NFKC", text).casefold())
+    text = re.sub(_WEEK_OF, "", unicodedata.normalize("NFKC", text).casefold())
+    word = re.match(r"\W*([a-z]{3,})\b", text)
+    weekdays = [at for at, name in enumerate(_WEEKDAYS) if word and name.startswith(word[1])]
+    text = text[word.end() :] if word and weekdays else text
+    if re.search(_DOUBT, text):
+        return None
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
     tokens = re.findall(r"\d+|[^\W\d_年月日년월일]+", text)
@@ -249,9 +291,10 @@ def _date(text: str, convention: _Convention) -> tuple[date, Style] | None:
         if shape in ("nnn", "nMn", "Mnn") or (shape == "Mn" and "-" in text):
             shape = shape[:-1] + "Y"
             numbers[-1] += 2000 if numbers[-1] < 69 else 1900
-        return _from_parts(shape, numbers, convention)
+        found = _from_parts(shape, numbers, convention)
     except (ValueError, OverflowError):
         return None
+    return None if found and weekdays and found[0].weekday() not in weekdays else found
 
 
 def _from_parts(
@@ -271,7 +314,7 @@ def _from_parts(
         return date.fromisocalendar(year, rest[0], 1), "week"
     if style == "quarter" or shape in ("Yqn", "qnY"):
         return date(year, 3 * rest[0] - 2, 1), "quarter"
-    if style == "month" or shape in ("Ymn", "YM", "MY"):
+    if style == "month" or shape in ("Ymn", "mnY", "YM", "MY"):
         return date(year, rest[0], 1), "month"
     return None
 
@@ -282,7 +325,7 @@ def _kind(token: str) -> str:
         return {1: "n", 2: "n", 4: "Y"}.get(len(token), "?")
     if _number(token):
         return "M"
-    return token[0] if token in ("w", "wk", "week", "q", "m") else "?"
+    return token[0] if token in ("w", "wk", "week", "q", "m", "month") else "?"
 
 
 def _number(token: str) -> int:
@@ -293,13 +336,20 @@ def _number(token: str) -> int:
 
 
 def _unreadable(table: Table, role: str, column: Column, position: int) -> InputError:
+    text = column.texts[position]
     number, example = ("a whole number or ", "17, ") if role == "period" else ("", "")
-    is_decimal = role == "period" and re.fullmatch(r"-?\d*[.,]\d+", column.texts[position])
-    decimals = " If they are times, give the length of one period with the step option."
-    return table.error(
-        column.first_row(position),
-        f"{role} {quoted(column.texts[position])} is not {number}a date written like "
-        f"the others. Write {role}s as {example}2024-03-04, 2024-W10, 2024-03 or 2024-Q1."
-        + decimals
-        * bool(is_decimal),
-    )
+    fault = f"is not {number}a date written like the others"
+    cure = f"Write {role}s as {example}2024-03-04, 2024-W10, 2024-03 or 2024-Q1."
+    orders = [_date(text, _Convention(day_first, "month")) for day_first in (True, False)]
+    if role == "period" and re.fullmatch(r"-?\d*[.,]\d+", text):
+        cure += " If they are times, give the length of one period with the step option."
+    elif orders.count(None) == 1:
+        first = "day" if orders[0] else "month"
+        fault = f"is not a date unless its {first} is first, and here it is not"
+    elif re.match(r"(?i)mon|tue|wed|thu|fri|sat|sun", text) and names_period(
+        re.sub(r"^\w+\W*", "", text)
+    ):
+        fault = "is not on the weekday that it names"
+    elif re.fullmatch(r"\d{4}\W[WQ]?\d\d?(\W\d\d?)?|\d\d?\W\d\d?\W\d{4}|\d{8}", text):
+        fault, cure = "is not in the calendar", "Correct it, or remove the row."
+    return table.error(column.first_row(position), f"{role} {quoted(text)} {fault}. {cure}")

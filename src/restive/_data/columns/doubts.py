@@ -61,7 +61,9 @@ def stray_notes(
     for at in sorted(set(np.flatnonzero(counts).tolist()) - meant):
         others = [*names[:at], *names[at + 1 :]]
         is_stray = _is_out_of_place(names[at], others, shares[at])
-        if not (is_stray or shares[at] < _RARE or folded(names[at]) in _UNKNOWN_WORDS):
+        is_level = len(names) > 3 and all(map(is_numeric, names))  # the highest doses are rare
+        is_rare = shares[at] < _RARE and not (is_level and _is_adjacent(names[at], others))
+        if not (is_stray or is_rare or folded(names[at]) in _UNKNOWN_WORDS):
             continue
         row = int(np.argmax(codes == at))
         cure = (
@@ -76,6 +78,10 @@ def stray_notes(
             f"{counted(int(counts[at]), 'row')}, first on {table.row_name(row)}.{cure}"
         )
     return notes[:_MOST_MERGES]
+
+
+def _is_adjacent(name: str, others: list[str]) -> bool:
+    return any(abs(float(name) - float(other)) == 1 for other in others)
 
 
 def _is_out_of_place(name: str, others: list[str], share: float) -> bool:

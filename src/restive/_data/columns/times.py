@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from restive._data.columns.dates import Moments, read_moments
+from restive._data.columns.dates import COUNTER, Moments, read_moments, read_period_texts
 from restive._data.columns.durations import DAY, YEAR, milliseconds
 from restive._data.columns.numbers import read_numbers
 from restive._data.columns.periods import DECIMAL_TICKS, Step
@@ -23,7 +23,8 @@ def read_times(
 ) -> tuple[Moments, Step | None]:
     """When each row is, and the given step on the same scale."""
     first = table.cells["period"].head(1).cast(pl.String).str.strip_chars()
-    if milliseconds(first).is_not_null().any():
+    is_counted = step and step.measure != "number" and first.str.contains(COUNTER).any()
+    if is_counted or milliseconds(first).is_not_null().any():
         return _durations(table, step)
     if step and step.measure == "number" and (step.ticks > 1 or _has_decimals(table)):
         times = read_numbers(table, "period")
@@ -43,9 +44,8 @@ def _has_decimals(table: Table) -> bool:
 
 
 def _durations(table: Table, step: Step | None) -> tuple[Moments, Step]:
-    column = table.column("period").without_missing()
-    table.refuse(column.codes < 0, "the period is blank. Fill it in, or remove the row.")
-    lengths = milliseconds(column.texts)
+    column = read_period_texts(table)
+    lengths = milliseconds(column.texts.str.replace(COUNTER, "$2 $1"))
     for at in lengths.is_null().arg_true().head(1):
         raise table.error(
             column.first_row(at),

@@ -1,6 +1,7 @@
 """Reading the sheets of a workbook."""
 
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -21,6 +22,7 @@ WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SETTINGS = "xl/workbook.xml"
 # As text, a number comes in its binary expansion, cut at nine decimals.
 _MAY_BE_ALTERED = r"^-?(\d{16,}|0\.000\d{4,})$"
+_TINY = re.compile(rb"-(?<=[eE]-)\d+</v>")  # the exponent of a stored number, which may show as 0
 _DIGITS = 15  # that a spreadsheet keeps
 
 
@@ -47,7 +49,9 @@ def _sheets(
     """Each sheet's cells by its title, and notes."""
     import fastexcel
 
-    notes = _package_notes(content, name) if content.startswith(WORKBOOK_MARKS[0]) else ()
+    is_zip = content.startswith(WORKBOOK_MARKS[0])
+    notes = _package_notes(content, name) if is_zip else ()
+    has_tiny = is_zip and _has_tiny_numbers(content)
     book, sheets = fastexcel.read_excel(content), {}
     for title in book.sheet_names if sheet is None else [_named(name, book.sheet_names, sheet)]:
         # As text, since a guessed type merges the ids 007 and 7. Without skip_rows, empty
@@ -57,12 +61,20 @@ def _sheets(
         if loaded.width and (sheet is not None or loaded.visible == "visible"):
             check_shape(f"{name}, sheet {quoted(title)}", loaded.height, loaded.width)
             texts = sheets[title] = loaded.to_polars()
-            if any(cells.str.contains(_MAY_BE_ALTERED).any() for cells in texts):
+            if has_tiny or any(cells.str.contains(_MAY_BE_ALTERED).any() for cells in texts):
                 numbers, flags = load(dtypes="float"), load(dtypes="boolean")
                 sheets[title] = pl.DataFrame(
                     [*map(_as_typed, texts, numbers.to_polars(), flags.to_polars())]
                 )
     return sheets, notes
+
+
+def _has_tiny_numbers(content: bytes) -> bool:
+    from zipfile import ZipFile
+
+    with ZipFile(io.BytesIO(content)) as book:
+        sheets = (book.read(part) for part in book.namelist() if "/worksheets/" in part)
+        return any(map(_TINY.search, sheets))
 
 
 def _as_typed(texts: pl.Series, numbers: pl.Series, flags: pl.Series) -> pl.Series:
