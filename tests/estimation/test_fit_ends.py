@@ -137,13 +137,14 @@ def test_the_command_reports_on_a_stated_action(tmp_path, absorbing):
     assert "never seen" not in report.read_text()
 
 
-@pytest.mark.parametrize("spacing", [180, 1000])
-def test_distant_visits_do_not_forget_the_state(spacing):
+@pytest.mark.parametrize(("spacing", "next_day"), [(180, 0), (1000, 0), (365, 0.6)])
+def test_distant_visits_do_not_forget_the_state(spacing, next_day):
     rate, rng, rows = 0.15 / spacing, np.random.default_rng(0), []
     daily = np.eye(3) + rate * np.array([[-1, 1, 0], [0.5, -1.5, 1], [0, 0.5, -0.5]])
-    for unit in range(400):
+    for unit in range(800):
         state, day = unit % 3, 0
-        for gap in rng.integers(0.9 * spacing, 1.1 * spacing, 7).tolist():
+        gaps = rng.integers(0.9 * spacing, 1.1 * spacing, 7)
+        for gap in np.where(rng.random(7) < next_day, 1, gaps).tolist():
             rows.append((unit, day, state, 0))
             state, day = int(rng.choice(3, p=matrix_power(daily, gap)[state])), day + gap
     log = pl.DataFrame(rows, ["unit", "period", "state", "action"], orient="row")

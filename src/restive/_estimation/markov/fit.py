@@ -37,7 +37,7 @@ from restive._runtime.limits import MOST_CLUSTERS, MOST_FITTED_PROBABILITIES, ch
 from restive._runtime.pieces import filled
 from restive._runtime.wording import counted, listed, quoted
 
-_LEAST_CHANCE, _FEW_LONG_GAPS = 1e-9, 0.1
+_LEAST_CHANCE = 1e-9
 _SPARSE = (
     f"Many sightings are over {MOST_STEPS_PER_GAP} periods apart, so units share their group's "
     "model, with no allowance for time or for how they were chosen. A longer step allows for those."
@@ -110,7 +110,8 @@ def fit_observed(
     model = Model(
         groups, units, frozen(steps.counts), notes, gap_counts=inferred, weights=shrunk.weights
     )
-    if _is_sparse(log, steps) and options == Options() and not features.columns:
+    wants_types = options.pooling == "units" or options.clusters is not None or features.columns
+    if steps.is_sparse and not wants_types:
         mixed = from_counts(groups, counts, shrunk.weights)
         model = replace(model, mixed=with_known_rows(mixed, known, shrunk, counts, rewards))
         mixed_notes = [_SPARSE]
@@ -133,13 +134,6 @@ def fit_observed(
     )
     model = replace(model, notes=notes)
     return model if stated else with_reward_noise(model, log)
-
-
-def _is_sparse(log: Log, steps: Steps) -> bool:
-    """Whether the stretches short enough to follow would be an unfair sample of the log."""
-    lengths, singles = np.diff(log.period[steps.gap_rows])[:, 0], steps.counts.sum()
-    long_ones = np.count_nonzero(lengths > MOST_STEPS_PER_GAP)
-    return bool(len(lengths) > singles and long_ones > _FEW_LONG_GAPS * (len(lengths) + singles))
 
 
 def _trained(

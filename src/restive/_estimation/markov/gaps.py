@@ -95,7 +95,7 @@ class Gaps:
         return kinds, roots, legs
 
 
-def read_gaps(log: Log, before: Ints, after: Ints, single_steps: int) -> Gaps:
+def read_gaps(log: Log, before: Ints, after: Ints, *, is_sparse: bool) -> Gaps:
     """The gaps from each row `before` to the row `after`. A period without a row is idle."""
     actions = log.shape[1]
     gap_of = np.repeat(np.arange(len(before)), after - before)
@@ -114,8 +114,9 @@ def read_gaps(log: Log, before: Ints, after: Ints, single_steps: int) -> Gaps:
     order = np.argsort(run_of, kind="stable")
     legs = runs[run_of[order]]
     spans = log.period[after] - log.period[before]
-    # Where long gaps are the rule, there are no single steps for them to bury.
-    most = max(MOST_STEPS_PER_GAP, _USUAL_GAPS * np.median(spans) * (len(spans) > single_steps))
+    most = float(MOST_STEPS_PER_GAP)
+    if is_sparse:  # the single steps say little, so only a gap of unusual length counts for less
+        most = _USUAL_GAPS * float(np.median(spans[spans > most]))
     each = Gaps(
         ends=np.stack([log.state[before], log.state[after]], axis=1, dtype=np.int64),
         weights=np.minimum(1, most / spans),

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from restive._data.log import Log
-from restive._estimation.markov.gaps import Gaps, read_gaps
+from restive._estimation.markov.gaps import MOST_STEPS_PER_GAP, Gaps, read_gaps
 from restive._runtime.arrays import Bools, Floats, Ints
 from restive._runtime.errors import InputError
 from restive._runtime.pieces import filled
 from restive._runtime.wording import counted
 
 _ENOUGH_STEPS = 30
+_FEW_LONG_GAPS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,14 @@ class Steps:
         is_step: [rows], whether one of those begins there.
         gaps: The longer stretches between two sightings, if there are any to use.
         gap_rows: [n,2], the rows before and after each.
+        is_sparse: Whether long gaps hold so much of the evidence that the rest is no fair sample.
     """
 
     counts: Floats
     is_step: Bools
     gaps: Gaps | None
     gap_rows: Ints
+    is_sparse: bool
     notes: list[str]
 
 
@@ -64,7 +67,9 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
     cells = cells[usable]
     counts = np.bincount(cells, minlength=int(np.prod(log.shape)) * states).astype(np.float64)
     before, after = before[crossed], after[crossed]
-    gaps = read_gaps(log, before, after, used) if len(before) else None
+    counts = counts.reshape(*log.shape, states)
+    is_sparse = _is_sparse(log, counts, before, after)
+    gaps = read_gaps(log, before, after, is_sparse=is_sparse) if len(before) else None
     notes = []
     if gaps or left_out:
         across = f" and {len(before):,} across a gap" * bool(gaps)
@@ -72,8 +77,16 @@ def read_steps(log: Log, *, use_gaps: bool) -> Steps:
         notes.append(f"Counted {counted(used, 'single step')}{across}{omitted}.{advice}")
     if gaps:
         notes += _gap_notes(log, before, after, gaps, used)
-    counts = counts.reshape(*log.shape, states)
-    return Steps(counts, np.append(usable, False), gaps, np.column_stack([before, after]), notes)
+    gap_rows = np.column_stack([before, after])
+    return Steps(counts, np.append(usable, False), gaps, gap_rows, is_sparse, notes)
+
+
+def _is_sparse(log: Log, counts: Floats, before: Ints, after: Ints) -> bool:
+    is_long = log.period[after] - log.period[before] > MOST_STEPS_PER_GAP
+    has_moved, singles = log.state[before] != log.state[after], counts.sum()
+    other_moves = singles - np.einsum("kass->", counts) + (has_moved & ~is_long).sum()
+    are_common = len(before) > singles and is_long.sum() > _FEW_LONG_GAPS * (len(before) + singles)
+    return bool(are_common or (has_moved & is_long).sum() > other_moves)
 
 
 def _gap_rows(log: Log, broken: Bools) -> tuple[Ints, Ints]:
