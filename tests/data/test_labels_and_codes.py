@@ -45,6 +45,11 @@ def test_named_codes_are_blank_in_all_but_ids_and_periods(missing):
     ]
 
 
+def test_a_code_that_comes_to_mean_idle_is_noted():
+    log = walk([0, 1, 0], ["call", "-99", None])
+    assert told(rs.read_log(log, missing=-99, idle=""), '1 cell of column "action"', "is idle")
+
+
 def test_the_command_takes_missing_codes(tmp_path):
     walk([0, 1, -99, 1, 0], [1, 0, 0, -99, None]).write_csv(tmp_path / "log.csv")
     command = ["fit", str(tmp_path / "log.csv"), "--reward", "0=0", "--reward", "1=1"]

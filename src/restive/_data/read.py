@@ -96,14 +96,18 @@ def _read_cells(source: Any, options: ReadOptions, settings: ReadSettings) -> Ta
     source = opened_with(source, settings.encoding, None if sheet is None else str(sheet))
     actions = opened_with(options.get("actions"), settings.encoding)
     table = read_rows(source, settings.wanted(), actions, settings.keep)
-    table = with_codes_blank(table, settings.missing)
+    table = with_codes_blank(table, settings.missing, _blank_is_idle(table, settings))
     is_measured = settings.bins is not None or settings.events == "count"
     screen_labels(table, table.headers.keys() - ["state"] * is_measured)
     return table
 
 
+def _blank_is_idle(table: Table, settings: ReadSettings) -> bool:
+    return table.lists_actions or settings.idle == "" or settings.events is not None
+
+
 def _as_log(table: Table, settings: ReadSettings, declared: Declared) -> Log:
-    blank_is_idle = table.lists_actions or settings.idle == "" or settings.events is not None
+    blank_is_idle = _blank_is_idle(table, settings)
     units, measure = read_ids(table), settings.step.measure if settings.step else None
     table = with_stamps_as_dates(table, measure)
     moments, step = read_times(table, settings.day_first, settings.step)

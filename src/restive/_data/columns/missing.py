@@ -14,7 +14,7 @@ from restive._runtime.wording import counted, listed, quoted
 _USUAL_CODE = re.compile(r"-9|-?(9+[6-9]|8{2,}|7{2,})(\.9+)?")
 
 
-def with_codes_blank(table: Table, codes: Sequence[str]) -> Table:
+def with_codes_blank(table: Table, codes: Sequence[str], blank_is_idle: bool = False) -> Table:
     """The table without these codes, in any column but the ids and the periods."""
     if not codes:
         return table
@@ -27,6 +27,7 @@ def with_codes_blank(table: Table, codes: Sequence[str]) -> Table:
         if (count := new.null_count() - old.null_count())
     ]
     note = f"In {table.name}, the missing codes {listed(codes)} blanked {', '.join(found)}."
+    note += " In this log, a blank action is idle." * blank_is_idle
     return replace(
         table,
         cells=table.cells.with_columns(cells),
