@@ -127,8 +127,10 @@ def test_sales_calls_help_a_little_and_shuffled_ones_do_not(shared_data):
 def test_effects_are_unbiased_and_their_intervals_cover(choose, unseen):
     errors, held = [], []
     for seed in range(100):
-        programme = run(400, 20, spread=1, response=0.4 * (seed % 2), choose=choose, seed=seed)
-        effect, low, high = interval(blanked(programme, unseen, seed).fit())
+        programme = run(
+            400, 20, spread=1, response=0.4 * (seed % 2), choose=choose, unseen=unseen, seed=seed
+        )
+        effect, low, high = interval(programme.fit())
         errors.append(effect - programme.effect)
         held.append(low <= programme.effect <= high)
     assert abs(np.mean(errors)) < 0.01

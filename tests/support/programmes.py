@@ -60,16 +60,29 @@ class Programme(NamedTuple):
         return self._replace(log=self.log.with_columns(*columns, **named))
 
 
-def run(units, periods, *, level=0.0, response=0.6, spread=0.0, choose=at_random, states=2, seed=0):
+def run(
+    units,
+    periods,
+    *,
+    level=0.0,
+    response=0.6,
+    spread=0.0,
+    choose=at_random,
+    states=2,
+    unseen=0,
+    seed=0,
+):
     """`level` and `response` tilt moves upward in log odds. Each may be a function of `Now`.
 
     The trait adds `spread` of itself to the level. `choose` gives the chances of being acted on.
+    A share `unseen` of the states reaches neither the log nor the staff.
     """
     rng, places, everyone = np.random.default_rng(seed), np.arange(states), np.arange(units)
     trait, state = rng.normal(size=units), rng.integers(states, size=units)
     worth = places / (states - 1)
     usual = -0.6 * (places - places[:, None]) ** 2 - 0.1 * (places - places.mean()) ** 2
-    past, since, parts = worth[state], np.full(units, 99), []
+    hidden = np.random.default_rng([seed, 1]).random((periods + 1, units)) < unseen
+    past, since, parts = np.where(hidden[0], 0.5, worth[state]), np.full(units, 99), []
     for period in range(periods):
         now = Now(period, trait, state, past, since, rng)
         idle, lift = (each(now) if callable(each) else each for each in (level, response))
@@ -80,8 +93,10 @@ def run(units, periods, *, level=0.0, response=0.6, spread=0.0, choose=at_random
         columns = {"state": state, "action": action, "effect": effect}
         parts.append(pl.DataFrame({"unit": everyone, "period": period, **columns}))
         state = draw(rng, rows[everyone, action, state])
-        past, since = 0.8 * past + 0.2 * worth[state], np.where(action, 1, since + 1)
+        past = np.where(hidden[period + 1], past, 0.8 * past + 0.2 * worth[state])
+        since = np.where(action, 1, since + 1)
     log = pl.concat(parts).with_columns(pl.when(pl.col("period") < periods - 1).then("action"))
+    log = log.with_columns(pl.when(pl.Series(~hidden[:-1].ravel())).then("state"))
     return Programme(log.drop("effect"), log["effect"], rows)
 
 
