@@ -119,7 +119,8 @@ def test_an_infinite_limit_is_infinite():
 def test_a_limit_out_of_reach_names_the_arm():
     size = 600
     rewards = [np.zeros(size), np.arange(size)]
-    arms = rs.Arms([np.eye(size)[::-1], np.eye(size)], rewards, type_labels=["mirror"])
+    mirror = np.kron(np.eye(2)[::-1], np.full((300, 300), 1 / 300))
+    arms = rs.Arms([mirror, np.eye(size)], rewards, type_labels=["mirror"])
     with pytest.raises(rs.InputError, match=r"arm type .mirror. cannot be settled.*lower discount"):
         rs.whittle(arms, 1)
 

@@ -31,6 +31,9 @@ from restive._kernels.simd.generic import (
 from restive._runtime.arrays import Bytes, Floats, Ints
 
 INDEXABLE, NOT_INDEXABLE, DOUBTFUL = 0, 1, 2
+UNEVEN = 4
+"""Added to a verdict where the rewards' range is over `WIDE_RANGE` times one of their gaps."""
+WIDE_RANGE = 100_000
 _GAIN, _WORK, _INDEX, _IS_ACTIVE, _COLUMN_OF, _PIVOTS, _CROSSING = range(-7, 0)
 _VECTORS = 7
 
@@ -51,6 +54,8 @@ class Settings(NamedTuple):
     """Take an advantage that is flat and near zero for a tie, instead of doubting it."""
     never: Number
     """A charge beyond every index."""
+    resolution: Number
+    """An ordinary gap between rewards, over their range. Below 1 where some are penalties."""
 
 
 def space_shape(size: int) -> tuple[int, int]:
@@ -78,15 +83,19 @@ def solve_types(
     """
     for start in range(0, len(members), lane_count(space)):
         arm = pick(members, smaller(lane_numbers(space) + start, len(members) - 1))
-        shift, scale = _load_rewards(rewards, arm, size, space)
+        _load_rewards(rewards, arm, size, space)
+        least_gap, offset = _least_gap(size, space)
+        shift, scale = _scale_rewards(size, space)
         if settings.rested:
             error = _start_rested(transitions, arm, size, settings, space)
         else:
             error = _start_restless(transitions, arm, size, settings, space, block)
-        verdict = _raise_charge(space, size, settings, error, block)
+        blur = settings.noise * offset / where(scale > 0, scale * settings.resolution, 1)
+        verdict = _raise_charge(space, size, settings, error, blur, block)
+        verdict += where(scale > WIDE_RANGE * least_gap, like(space, UNEVEN), 0)
 
         # Rounding must not turn an index of zero into a reason to act.
-        negligible = (scale + abs(shift)) / 2**44
+        negligible = (scale + abs(shift)) * settings.resolution / 2**44
         index = space[_INDEX, :size]
         for state in range(size):
             value = shift + scale * (-index[state] if settings.rested else index[state])
@@ -99,19 +108,34 @@ def solve_types(
 
 
 @step
-def _load_rewards(
-    rewards: Numbers, arm: Number, size: int, space: Numbers
-) -> tuple[Number, Number]:
-    """Put the active and passive rewards, scaled into [0, 1], in the gain and work vectors.
-
-    The true index is `shift + scale * index`.
-    """
+def _load_rewards(rewards: Numbers, arm: Number, size: int, space: Numbers) -> None:
+    """Put the active and passive rewards in the gain and work vectors."""
     active, passive = space[_GAIN, :size], space[_WORK, :size]
     for state in range(size):
         active[state] = like(space, pick(rewards[:, -1, state], arm))
         passive[state] = like(space, 0)
         if rewards.shape[1] > 1:
             passive[state] += pick(rewards[:, 0, state], arm)
+
+
+@step
+def _least_gap(size: int, space: Numbers) -> tuple[Number, Number]:
+    """How near any other reward comes to the one that is nearest zero, and that one's size."""
+    origin, least = space[_GAIN, 0], like(space, 1e300)
+    for row in (_GAIN, _WORK):
+        for state in range(size):
+            origin = where(abs(space[row, state]) < abs(origin), space[row, state], origin)
+    for row in (_GAIN, _WORK):
+        for state in range(size):
+            gap = abs(space[row, state] - origin)
+            least = smaller(where(gap > 0, gap, least), least)
+    return least, abs(origin)
+
+
+@step
+def _scale_rewards(size: int, space: Numbers) -> tuple[Number, Number]:
+    """Scale the rewards into [0, 1]. The true index is `shift + scale * index`."""
+    active, passive = space[_GAIN, :size], space[_WORK, :size]
     least_active, least_passive = active[0], passive[0]
     for state in range(size):
         least_active = smaller(active[state], least_active)
@@ -194,12 +218,18 @@ def _start_restless(
 
 @step
 def _raise_charge(
-    space: Numbers, size: int, settings: Settings, start_error: Number, block: int | None
+    space: Numbers,
+    size: int,
+    settings: Settings,
+    start_error: Number,
+    blur: Number,
+    block: int | None,
 ) -> Number:
     """Turn the states passive one by one, record each one's index, and return the verdict.
 
     Updates of X are delayed: a step needs only one column, which it brings up to date from the
     `delayed` columns before it. These take the place of I − βP1 in the tableau.
+    `blur` is the rounding that a large offset leaves in the rewards.
     """
     gain, work, index = space[_GAIN, :size], space[_WORK, :size], space[_INDEX, :size]
     is_active, column_of = space[_IS_ACTIVE, :size], space[_COLUMN_OF, :size]
@@ -216,7 +246,7 @@ def _raise_charge(
         # An estimate, not a proof: rounding is magnified once by X and once by what X acts on.
         error = start_error if settings.rested else larger(start_error, growth * settings.rounding)
         error = error * larger(growth, most_work) + settings.noise
-        charge, chosen, finding = _next_breakpoint(space, size, settings, charge, error)
+        charge, chosen, finding = _next_breakpoint(space, size, settings, charge, error, blur)
         verdict = where(verdict == INDEXABLE, finding, verdict)
         for state in range(size):
             index[state] = where(chosen == state, charge, index[state])
@@ -250,7 +280,7 @@ def _raise_charge(
 
 @step
 def _next_breakpoint(
-    space: Numbers, size: int, settings: Settings, charge: Number, error: Number
+    space: Numbers, size: int, settings: Settings, charge: Number, error: Number, blur: Number
 ) -> tuple[Number, Number, Number]:
     """The next charge at which an active state ties, that state, and a verdict on the step."""
     gain, work, crossings = space[_GAIN, :size], space[_WORK, :size], space[_CROSSING, :size]
@@ -273,13 +303,19 @@ def _next_breakpoint(
 
     finding = where((best < never) & (flat < 1), like(space, INDEXABLE), DOUBTFUL)
     if not settings.rested and anywhere(least_work < flat):
-        finding = _check_flat_states(space, size, settings, best, error, finding)
+        finding = _check_flat_states(space, size, settings, best, error, blur, finding)
     return best, chosen, finding
 
 
 @step
 def _check_flat_states(
-    space: Numbers, size: int, settings: Settings, charge: Number, error: Number, finding: Number
+    space: Numbers,
+    size: int,
+    settings: Settings,
+    charge: Number,
+    error: Number,
+    blur: Number,
+    finding: Number,
 ) -> Number:
     """Revise `finding` for the states whose advantage is flat or rises with the charge.
 
@@ -287,7 +323,7 @@ def _check_flat_states(
     decides their index.
     """
     gain, work, is_active = space[_GAIN, :size], space[_WORK, :size], space[_IS_ACTIVE, :size]
-    flat, tie = error / settings.accuracy, error * (1 + abs(charge))
+    flat, tie = error / settings.accuracy, error * (1 + abs(charge)) + blur
     far = like(space, settings.never) * settings.never
     nearest_tie, best_passive = far, -far
     for state in range(size):

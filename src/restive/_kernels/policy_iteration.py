@@ -37,7 +37,7 @@ class Response(NamedTuple):
     policy: Ints
     """[K,S]. It is also where the next search starts."""
     values: Floats
-    """[K,S], up to a constant for each type."""
+    """[K,S], less each type's greatest, so that a penalty takes no digits from the rest."""
     rates: Floats
     """[2,K]: reward and spending from the start, times 1 − discount."""
     holds: Floats
@@ -99,9 +99,8 @@ def respond(
             for state in range(size):
                 values[state] = space[state, size] - terms.price * space[state, size + 1]
                 magnitude = larger(abs(values[state]), magnitude)
-            least_gain = magnitude * terms.rounding * 64
             changed, below, above = _improve(
-                transitions, rewards, costs, terms, arm, size, space, least_gain
+                transitions, rewards, costs, terms, arm, size, space, magnitude
             )
             if not changed:
                 break
@@ -118,6 +117,9 @@ def respond(
             spent += weight * space[state, size + 1]
         error = growth * growth * magnitude * terms.rounding / (1 + abs(terms.price))
         least, most = terms.price - 1 / below, terms.price + 1 / above
+        top = values[0]
+        for state in range(size):
+            top = larger(values[state], top)
         for which in range(min(lane_count(space), len(members) - first)):
             member = members[first + which]
             response.rates[0, member] = lane(earned, which)
@@ -127,7 +129,7 @@ def respond(
             response.doubtful[member] = not lane(error, which) < 1e-9
             for state in range(size):
                 response.policy[member, state] = int(lane(policy[state], which))
-                response.values[member, state] = lane(values[state] - values[0], which)
+                response.values[member, state] = lane(values[state] - top, which)
 
 
 @step
@@ -173,7 +175,7 @@ def _improve(
     arm: Number,
     size: int,
     space: Numbers,
-    least_gain: Number,
+    magnitude: Number,
 ) -> tuple[bool, Number, Number]:
     """Make the policy greedy for the values, and say whether it changed.
 
@@ -183,7 +185,11 @@ def _improve(
     worths, spendings = space[_WORTH], space[_SPENDING]
     discount, changed = 1 - like(space, terms.leak), False
     below = above = like(space, 1 / (1 + 0.9 * abs(terms.price)))  # further, digits would be lost
+    ordinary = (1 + abs(terms.price)) / terms.leak
+    least_gain = magnitude * terms.rounding * 64
     for state in range(size):
+        if not terms.deflation:  # a penalty's rounding then stays in the states that pay it
+            least_gain = smaller(abs(values[state]) + ordinary, magnitude) * terms.rounding * 64
         best = current = spending = choice = like(space, 0)
         for action in range(len(costs)):
             change = extra = like(space, 0)

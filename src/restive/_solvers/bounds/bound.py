@@ -1,6 +1,6 @@
 """An upper bound on what any policy can earn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from restive._core.arms import Arms
 from restive._core.beliefs import checked_start
 from restive._core.checks import checked_count
 from restive._core.problem import Problem, check_problem
-from restive._runtime.arrays import Floats
+from restive._runtime.arrays import Floats, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.limits import MOST_HORIZON
 from restive._runtime.progress import doing
@@ -22,6 +22,9 @@ _MOST_DESCENT_PERIODS = 400
 _STRETCH = 2000
 _MOST_DESCENT_SECONDS = 20
 _CALL_SECONDS = 1e-4
+# The long run is taken at a discount of 1 less this, with penalties capped in scaled units.
+_LONG_RUN_LEAK, _PENALTY_CAP = 1e-18, 1e8
+_MOST_PASSING_PERIODS = 1e4
 
 
 @dataclass(frozen=True)
@@ -117,11 +120,41 @@ def bound_from_counts(
     scaled, discount = Scaled.of(problem), problem.discount
     offset = float(np.einsum("ks,k->k", start, scaled.offsets).sum())
     if horizon is None:
-        relaxed = Relaxation(scaled, start, discount)
+        relaxed = Relaxation(scaled, start, discount) if discount < 1 else _long_run(scaled, start)
         periods = 1 / (1 - discount) if discount < 1 else 1
         value = (offset + scaled.scale * relaxed.rate) * periods
         return Bound(value, scaled.scale * relaxed.shadow_price())
 
+    found = _over_horizon(scaled, start, offset, horizon, seconds)
+    if scaled.penalty:
+        # Prices that ration escapes from a penalty are found far sooner at its own scale.
+        coarse = _over_horizon(scaled.at_penalty_scale(), start, offset, horizon, seconds)
+        rounding = 1e-12 * scaled.scale * scaled.penalty * problem.arms.n_arms * horizon
+        if coarse.value + rounding < found.value:
+            return coarse
+    return found
+
+
+def _long_run(scaled: Scaled, start: Floats) -> Relaxation:
+    """The relaxation for average reward, where a penalty that is paid only in passing is free.
+
+    A discount near 1 would still charge a share of it, which could put the bound below the optimum.
+    Capping penalties can only raise the bound, and changes nothing unless they are paid for ever.
+    """
+    whole, penalty = Relaxation(scaled, start, 1, _LONG_RUN_LEAK), -float(scaled.rewards.min())
+    if penalty <= _PENALTY_CAP:
+        return whole
+    rewards = frozen(np.maximum(scaled.rewards, -_PENALTY_CAP))
+    capped = Relaxation(replace(scaled, rewards=rewards), start, 1, _LONG_RUN_LEAK)
+    in_passing = _LONG_RUN_LEAK * _MOST_PASSING_PERIODS * penalty * start.sum()
+    return whole if whole.rate < capped.rate - in_passing - 1 else capped
+
+
+def _over_horizon(
+    scaled: Scaled, start: Floats, offset: float, horizon: int, seconds: float | None
+) -> Bound:
+    """The bound with a price for each period. `offset` is what scaling took from each one."""
+    problem, discount = scaled.problem, scaled.problem.discount
     weights = discount ** np.arange(horizon, dtype=np.float64)
     price = Relaxation(scaled, start, min(discount, 1 - 1 / horizon)).price
     near, far = np.split(weights, [_STRETCH])

@@ -65,7 +65,9 @@ class Fluid:
         whole = shares and program_seconds(problem, len(first_prices)) < np.inf
         self.program = FluidProgram(scaled, final_values, self._weights) if whole else None
         self._wants_shares = shares
-        self._precision = 1e-12 * problem.arms.n_arms * self._weights.sum()
+        # Where the budget goes to escape penalties, prices move by steps of their size.
+        self._unit = max(float(abs(first_prices).max()), 1) if scaled.penalty else 1
+        self._precision = 1e-12 * self._unit * problem.arms.n_arms * self._weights.sum()
         self._prices = self._first_prices = first_prices
         self._batches = [
             (size, members[first : first + length])
@@ -123,7 +125,7 @@ class Fluid:
         return minimise(
             dual,
             prices,
-            reach=0.3 / max(problem.budget, 1) / np.maximum(weights, 1e-12),
+            reach=0.3 * self._unit / max(problem.budget, 1) / np.maximum(weights, 1e-12),
             non_negative=non_negative,
             evaluations=passes_left(),
             precision=self._precision,

@@ -15,6 +15,8 @@ _LEAST_CHANCE = 1e-9  # HiGHS drops smaller entries anyway
 _MOST_ROUNDED_ARMS = 100
 _MOST_SPLITS, _MOST_ROUNDINGS = 10, 6
 _LEAST_GAIN = -1e7  # a prohibitive penalty must not swamp the solver's tolerances
+# Penalties on states may have to be weighed against each other, so they are shrunk in proportion.
+_MOST_UNSHRUNK, _SHRUNK_PENALTY = 1e3, 1e6
 _THRIFT = 1e-6  # a charge just above those tolerances, so that spare budget is not spent on nothing
 _MOST_ROWS, _MOST_ENTRIES = 1200, 25_000
 
@@ -38,6 +40,14 @@ class FluidProgram:
         gains[-1] += (
             weights[-1] * problem.discount * np.einsum("caj,cj->ca", moves, final_values[types])
         )
+
+        self._shrinkage, least_gain = 1.0, _LEAST_GAIN
+        if scaled.penalty:
+            self._shrinkage, least_gain = (
+                min(_SHRUNK_PENALTY / scaled.penalty, 1),
+                1e3 * _LEAST_GAIN,
+            )
+            gains = _shrunk(gains, self._shrinkage)
 
         cell, action, target = np.nonzero(moves > _LEAST_CHANCE)
         period = np.arange(horizon)[:, np.newaxis]
@@ -64,7 +74,7 @@ class FluidProgram:
 
         unbounded = np.zeros(gains.size), np.full(gains.size, np.inf)
         self._highs = load_program(
-            -np.maximum(gains.ravel(), _LEAST_GAIN),
+            -np.maximum(gains.ravel(), least_gain),
             unbounded,
             (lower, upper),
             (rows, columns, values),
@@ -79,6 +89,8 @@ class FluidProgram:
         if solution is None:
             return None
         duals = np.array(solution.row_dual[-len(self._weights) :])
+        if self._shrinkage < 1:
+            duals = _shrunk(duals, 1 / self._shrinkage)
         prices = -duals / np.maximum(self._weights, 1e-12)
         if self._problem.spend == "at-most":
             prices = np.maximum(prices, 0)
@@ -121,6 +133,12 @@ class FluidProgram:
                 losses[place] = highs.getObjectiveValue()
         highs.changeColsBounds(size, columns, np.zeros(size), np.full(size, np.inf))
         return losses
+
+
+def _shrunk(amounts: Floats, factor: float) -> Floats:
+    """`amounts`, with what lies beyond every ordinary reward multiplied by `factor`."""
+    ordinary = amounts.clip(-_MOST_UNSHRUNK, _MOST_UNSHRUNK)
+    return np.asarray(ordinary + factor * (amounts - ordinary))
 
 
 def program_seconds(problem: Problem, horizon: int) -> float:

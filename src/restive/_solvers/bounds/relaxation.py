@@ -5,7 +5,7 @@ optimum when spending costs λ. That function is convex and piecewise linear, an
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,12 @@ import numpy as np
 from restive._core.arms import Arms
 from restive._core.problem import Problem
 from restive._core.quasi_random import golden_sample
+from restive._kernels.parametric import WIDE_RANGE
 from restive._kernels.policy_iteration import Response, Terms, centre, respond, space_shape
 from restive._kernels.simd.generic import Numbers
 from restive._runtime.arrays import Bools, Floats, Ints, frozen
 from restive._runtime.pieces import in_pieces
+from restive._solvers.penalties import gaps_from, nearest_zero, ordinary_gap
 from restive._solvers.per_type import solve_each
 
 # Average reward is solved as this close to it. That also settles multichain arms.
@@ -38,6 +40,8 @@ class Scaled:
     offsets: Floats
     scale: float
     costs: Floats
+    penalty: float
+    """The size, once scaled, of a penalty on every action of a state. 0 if there is none."""
 
     @classmethod
     def of(cls, problem: Problem) -> "Scaled":
@@ -59,8 +63,19 @@ class Scaled:
         if most_gain > 0:
             typical = min(typical, most_gain)
         scale = float(max(reach, typical)) or 1.0
+        if ordinary := _scale_without_penalties(arms, reach):
+            offsets, rewards = _centred(arms.rewards, arms.has_state)
+            scale = max(ordinary, float(rewards.max()))
         rewards /= scale
-        return cls(problem, frozen(rewards), offsets, scale, np.array(problem.costs, float))
+        penalty = reach / scale if ordinary and reach > WIDE_RANGE * scale else 0.0
+        return cls(
+            problem, frozen(rewards), offsets, scale, np.array(problem.costs, float), penalty
+        )
+
+    def at_penalty_scale(self) -> "Scaled":
+        """The same rewards, with the penalty brought to about 1."""
+        rewards = frozen(self.rewards / self.penalty)
+        return replace(self, rewards=rewards, scale=self.scale * self.penalty, penalty=0.0)
 
     def advantages(self, next_values: Floats, discount: float) -> Floats:
         """[K,A,S] in true units: each action's worth over idling, before paying for the budget."""
@@ -68,9 +83,31 @@ class Scaled:
         worth = self.rewards + discount * np.einsum("kaij,kj->kai", transitions, next_values)
         gain: Floats = worth - worth[:, :1]
         # Rounding must not become a reason to act.
-        noise = 2.0**-44 * (1 + abs(next_values).max(axis=1))
-        gain[abs(gain) <= noise[:, np.newaxis, np.newaxis]] = 0
+        sizes = abs(next_values).max(axis=1)[:, np.newaxis, np.newaxis]
+        if self.penalty:  # its rounding counts only for the moves that can lead to it
+            sizes = np.einsum("kaij,kj->kai", transitions, abs(next_values))
+            sizes += sizes[:, :1]
+        gain[abs(gain) <= 2.0**-44 * (1 + sizes)] = 0
         return gain * self.scale
+
+
+def _centred(rewards: Floats, has_state: Bools) -> tuple[Floats, Floats]:
+    """Of each type, the states' best reward that is nearest zero [K], and the rewards less it."""
+    offsets = nearest_zero(np.where(has_state, rewards.max(axis=1), np.inf))
+    return offsets[:, 0], (rewards - offsets[..., np.newaxis]) * has_state[:, np.newaxis]
+
+
+def _scale_without_penalties(arms: Arms, reach: float) -> float | None:
+    """The size of ordinary rewards, if the `reach` of the states' best ones is a penalty's."""
+    sample = slice(None, None, 1 + arms.n_types // 200)
+    rewards, has_state = (
+        arms.rewards[sample],
+        np.arange(arms.n_states) < arms.sizes[sample, np.newaxis],
+    )
+    offsets = _centred(rewards, has_state)[0][:, np.newaxis, np.newaxis]
+    gaps = gaps_from(offsets, rewards) * has_state[:, np.newaxis]
+    ordinary = float(ordinary_gap(np.append(gaps, reach)))
+    return ordinary if reach > WIDE_RANGE * ordinary else None
 
 
 def own_states(arms: Arms) -> Floats:
@@ -94,9 +131,11 @@ class Relaxation:
         rate: The relaxed value times 1 − discount, in scaled units.
     """
 
-    def __init__(self, scaled: Scaled, start: Floats, discount: float) -> None:
+    def __init__(
+        self, scaled: Scaled, start: Floats, discount: float, least_leak: float = _LEAST_LEAK
+    ) -> None:
         self._scaled, self._start = scaled, frozen(start.view())
-        self._leak = max(1 - discount, _LEAST_LEAK)
+        self._leak = max(1 - discount, least_leak)
         types, states = start.shape
         self._response = Response(
             policy=np.zeros((types, states), np.int64),

@@ -12,6 +12,8 @@ from restive._kernels.parametric import (
     DOUBTFUL,
     INDEXABLE,
     NOT_INDEXABLE,
+    UNEVEN,
+    WIDE_RANGE,
     Settings,
     solve_types,
     space_shape,
@@ -21,8 +23,12 @@ from restive._runtime.arrays import Bools, Bytes, Floats, Ints, frozen
 from restive._runtime.errors import InputError
 from restive._runtime.progress import doing
 from restive._solvers.indices.exact import MOST_EXACT_STATES, solve_exactly
-from restive._solvers.per_type import solve_each
+from restive._solvers.indices.sparse import sparse_orders
+from restive._solvers.penalties import gaps_from, nearest_zero, ordinary_gap
+from restive._solvers.per_type import MOST_LANE_STATES, solve_each
 
+# Past this many states, a sparse type is quicker in Decimals than dense in double-double.
+_MOST_DENSE_STATES = 1000
 _FOR_HIDDEN = (
     "Use restive.hidden_gittins for rested arms, the arms of restive.hidden.belief_chain for "
     "others, or arms.observed for the index that each state would have if it were seen."
@@ -65,7 +71,7 @@ def whittle(arms: Arms, discount: float = 0.95) -> Indices:
     discount = checked_discount(discount)
     check_two_actions(arms)
     values = np.empty((arms.n_types, arms.n_states))
-    verdicts = np.empty(arms.n_types, np.int8)
+    verdicts = np.zeros(arms.n_types, np.int8)
     for size, members in arms.types_by_size:
         if size < arms.n_states:
             values[members, size:] = np.nan
@@ -115,14 +121,82 @@ def _solve_to_accuracy(
         accuracy=1e-7,
         settles_ties=False,
         never=1e30,
+        resolution=1.0,
     )
     solve_compiled(members, in_floats, in_double_double=False)
-    if verdicts.max() < DOUBTFUL and len(members) == arms.n_types:
+    if verdicts.max() < DOUBTFUL:
         return
-    members = frozen(members[verdicts[members] == DOUBTFUL])
-    in_double_double = in_floats._replace(rounding=2.0**-100)
-    if size > MOST_EXACT_STATES and discount < 1:
-        in_double_double = in_double_double._replace(noise=0.0, settles_ties=True)
-    solve_compiled(members, in_double_double, in_double_double=True)
-    for member in members[verdicts[members] == DOUBTFUL].tolist():
-        verdicts[member], values[member, :size] = solve_exactly(arms, member, discount)
+    members = np.flatnonzero(verdicts >= DOUBTFUL)  # those of other sizes are settled, or still 0
+    is_solved = verdicts[members] == INDEXABLE + UNEVEN
+    least = np.where(is_solved, abs(values[members, :size]).min(axis=1), 0)
+    resolutions = _resolutions(arms.rewards[members, :, :size], least)
+    verdicts[members] = np.where(resolutions < 1, DOUBTFUL, verdicts[members] % UNEVEN)
+
+    for resolution in np.unique(resolutions).tolist():
+        types = members[(resolutions == resolution) & (verdicts[members] == DOUBTFUL)]
+        if size > MOST_LANE_STATES:
+            for member in types.tolist():
+                _settle_if_no_effect(arms, member, discount, resolution, values, verdicts)
+            types = types[verdicts[types] == DOUBTFUL]
+        finer = in_floats._replace(
+            rounding=2.0**-100,
+            noise=in_floats.noise * resolution,
+            accuracy=in_floats.accuracy * resolution,
+            resolution=resolution,
+        )
+        if size > MOST_EXACT_STATES and discount < 1:
+            finer = finer._replace(noise=0.0, settles_ties=True)
+        dense = types
+        if size > _MOST_DENSE_STATES and discount == 1:
+            dense = types[[not sparse_orders(arms.transitions[k, :, :size, :size]) for k in types]]
+        solve_compiled(frozen(dense), finer, in_double_double=True)
+        verdicts[types] %= UNEVEN
+        for member in types[verdicts[types] == DOUBTFUL].tolist():
+            if not _settle_if_no_effect(arms, member, discount, resolution, values, verdicts):
+                verdicts[member], values[member, :size] = solve_exactly(
+                    arms, member, discount, resolution
+                )
+
+
+def _resolutions(rewards: Floats, least_index: Floats) -> Floats:
+    """[K], each type's ordinary gap between `rewards [K,2,S]` over their range, as a power of 10.
+
+    It is 1 unless a penalty sets the range, and dwarfs the size of the `least_index [K]` found.
+    """
+    flat = rewards.reshape(len(rewards), -1)
+    spread = np.ptp(rewards, axis=2).max(axis=1)
+    ordinary = ordinary_gap(gaps_from(nearest_zero(flat), flat))
+    is_wide = (spread > WIDE_RANGE * np.maximum(ordinary, least_index)) & (ordinary > 0)
+    ratios = np.divide(ordinary, spread, out=np.ones(len(flat)), where=is_wide)
+    return np.asarray(10 ** np.floor(np.log10(np.maximum(ratios, 1e-120))))
+
+
+def _settle_if_no_effect(
+    arms: Arms, arm_type: int, discount: float, resolution: float, values: Floats, verdicts: Bytes
+) -> bool:
+    """Give its indices to a type whose future is worth the same whether or not it acts.
+
+    All of its states then tie at once, and the rounding of the inputs must not decide the verdict.
+    """
+    size = int(arms.sizes[arm_type])
+    idle, active = arms.transitions[arm_type, :, :size, :size]
+    rewards = arms.rewards[arm_type, :, :size]
+    gains, change = rewards[1] - rewards[0], active - idle
+    if change.any():
+        rounding = 2.0**-44 * np.ptp(rewards[0])
+        if resolution < 1 or np.ptp(gains) > rounding:
+            return False
+        # For the limit, one discount shows effects that come soon, and one those that come late.
+        for each in [discount] if discount < 1 else [0.9, 0.99999]:
+            worth = np.linalg.solve(
+                np.eye(size) - each * (idle - 1 / size), rewards[0] - rewards[0, 0]
+            )
+            if (
+                abs(change @ worth)
+                > 2.0**-44 * (abs(change) @ abs(worth - worth.mean()))
+                + rounding * abs(change).sum(axis=1)
+            ).any():
+                return False
+        gains[abs(gains) <= rounding] = 0
+    values[arm_type, :size], verdicts[arm_type] = gains, INDEXABLE
+    return True

@@ -16,6 +16,7 @@ from restive._runtime.limits import MOST_JOINT_ARMS, MOST_JOINT_SECONDS, MOST_JO
 from restive._runtime.progress import doing
 from restive._solvers.joint.krylov import solve_near_identity
 from restive._solvers.joint.product import JointSpace, JointStep
+from restive._solvers.penalties import nearest_zero, ordinary_gap
 
 _ALTERNATIVE = 'Use restive.bound for an upper bound, and the policy "lp-update" to act.'
 _TYPICAL_SWEEPS = 60
@@ -24,6 +25,7 @@ _MOST_ROUNDS = 2000
 _MOST_PRODUCTS = 50_000
 _ROUNDING = 1e-13
 _MOST_DOUBT = 1e-6
+_PENALTY_CAP = 1e3
 _FIRST_DAMPING, _LAST_DAMPING = 1e-4, 1e-7
 
 
@@ -81,11 +83,41 @@ def optimum(problem: Problem) -> Optimum:
         raise InputError(
             f"The problem is too large to solve exactly: {_excess(problem)}. {_ALTERNATIVE}"
         )
-    space, discount = JointSpace(problem), problem.discount
+    space = JointSpace(problem)
     rewards, offset, unit = _standard_rewards(space)
+    try:
+        return _solve(space, rewards, offset, unit)
+    except InputError:
+        cap = _PENALTY_CAP * _ordinary_and_widest(rewards)[0]
+        if problem.discount < 1 or min(own.min() for own in rewards) > -2 * cap:
+            raise
+    # A penalty paid once, on the way to a better class, is too high a wall for the search. The
+    # long-run reward is convex in a cap on penalties, so if two caps agree then all higher ones do.
+    low, high = (
+        _solve(space, [np.maximum(own, -each) for own in rewards], offset, unit)
+        for each in (cap, 2 * cap)
+    )
+    if low._values[0] - high._values[0] > 1e-12 * cap * unit:
+        raise _unsettled(problem.discount)
+    return high
+
+
+def _ordinary_and_widest(rewards: list[Floats]) -> tuple[float, float]:
+    """The size of centred `rewards` without penalties, and with them."""
+    gaps = abs(np.concatenate(rewards, axis=None))
+    return float(ordinary_gap(gaps)), float(gaps.max())
+
+
+def _solve(space: JointSpace, rewards: list[Floats], offset: float, unit: float) -> Optimum:
+    problem, discount = space.problem, space.problem.discount
+    ordinary, widest = _ordinary_and_widest(rewards)
     with one_blas_thread():
         step = JointStep(space, rewards)
-        search = _Search(step, discount)
+        search = (
+            _PenalisedSearch(step, discount, ordinary)
+            if ordinary < widest
+            else _Search(step, discount)
+        )
         if discount < 1:
             search.settle()
         else:
@@ -93,7 +125,7 @@ def optimum(problem: Problem) -> Optimum:
         chosen = step.cheapest(discount * search.relative, search.best - search.rounding)
 
     # Every later period adds between the least and the most that this one did (MacQueen).
-    rise = search.best - search.relative
+    rise = search.rise()
     middle, doubt = (rise.max() + rise.min()) / 2, float(np.ptp(rise)) / 2
     if doubt > _MOST_DOUBT * search.typical:
         raise _unsettled(discount)
@@ -142,8 +174,7 @@ def _standard_rewards(space: JointSpace) -> tuple[list[Floats], float, float]:
     arms = space.problem.arms
     own = [arms.rewards[k, :, :size] for k, size in zip(arms.type_of, space.sizes, strict=True)]
     unit = math.ldexp(0.5, math.frexp(max(abs(rewards).max() for rewards in own))[1])
-    # A median, so that one prohibitive penalty does not swamp the other rewards.
-    centres = [float(np.median(rewards.max(axis=0) / unit)) for rewards in own]
+    centres = [nearest_zero(rewards.max(axis=0)).item() / unit for rewards in own]
     centred = [rewards / unit - centre for rewards, centre in zip(own, centres, strict=True)]
     return centred, math.fsum(centres), unit
 
@@ -155,26 +186,35 @@ class _Search:
         self._step, self._discount = step, discount
         self._products = 0
         self._move_to(np.zeros(step.n_states))
-        self.typical = float(abs(self.best).max())
+        self._first_step = float(abs(self.best).max())
         for _ in range(_PLAIN_SWEEPS):
             self._move_to(self.best)
 
     @property
-    def rounding(self) -> float:
+    def typical(self) -> float:
+        """The size of one period's reward."""
+        return self._first_step
+
+    @property
+    def rounding(self) -> Floats | float:
         """Differences of values below this mean nothing."""
         return _ROUNDING * float(abs(self.best).max() + self.typical)
+
+    def rise(self, charge: Floats | float = 0) -> Floats:
+        """What a greedy step adds to h in each state, less a `charge`."""
+        return self.best - self.relative - charge
 
     def settle(self, damping: float = 0) -> None:
         """Policy iteration, with a proximal charge of `damping` for each unit that h moves."""
         anchor = self.relative
         for done in range(_MOST_ROUNDS):
-            rise = self.best - self.relative - damping * (self.relative - anchor)
-            if np.ptp(rise) <= self.rounding:
+            rise = self.rise(damping * (self.relative - anchor))
+            if np.ptp(rise) <= (rounding := float(np.min(self.rounding))):
                 return
             rise -= rise.mean()
             # Early policies are soon dropped, so rough values will do. Later ones must not cycle.
             length = float(np.linalg.norm(rise))
-            slack = max(length * 0.1 ** min(2 + done, 12), self.rounding / 4)
+            slack = max(length * 0.1 ** min(2 + done, 12), rounding / 4)
             self._move_to(self.relative + solve_near_identity(self._system(damping), rise, slack))
         raise _unsettled(self._discount)
 
@@ -186,14 +226,17 @@ class _Search:
         """
         self.settle(_FIRST_DAMPING)
         before = math.inf
-        while self.rounding < (spread := float(np.ptp(self.best - self.relative))) < before / 2:
+        while np.min(self.rounding) < (spread := float(np.ptp(self.rise()))) < before / 2:
             before = spread
             self.settle(_LAST_DAMPING)
-        if spread > max(self.rounding, 1e-10 * self.typical):
+        if spread > max(float(np.min(self.rounding)), 1e-10 * self.typical):
             raise _unsettled(self._discount)
 
+    def _level(self, relative: Floats) -> float:
+        return float(relative.mean())
+
     def _move_to(self, relative: Floats) -> None:
-        self.relative = relative - relative.mean()
+        self.relative = relative - self._level(relative)
         self.best, self._chosen = self._step.greedy(self._discount * self.relative)
 
     def _system(self, damping: float) -> Callable[[Floats], Floats]:
@@ -209,6 +252,34 @@ class _Search:
             return (1 + damping) * change - self._discount * expected
 
         return apply
+
+
+class _PenalisedSearch(_Search):
+    """Where penalties dwarf `ordinary` rewards, each state is settled to its own rounding.
+
+    Values are measured from the best one, so states that pay no penalty keep all their digits. Once
+    the others' residuals are only rounding they are left out, and each step refines the rest.
+    """
+
+    def __init__(self, step: JointStep, discount: float, ordinary: float) -> None:
+        super().__init__(step, discount)
+        self._ordinary = ordinary
+
+    @property
+    def typical(self) -> float:
+        return self._ordinary + float(abs(self.best[self.relative.argmax()]))
+
+    @property
+    def rounding(self) -> Floats:
+        return _ROUNDING * (abs(self.relative) + abs(self.best) + self.typical)
+
+    def rise(self, charge: Floats | float = 0) -> Floats:
+        rise = super().rise(charge)
+        at_top = rise[self.relative.argmax()]
+        return np.where(abs(rise - at_top) <= self.rounding, at_top, rise)
+
+    def _level(self, relative: Floats) -> float:
+        return float(relative.max())
 
 
 def _unsettled(discount: float) -> InputError:
