@@ -77,3 +77,10 @@ def test_the_clock_orders_the_visits_of_a_day():
 def test_visits_at_one_time_must_agree():
     with pytest.raises(rs.InputError, match="two rows for period"):
         read([0.5, 0.5], ["a", "b"], step=1)
+
+
+def test_a_last_visit_within_the_usual_gap_is_not_a_mistake():
+    rows = [(unit, day + unit % 7, 0, 0) for unit in range(60) for day in (0, 120, 240)]
+    log = pl.DataFrame([*rows, (60, 140, 0, 0), (60, 265, 0, 0)], orient="row")
+    log.columns = ["unit", "period", "state", "action"]
+    assert rs.read_log(log).moments.values.max() == 265

@@ -13,13 +13,19 @@ _FAR = 8  # periods
 _OUTNUMBERED = 20  # times
 
 
-def refuse_far_rows(table: Table, period: Ints, rows: Ints, *, are_dates: bool) -> None:
-    """One late row would move the planned period, and leave every other unit long unseen."""
+def refuse_far_rows(
+    table: Table, period: Ints, rows: Ints, *, are_dates: bool, usual_gap: float = 1
+) -> None:
+    """One late row would move the planned period, and leave every other unit long unseen.
+
+    A row is not far if a unit's `usual_gap` between visits would reach it.
+    """
+    far = max(_FAR, usual_gap + 1)
     sample = np.sort(period[:: len(period) // _SAMPLE + 1])
     inner = min(3 + len(sample) // 500, len(sample) - 1)
     ends = [(1, period.max(), sample[-1 - inner]), (-1, period.min(), sample[inner])]
     for sign, end, edge in ends:
-        if sign * (end - edge) < _FAR:
+        if sign * (end - edge) < far:
             continue
         values, counts = np.unique(sign * period, return_counts=True)
         before = np.append(0, counts.cumsum())
@@ -27,7 +33,7 @@ def refuse_far_rows(table: Table, period: Ints, rows: Ints, *, are_dates: bool) 
         # Rows in as long a stretch before each gap. Where a log thins out, there are few.
         nearby = before[1:-1] - before[np.searchsorted(values, values[:-1] - gaps)]
         needed = np.where(are_dates & (gaps > 10 * spans), _OUTNUMBERED // 4, _OUTNUMBERED)
-        is_lone = (gaps >= _FAR) & (beyond <= _few(period)) & (nearby >= needed * beyond)
+        is_lone = (gaps >= far) & (beyond <= _few(period)) & (nearby >= needed * beyond)
         if sign < 0:  # a unit may well have joined early
             is_lone &= gaps > 2 * spans
         for at in np.flatnonzero(is_lone)[:1]:

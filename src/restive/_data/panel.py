@@ -55,12 +55,13 @@ def as_panel(
     earlier, later = _neighbours(same_unit, moments.values)
     step = choose_step(moments, earlier, later, given)
     period = filled(lambda piece: step.periods(moments.values[piece]), len(unit), np.int64)
+    distances = step.periods(later[:_PAIRS_FOR_SPACING]) - step.periods(
+        earlier[:_PAIRS_FOR_SPACING]
+    )
     if not (given and moments.style == "number" and moments.ticks == 1):  # a count may leap
-        refuse_far_rows(table, period, rows, are_dates=moments.are_dates)
+        usual_gap = float(np.median(distances)) if len(distances) else 1
+        refuse_far_rows(table, period, rows, are_dates=moments.are_dates, usual_gap=usual_gap)
     if given is None:
-        distances = step.periods(later[:_PAIRS_FOR_SPACING]) - step.periods(
-            earlier[:_PAIRS_FOR_SPACING]
-        )
         refuse_off_grid(table, period, rows, distances, step)
 
     repeats = same_unit & (period[1:] == period[:-1])
