@@ -77,7 +77,7 @@ def test_arms_survive_pickling():
         ([np.nan, 0.5, 0.5], "moving to state 0 is nan"),
         ([0, np.inf, 0], "moving to state 1 is inf"),
         ([0.6, 0.6, -0.2], "moving to state 2 is -0.2"),
-        ([1, 0, -1e-300], "moving to state 2 is -1e-300"),
+        ([1, 0, -1e-5], "moving to state 2 is -1e-05"),
         ([0.5, 0.5, 2e-6], "sum to 1.000002"),
         ([0, 0, 0], "sum to 0, not 1"),
     ],

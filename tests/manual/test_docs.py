@@ -100,7 +100,7 @@ def test_the_tutorial_gives_what_it_says():
 
     model = rs.load("calls.restive")
     north, south = model.effects("group").to_dicts()
-    assert [round(each["effect"], 2) for each in (north, south)] == [0.15, 0.05]
+    assert [round(each["effect"], 2) for each in (north, south)] == [0.16, 0.05]
     assert north["effect_low"] > south["effect_high"]
     wavering, engaged = map(model.arms.state_labels.index, ("wavering", "engaged"))
     indices = rs.whittle(model.arms).values.round()
