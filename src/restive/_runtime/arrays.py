@@ -20,4 +20,4 @@ def frozen(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
 
 
 def normalised(rows: NDArray[Any]) -> Floats:
-    return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
+    return np.asarray(rows / np.einsum("...t->...", rows)[..., None])  # quicker on short rows

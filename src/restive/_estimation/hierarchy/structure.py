@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from restive._core.quasi_random import golden_sample
 from restive._estimation.hierarchy.likelihood import Fit
 from restive._estimation.hierarchy.priors import Parts
 from restive._runtime.arrays import Floats, Ints
 
 _FIRST_TRIED, _MOST_KINDS = 3, 8
 _TRIAL_ITERATIONS, _ROUNDS = 14, 25
+_SCREENED_STEPS, _SCREENED_UNITS = 55_000, 1000
 _MOST_PARAMETERS, _UNITS_EACH = 200, 4
 # Akaike's price of a parameter is 1. A mixture is searched for too, and so gains more by luck.
 _KIND_PRICE = 1.5
@@ -52,7 +54,8 @@ def with_detail(fit: Fit, kinds: int | None) -> Fit:
         return fit
     best, each = fit, len(fit.design.table)
     most = min(_MOST_PARAMETERS, len(fit.cohort.covariates) / _UNITS_EACH) - len(fit.z)
-    for count in range(_FIRST_TRIED, _MOST_KINDS + 1) if kinds is None else ():
+    is_open = kinds is None and (_FIRST_TRIED - 1) * each <= most and _may_have_kinds(fit)
+    for count in range(_FIRST_TRIED, _MOST_KINDS + 1) if is_open else ():
         if (count - 1) * each > most:
             break
         trial = _split(fit, count).maximised(_TRIAL_ITERATIONS // 2)
@@ -70,6 +73,18 @@ def with_detail(fit: Fit, kinds: int | None) -> Fit:
     if best.form.n_kinds == 1:
         return best
     return max(best, best.grown(Parts.SCATTER).maximised(), key=Fit.merit)
+
+
+def _may_have_kinds(fit: Fit) -> bool:
+    """Most logs have none, which a large one shows more cheaply by a part of its units."""
+    units, steps = len(fit.cohort.covariates), fit.steps.sum()
+    share = max(_SCREENED_STEPS / max(steps, 1), _SCREENED_UNITS / units)
+    if share > 0.5:
+        return True
+    cohort = fit.cohort.take(golden_sample(units, int(units * share) + 1))
+    part = replace(fit, cohort=cohort, steps=share * fit.steps, pull=0 * fit.pull).maximised(4)
+    trial = _split(part, _FIRST_TRIED).maximised(_TRIAL_ITERATIONS // 2)
+    return trial.merit() > part.merit()
 
 
 def _split(fit: Fit, kinds: int) -> Fit:

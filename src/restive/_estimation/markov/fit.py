@@ -123,7 +123,7 @@ def fit_observed(
         mixed_notes = fit_notes(trained, model.mixed, log)
     model = with_other_units(model, features)
     if model.hierarchy:
-        own = _counts_by_type(log, steps, model.arms)
+        own = _counts_by_type(log, steps, model)
         model = replace(model, counts=frozen(np.concatenate([steps.counts, own])))
     notes = (
         *model.notes,
@@ -207,10 +207,20 @@ def _with_types(
     )
 
 
-def _counts_by_type(log: Log, steps: Steps, arms: Arms) -> Floats:
+def _counts_by_type(log: Log, steps: Steps, model: Model) -> Floats:
     """[T,A,S,S], the single steps of the units of each type but the groups."""
     groups, actions, states = log.shape
+    arms, mixed = model.arms, model.mixed
     own = arms.type_of - groups
+    if mixed is not None and np.array_equal(own, np.arange(len(own))):
+        known = mixed.evidence.counts[groups:].swapaxes(1, 2)
+        is_whole = known.shape == (len(own), actions, states, states)
+        if (
+            is_whole
+            and mixed.population.follows_paths
+            and known.sum(dtype=float) == steps.counts.sum()
+        ):
+            return np.asarray(known, float, order="C")  # the model has counted them already
 
     def cells(rows: slice) -> Ints:
         moves = (own[log.unit[rows]] * actions + log.action[rows]) * states + log.state[rows]

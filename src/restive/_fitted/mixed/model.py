@@ -15,10 +15,13 @@ from restive._fitted.mixed.population import Population
 from restive._kernels.mixed.points import OFFSETS, PATTERNS, RESPONSE, TRAITS
 from restive._kernels.mixed.units import Evidence
 from restive._runtime.arrays import Bools, Floats, Ints, normalised
+from restive._runtime.pieces import in_pieces
 
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
 _TINY = 1e-300
+# Pieces of this size keep temporaries in the cache.
+_PIECE_NUMBERS = 50_000
 # A feature is worth naming if its part of the log odds has this standard deviation.
 _NOTABLE, _SAMPLED = 0.08, 5000
 _MOST_COMPARED = 50_000
@@ -156,6 +159,16 @@ class MixedModel:
 
         Where an action's row is that of idling in `like`, it was given no effect, and keeps none.
         """
+        whole = np.empty(like.shape)
+
+        def fill(some: slice) -> None:
+            whole[some] = self._transitions(rows[some], like[some])
+
+        size = like[0].size
+        in_pieces(fill, len(like), length=_PIECE_NUMBERS // size + 1, work_each=10 * size)
+        return whole
+
+    def _transitions(self, rows: Floats, like: Floats) -> Floats:
         population, moves = self.population, rows.swapaxes(1, 2)
         if moves.shape != like.shape or not population.follows_paths:
             given = population.by_cell(like).swapaxes(1, 2)
@@ -163,7 +176,7 @@ class MixedModel:
             factors = np.pad(factors, [*[(0, 0)] * 3, (0, 1)], constant_values=1)
             moves = like * np.take_along_axis(factors, population.cells[None, None], -1)
         moves = normalised(np.maximum(moves, _TINY) * (like > 0))
-        is_idle = (like == like[:, :1]).all(axis=-1, keepdims=True)
+        is_idle = np.einsum("...t->...", np.abs(like - like[:, :1]))[..., None] == 0
         if self.is_known is not None:
             moves[:, self.is_known] = like[:, self.is_known]
             is_idle[:, self.is_known] = False

@@ -129,7 +129,8 @@ def _solve_to_accuracy(
     members = np.flatnonzero(verdicts >= DOUBTFUL)  # those of other sizes are settled, or still 0
     is_solved = verdicts[members] == INDEXABLE + UNEVEN
     least = np.where(is_solved, abs(values[members, :size]).min(axis=1), 0)
-    resolutions = _resolutions(arms.rewards[members, :, :size], least)
+    stored = arms.stored[1][members, :, :size]  # `arms.rewards` would write out every idle row
+    resolutions = _resolutions(np.pad(stored, ((0, 0), (2 - stored.shape[1], 0), (0, 0))), least)
     verdicts[members] = np.where(resolutions < 1, DOUBTFUL, verdicts[members] % UNEVEN)
 
     for resolution in np.unique(resolutions).tolist():
