@@ -148,3 +148,11 @@ def test_the_command_draws_by_default_and_says_when_it_cannot(model, tmp_path):
 
     rs.save(model, path := tmp_path / "model.restive")
     assert [run(path), run(path, "--draws=0"), run(MACHINES)] == [(5, False), (0, False), (0, True)]
+
+
+def test_groups_of_many_units_spread_as_their_frequencies_do():
+    model = fitted(scattered, 5000, 0, pooling="groups")[0]
+    rows, draws = model.arms.transitions, stacked(model, 150)
+    errors = np.sqrt(rows * (1 - rows) / model.counts.sum(axis=-1, keepdims=True))
+    assert 0.8 < (draws.std(axis=0) / errors).mean() < 1.3
+    assert (abs(draws.mean(axis=0) - rows) < errors).all()

@@ -20,6 +20,7 @@ from restive._runtime.pieces import in_pieces
 # A draw keeps this much of the estimate, so that a possible move never rounds to an impossible one.
 _KEPT = 1e-4
 _TINY = 1e-300
+_DRAWN_UNITS, _DRAWN_IN_A_GROUP = 1000, 50
 # Pieces of this size keep temporaries in the cache.
 _PIECE_NUMBERS = 50_000
 # A feature is worth naming if its part of the log odds has this standard deviation.
@@ -185,7 +186,9 @@ class MixedModel:
     def drawn_around(self, transitions: Floats, rng: np.random.Generator) -> Floats:
         """A draw of the first types, moved so that its mean is `transitions` [K,A,S,S]."""
         types, given = len(transitions), self.population.by_cell(transitions)
-        change = self.type_rows(self._drawn_rows(rng))[:types] / self._mean_rows[:types]
+        source = self._sample if types == self.n_groups else self
+        rows = source._drawn_rows(rng, len(source.types) / len(self.types))
+        change = source.type_rows(rows)[:types] / source._mean_rows[:types]
         drawn = self.transitions(normalised(given * (change + _KEPT) + _TINY), transitions)
         # A policy seeks out the noise that looks like an effect, and draws around it would agree.
         is_inert = rng.random(len(self.effects.steps)) < self.effects.chances_of_none
@@ -193,11 +196,24 @@ class MixedModel:
         return drawn
 
     @cached_property
+    def _sample(self) -> "MixedModel":
+        """Enough members to show how the groups' rows move in a draw."""
+        groups, units = self.n_groups, len(self.types) - self.n_groups
+        most = max(_DRAWN_UNITS, _DRAWN_IN_A_GROUP * groups)
+        if units <= most:
+            return self
+        some = self.of_members(np.append(np.arange(groups), groups + golden_sample(units, most)))
+        return replace(some, types=np.full(len(some.types), -1))
+
+    @cached_property
     def _mean_rows(self) -> Floats:
         return self.type_rows(self._infer()[0][..., :-1])
 
-    def _drawn_rows(self, rng: np.random.Generator) -> Floats:
-        """From the top down: the population, the features' terms, the traits, and the rows."""
+    def _drawn_rows(self, rng: np.random.Generator, share: float) -> Floats:
+        """From the top down: the population, the features' terms, the traits, and the rows.
+
+        If the members are a `share` of all, their own errors are scaled to the mean of all.
+        """
         vector = self.population.vector + rng.standard_normal(len(self.root)) @ self.root
         if rng.random() < self.chance_of_one_response:
             coefficients = self.population.split(vector)["coefficients"]
@@ -216,7 +232,11 @@ class MixedModel:
         axes = np.linalg.qr(rng.standard_normal((TRAITS, TRAITS)))[0]
         picks = rng.random(len(self.types))
         rows, steps = drawn._infer(shift, picks=picks, points=population.turned(axes))
-        return scattered(rows[..., :-1], steps, population, rng)
+        rows = scattered(rows[..., :-1], steps, population, rng)
+        if share == 1:
+            return rows
+        means = drawn._infer(shift)[0][..., :-1]
+        return np.asarray(means + share**0.5 * (rows - means))
 
     def _infer(self, shift: Floats | float = 0.0, **options: Any) -> tuple[Floats, Floats]:
         """The kernel's rows for each member's latest spell, and that spell's steps [n,S,A]."""
